@@ -1,0 +1,56 @@
+"""The exceptions rq raises. Each message gives the cause and the way out."""
+
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class Error(Exception):
+    """Base class of everything rq raises on purpose."""
+
+
+class DatabaseError(Error):
+    """The database is missing, foreign, damaged, from a newer rq, or can't be written."""
+
+
+class QueryError(Error):
+    """A filter, pattern, expression or id is wrong."""
+
+
+class NotFoundError(QueryError):
+    """Nothing has the given id."""
+
+
+class IngestError(Error):
+    """What was named can't be ingested."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise Error(
+            f"this needs {package}, from the '{extra}' extra. "
+            f"In rq's checkout: pip install '.[{extra}]'. With pipx: pipx inject rollout-query {package}"
+        ) from error
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests what a mistyped name meant."""
+    from difflib import get_close_matches
+
+    names = sorted(set(known))
+    if close := get_close_matches(name, names, n=3, cutoff=0.5):
+        return f"Did you mean {' or '.join(close)}?"
+    return f"Choose from: {listing(names)}."
+
+
+def listing(names: Iterable[str], most: int = 30) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,46 @@
+"""The lock that makes a second writer wait its turn. The system frees it if its holder is killed."""
+
+import fcntl
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from rq.errors import DatabaseError
+
+
+class WriterLock:
+    def __init__(self, database: str, notify: Callable[[str], None]) -> None:
+        self._database, self._notify = database, notify
+        self._path = os.path.realpath(database) + "-lock"
+        self._held = ExitStack()
+
+    def __enter__(self) -> None:
+        self.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def acquire(self) -> None:
+        try:
+            while not self._try_to_hold():
+                pass
+        except OSError as error:
+            raise DatabaseError(f"can't write {self._database}: {error.strerror}. Name another with --db") from error
+
+    def release(self) -> None:
+        with suppress(OSError):
+            self._held.close()
+
+    def _try_to_hold(self) -> bool:
+        with ExitStack() as stack:
+            lock = stack.enter_context(open(self._path, "a"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self._notify(f"Waiting for another rq to finish writing {self._database}")
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            if os.fstat(lock.fileno()).st_nlink == 0:  # Its last holder removed it
+                return False
+            stack.callback(os.unlink, self._path)
+            self._held = stack.pop_all()
+        return True

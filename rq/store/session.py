@@ -1,0 +1,111 @@
+"""The life of a connection that writes: one writer at a time, WAL while it works, one plain file afterwards."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from rq.store.connection import APPLICATION_ID, SCHEMA_VERSION, connect, explained, schema_version, sql_folder
+from rq.store.lock import WriterLock
+
+PAGE_SIZE = 8192
+_SECONDS_FOR_READERS_TO_LEAVE = 3
+
+
+class WriteSession:
+    """Leaves an existing database as it is until `begin`, so an ingest with nothing to do disturbs no reader."""
+
+    def __init__(self, path: str, notify: Callable[[str], None], keep_if_empty: bool = True) -> None:
+        self.path = path
+        self._notify = notify
+        self._lock = WriterLock(path, notify)
+        self._keep_if_empty = keep_if_empty
+        self._has_written = False
+
+    @contextmanager
+    def opened(self) -> Iterator["WriteSession"]:
+        with explained(self.path), self._lock:
+            is_new = not os.path.lexists(self.path)
+            self._open()
+            try:
+                yield self
+            finally:
+                is_unused = is_new and not (self._keep_if_empty or self._has_written)
+                self._close()
+                if is_unused:
+                    os.unlink(self.path)
+
+    @contextmanager
+    def stepping_aside(self) -> Iterator[None]:
+        """Let another writer have a turn."""
+        self._lock.release()
+        yield
+        self._lock.acquire()
+
+    def _open(self) -> None:
+        self.db = connect(self.path, "mode=rwc")
+        try:
+            if schema_version(self.db) < SCHEMA_VERSION:
+                self._migrate()
+        except BaseException:
+            self.db.close()
+            raise
+        for pragma in ("cache_size = -131072", "secure_delete = OFF", "synchronous = NORMAL"):
+            self.db.execute(f"PRAGMA {pragma}")
+
+    def _migrate(self) -> None:
+        import sqlite_utils
+
+        migrations = sqlite_utils.Migrations("rq")
+        for script in sorted(Path(sql_folder("migrations")).glob("*.sql")):
+
+            def apply(database: sqlite_utils.Database, script: Path = script) -> None:
+                database.executescript(script.read_text("utf-8"))
+
+            migrations(name=script.stem)(apply)
+        self.db.execute(f"PRAGMA page_size = {PAGE_SIZE}")
+        database = sqlite_utils.Database(self.db, execute_plugins=False)
+        with database.atomic():
+            migrations.apply(database)
+            self.db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            self.db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+
+    def begin(self) -> None:
+        if self.db.in_transaction:
+            return
+        if not self._set_journal("wal", 2):
+            self._notify(f"Waiting for another program to finish reading {self.path}")
+            self._set_journal("wal", float("inf"))
+        self._has_written = True
+        self.db.execute("BEGIN IMMEDIATE")
+
+    def _set_journal(self, mode: str, patience: float) -> bool:
+        """Changing mode needs the file to itself. Short tries let queries through meanwhile."""
+        deadline = time.monotonic() + patience
+        self.db.execute("PRAGMA busy_timeout = 50")
+        try:
+            while time.monotonic() < deadline:
+                try:
+                    self.db.execute(f"PRAGMA journal_mode = {mode}").fetchall()
+                    return True
+                except sqlite3.OperationalError as error:
+                    if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                        raise
+                    time.sleep(0.05)
+            return False
+        finally:
+            self.db.execute("PRAGMA busy_timeout = 60000")
+
+    def _close(self) -> None:
+        # If this fails the database is intact all the same, and the next ingest tidies up
+        with suppress(sqlite3.Error):
+            self.db.rollback()
+            left_wal = self.db.value("PRAGMA journal_mode") != "wal" or self._set_journal(
+                "delete", _SECONDS_FOR_READERS_TO_LEAVE
+            )
+            if not left_wal:
+                self.db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                self._notify(f"{self.path} is open elsewhere, so its -wal file stays. Ingest again before copying it")
+        self.db.close()

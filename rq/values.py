@@ -1,0 +1,65 @@
+"""Reading plain values the way dumps write them: numbers as text, paths into nested objects, numbered names."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+MISSING: Any = object()
+INT64 = range(-(2**63), 2**63)
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+
+
+def as_number(value: object) -> float | None:
+    """A finite number, from a number, a boolean or the text of either; else None."""
+    if isinstance(value, str):
+        if not value.isascii() or "_" in value:  # float() would read 1_2 as 12
+            return None
+        value = _BOOLEANS.get(value.strip().lower(), value)
+    elif not isinstance(value, int | float):
+        return None
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def as_integer(value: object) -> int | None:
+    """A whole number that SQLite can hold, from a number or its text; else None."""
+    if type(value) is not int:
+        number = None if isinstance(value, bool) else as_number(value)
+        if number is None or not number.is_integer():
+            return None
+        value = int(number)
+    return value if value in INT64 else None
+
+
+def dig(value: Any, path: str, default: Any = None) -> Any:
+    """Follow a dotted path through objects and lists. A key that itself holds dots wins."""
+    if isinstance(value, list):
+        head, dot, rest = path.partition(".")
+        index = as_integer(head)
+        if index is None or not -len(value) <= index < len(value):
+            return default
+        return dig(value[index], rest, default) if dot else value[index]
+    if not isinstance(value, dict):
+        return default
+    if path in value:
+        return value[path]
+    cut = len(path)
+    while (cut := path.rfind(".", 0, cut)) >= 0:
+        if path[:cut] in value and (found := dig(value[path[:cut]], path[cut + 1 :], MISSING)) is not MISSING:
+            return found
+    return default
+
+
+def natural_key(name: str) -> str:
+    """A sort key that puts 2 before 10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name) + "\0" + name
+
+
+def comma_separated(given: object) -> list[str]:
+    """The parts of "a,b", or of a list of such."""
+    values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [part.strip() for value in values for part in str(value).split(",") if part.strip()]
