@@ -1,0 +1,59 @@
+"""Give text to records that hold only token ids."""
+
+from itertools import groupby
+from typing import Any
+
+from rq.errors import Error
+from rq.formats.base import Record, Source
+from rq.tokenizer import load, local_file
+
+NEEDS_TOKENIZER = "holds token ids and no text"
+
+
+def for_source(source: Source, hint: str | None = None) -> Any:
+    """The user's tokenizer, else the dump's own if it is on this disk, else None with a note."""
+    if "tokenizer" not in source.memo:
+        hint = source.tokenizer_hint or hint
+        name = source.tokenizer or (hint and local_file(hint))
+        try:
+            source.memo["tokenizer"] = load(name) if name else None
+            source.tokenizer = name or None
+        except Error:
+            if source.tokenizer:
+                raise
+            source.memo["tokenizer"] = None
+        source.memo["hint"] = hint
+    return source.memo["tokenizer"]
+
+
+def decode_into(
+    record: Record, source: Source, prompt: list[int], response: list[int], by_model: list[bool] | None = None
+) -> None:
+    """Fill in whichever text is missing. `by_model` marks the response tokens that the model wrote."""
+    tokenizer = for_source(source)
+    if tokenizer is None:
+        if record.output is None:
+            source.note(f"{NEEDS_TOKENIZER}. Add it with --tokenizer {source.memo['hint'] or 'NAME_OR_PATH'}")
+        return
+    known = tokenizer.get_vocab_size()
+    if any(not 0 <= token < known for token in (*prompt, *response)):
+        source.note("has token ids that this tokenizer doesn't know; is it the right one?")
+        prompt, response = ([token for token in ids if 0 <= token < known] for ids in (prompt, response))
+        by_model = None
+    if record.input is None:
+        record.input = tokenizer.decode(prompt)
+    if record.output is None:
+        record.output = tokenizer.decode(response)
+        if by_model and len(by_model) == len(response) and not all(by_model):
+            record.foreign_spans = _foreign_spans(tokenizer, record.output, response, by_model)
+
+
+def _foreign_spans(tokenizer: Any, output: str, response: list[int], by_model: list[bool]) -> list[list[int]]:
+    spans, tokens, start = [], 0, 0
+    for is_models, run in groupby(by_model):
+        tokens += len(list(run))
+        end = max(start, len(output[: len(tokenizer.decode(response[:tokens]))].encode()))
+        if not is_models:
+            spans.append([start, end])
+        start = end
+    return spans

@@ -1,0 +1,213 @@
+"""A layout declares how one writer spells a rollout; `Converter` applies it, and the user's --map, to a file."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rq import chat, jsontext
+from rq.formats.base import Change, Filler, Record, Rejected, Source
+from rq.formats.scores import formula_score, sum_components, weighted_terms
+from rq.model import Row
+from rq.values import MISSING, as_integer, as_number, dig
+
+Keys = Mapping[str, str]  # A field of the record -> its spellings, best first, separated by spaces
+
+COMMON_KEYS: Keys = {
+    "input": "input prompt query question input_prompt prompt_text instruction problem",
+    "output": "output response completion output_response response_text generation generated_text responses",
+    "messages": "messages conversation conversations",
+    "score": "score reward total_reward rewards scores",
+    "step": "step global_step training_step gen_step iteration",
+    "split": "split",
+    "request_id": "request_id uid rollout_id session_id trajectory_id",
+    "group_id": "group_id group_index group_idx",
+    "ground_truth": "gts ground_truth expected_answer label answer solution",
+    "stop_reason": "stop_reason finish_reason stop_condition termination_reason",
+    "tokens": "tokens response_length token_count output_tokens completion_tokens num_output_tokens",
+    "advantage": "advantage advantages",
+}
+MAPPABLE = (*COMMON_KEYS, "episode")
+STEP_FOLDER = r"(?:global_)?step[_-]?(\d+)"
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    recognise: Callable[[Row, Source], bool]
+    keys: Keys = field(default_factory=dict)  # Replaces COMMON_KEYS field by field
+    rows: Callable[[Row, Source], Iterable[Any]] | None = None  # Where one value holds several rollouts
+    finish: Callable[[Record, Source], Filler | None] | None = None  # Sees the unclaimed keys in `extra`
+    needs_output: bool = True
+    step_in_path: tuple[str, ...] = (rf"/{STEP_FOLDER}/", r"step[_-]?(\d+)[^/]*$", r"/(\d+)(?:_rollout)?\.[^/]*$")
+    path_knows_step_best: bool = False
+    own_folders: str = STEP_FOLDER  # Folders that the writer makes within one run and split
+    run_in_name: str | None = None  # Where files of several runs share a folder
+    split: str | None = None
+    companion: Callable[[str], str] | None = None  # Another file that bears on this one
+    absorbs_companion: bool = False  # The companion's rollouts are all in this file too
+    revisit: Callable[[Source], Change] | None = None  # Asked when the file or its companion has changed
+
+
+def has(*keys: str) -> Callable[[Row, Source], bool]:
+    return lambda row, _: all(key in row for key in keys)
+
+
+def _identifier(value: Any) -> str | None:
+    return None if value is None or value == "" else jsontext.as_text(value)
+
+
+def _split(value: Any) -> str | None:
+    found = re.match(r"(train)|val|eval|test", value.lower()) if isinstance(value, str) else None
+    return found and ("train" if found[1] else "val")
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "score": as_number,
+    "step": as_integer,
+    "split": _split,
+    "request_id": _identifier,
+    "group_id": _identifier,
+    "episode": _identifier,
+    "ground_truth": lambda value: value,
+    "stop_reason": lambda value: value or None if isinstance(value, str) else None,
+    "tokens": as_integer,
+    "advantage": as_number,
+}
+_STAY_IN_EXTRA = frozenset({"group_id", "episode"})  # The record holds only their hash
+
+
+class Converter:
+    def __init__(self, layout: Layout, source: Source) -> None:
+        self._layout, self._source = layout, source
+        self._spellings = {name: keys.split() for name, keys in {**COMMON_KEYS, **layout.keys}.items()}
+        self._spellings |= {name: [key] for name, key in source.mapping.items()}
+        self._plans: dict[tuple[str, ...], list[tuple[str, list[str]]]] = {}
+        found = (re.findall(pattern, source.path) for pattern in layout.step_in_path)
+        self._path_step = next((as_integer(numbers[-1]) for numbers in found if numbers), None)
+        self.unmatched = set(source.mapping)  # Fields whose --map no row has had yet
+
+    def convert(self, value: Any) -> list[Record | Rejected | Filler]:
+        if isinstance(value, Rejected):
+            return [value]
+        try:
+            whole = self._layout.rows is None or not isinstance(value, dict)
+            rows = [value] if whole else list(self._layout.rows(value, self._source))  # type: ignore[misc]
+        except _MISSHAPEN as error:
+            return [self._misshapen(error)]
+        return [self._record(row) for row in rows]
+
+    def _record(self, row: Any) -> Record | Rejected | Filler:
+        if not isinstance(row, dict):
+            return Rejected("not a JSON object")
+        record, layout = Record(extra=row.copy()), self._layout
+        try:
+            has_output = self._fill(record, row)
+            if not has_output and (layout.needs_output or "output" in self._source.mapping):
+                return Rejected(f"no output in this record. Its keys: {', '.join(list(row)[:12]) or 'none'}")
+            if self._path_step is not None and (
+                record.step is None or (layout.path_knows_step_best and "step" not in self._source.mapping)
+            ):
+                record.step = self._path_step
+            if layout.finish is None:
+                return record
+            mapped = [(name, getattr(record, name)) for name in self._source.mapping if name != "messages"]
+            filler = layout.finish(record, self._source)
+        except _MISSHAPEN as error:
+            return self._misshapen(error)
+        for name, value in mapped:
+            setattr(record, name, value)
+        return filler or record
+
+    def _misshapen(self, error: Exception) -> Rejected:
+        detail = f"no {error}" if isinstance(error, KeyError) else error
+        return Rejected(f"not a {self._layout.name} record ({detail})")
+
+    def _plan(self, row: Row) -> list[tuple[str, list[str]]]:
+        """The spellings worth trying. Rows of a file mostly share their keys, so this is worked out once."""
+        shape = tuple(row)
+        if shape not in self._plans:
+            if len(self._plans) > 100:
+                self._plans.clear()
+            mapped = self._source.mapping
+            possible = {
+                name: [key for key in keys if name in mapped or key in row or key.partition(".")[0] in row]
+                for name, keys in self._spellings.items()
+            }
+            self._plans[shape] = [(name, keys) for name, keys in possible.items() if keys]
+        return self._plans[shape]
+
+    def _fill(self, record: Record, row: Row) -> bool:
+        has_output = False
+        for name, keys in self._plan(row):
+            for key in keys:
+                value = row[key] if key in row else dig(row, key, MISSING)
+                if value is MISSING and name == "score" and name in self._source.mapping:
+                    value = formula_score(key, row)
+                if value is MISSING:
+                    continue
+                self.unmatched.discard(name)
+                if name == "messages":
+                    has_output |= _fill_from_conversation(record, value, has_output)
+                    break
+                has_output |= name == "output"
+                if self._set(record, name, key, value):
+                    break
+        return has_output
+
+    def _set(self, record: Record, name: str, key: str, value: Any) -> bool:
+        """Returns whether the field is settled. A key leaves `extra` only if the record now says all that it said."""
+        if name in ("input", "output"):
+            if _set_text(record, name, value):
+                record.extra.pop(key, None)
+            return value is not None
+        if name == "score" and isinstance(value, dict):
+            own = next((value[part] for part in ("score", "reward", "total") if part in value), MISSING)
+            record.score = sum_components(value, self._source) if own is MISSING else as_number(own)
+            return True
+        read = _READERS[name](value)
+        setattr(record, name, read)
+        says_all = value is None or (read is not None and (name != "split" or read == value))
+        if says_all and name not in _STAY_IN_EXTRA:
+            record.extra.pop(key, None)
+        return read is not None or name == "score"  # A NaN score must not give way to some other number
+
+    def missing_keys(self, row: Any) -> list[str]:
+        """The --map keys that no row so far has had, and the parts of a score formula that this one lacks."""
+        mapping = self._source.mapping
+        missing = [mapping[name] for name in sorted(self.unmatched)]
+        if "score" in mapping and "score" not in self.unmatched and isinstance(row, dict):
+            first = next(iter(self._layout.rows(row, self._source)), row) if self._layout.rows else row
+            if dig(first, mapping["score"], MISSING) is MISSING:
+                missing += [key for _, key in weighted_terms(mapping["score"]) if dig(first, key, MISSING) is MISSING]
+        return missing
+
+
+# A layout may assume its writer's shapes; a record that breaks them is rejected, and the rest are read
+_MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
+
+
+def _set_text(record: Record, name: str, value: Any) -> bool:
+    """Returns False for messages, which stay in `extra` too."""
+    turns = None if type(value) is str else chat.as_turns(value)
+    if turns is None:
+        setattr(record, name, None if value is None else jsontext.as_text(value))
+    elif name == "input":
+        record.input = chat.render_input(turns)
+    else:
+        record.output, record.foreign_spans = chat.render_output(turns)
+    return turns is None
+
+
+def _fill_from_conversation(record: Record, messages: Any, has_output: bool) -> bool:
+    turns = chat.as_turns(chat.decoded(messages))
+    if not turns:
+        return False
+    start = chat.first_model_turn(turns)
+    if has_output and record.output is not None:
+        start = start if turns[-1].role == "assistant" else len(turns)
+    elif start < len(turns):
+        record.output, record.foreign_spans = chat.render_output(turns[start:])
+    if record.input is None:
+        record.input = chat.render_input(turns[:start]) or None
+    return True

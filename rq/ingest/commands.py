@@ -1,0 +1,68 @@
+"""The ways to change a database: ingest once, keep watching, or forget a run."""
+
+import os
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+
+from rq.errors import IngestError
+from rq.ingest.options import Options
+from rq.ingest.passes import Ingest
+from rq.ingest.summary import Observer, Summary
+from rq.store.files import STDIN
+from rq.store.session import WriteSession
+from rq.store.writer import Writer
+
+_SECONDS_BETWEEN_LOOKS = 1.0
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise IngestError("ran out of memory. Nothing is lost; a lower --max-record-size needs less") from None
+    except OSError as error:
+        raise IngestError(
+            f"{error.filename or 'ingest stopped'}: {error.strerror or error}. Nothing is lost"
+        ) from error
+
+
+def ingest(database: str, names: Sequence[str], options: Options, index: bool, observer: Observer) -> Summary:
+    """What can be read is stored, even if the summary has errors."""
+    for name in names:
+        if name != STDIN and not os.path.exists(name):
+            raise IngestError(f"no such file or folder: {name}")
+    with _explained(), WriteSession(database, observer.notify, keep_if_empty=False).opened() as session:
+        summary = Ingest(session, names, options, observer).run(index)
+    if not (summary.found_rollouts or summary.errors):
+        skipped = "; ".join(f"{count:,} × {reason}" for reason, count in summary.skipped.most_common())
+        advice = f"Skipped {skipped}. Name one file to see its keys and how to --map them" if skipped else ""
+        summary.errors.append(f"no rollouts in {', '.join(names)}. {advice}".strip())
+    return summary
+
+
+def watch(
+    database: str, names: Sequence[str], options: Options, index: bool, observer: Observer
+) -> Generator[Summary, None, None]:
+    """Yields a summary per look, for ever. It polls, because network disks send no events."""
+    if STDIN in names:
+        raise IngestError("--watch follows files and folders, not stdin")
+    with _explained(), WriteSession(database, observer.notify).opened() as session:
+        follower = Ingest(session, names, options, observer)
+        while True:
+            started = time.process_time()
+            summary = follower.run(index, remember_skipped=True)
+            cost = 0 if summary.files else time.process_time() - started
+            with session.stepping_aside():
+                yield summary
+                time.sleep(max(_SECONDS_BETWEEN_LOOKS, 5 * cost))
+
+
+def forget(database: str, runs: Sequence[str], observer: Observer) -> int:
+    with WriteSession(database, observer.notify).opened() as session:
+        writer = Writer(session)
+        writer.begin()
+        removed = sum(map(writer.remove_run, runs))
+        writer.commit()
+    return removed

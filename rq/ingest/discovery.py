@@ -1,0 +1,90 @@
+"""Turn the paths that the user named into the files to look at, in natural order."""
+
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from rq.errors import IngestError
+from rq.formats.memgen import fuller_twin
+from rq.formats.trinity_config import read_configuration
+from rq.store.files import STDIN
+from rq.values import natural_key
+
+_NEVER_DUMPS = frozenset(
+    {".git", ".venv", "__pycache__", "node_modules", "site-packages", ".ipynb_checkpoints", "__MACOSX"}
+)
+
+
+class Found(NamedTuple):
+    path: str
+    was_named: bool = False
+    tokenizer_hint: str | None = None
+    is_stream: bool = False  # `path` is a temporary copy of stdin or of a pipe
+    error: str | None = None
+
+
+def locate(name: str) -> str:
+    """Links to folders are resolved. A link to a file keeps its own name, which may hold the step."""
+    if os.path.isdir(name):
+        return os.path.realpath(name)
+    folder, file = os.path.split(os.path.abspath(name))
+    return os.path.join(os.path.realpath(folder), file)
+
+
+def discover(name: str, cleanup: ExitStack) -> Iterator[Found]:
+    if name == STDIN or (os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name))):
+        yield Found(_spooled(name, cleanup), was_named=True, is_stream=True)
+        return
+    path = locate(name)
+    if os.path.isdir(path):
+        yield from _walk(path, {path})
+    elif path.endswith((".yaml", ".yml")) and os.path.isfile(path):
+        buffers, tokenizer = read_configuration(path)
+        yield from (Found(locate(buffer), len(buffers) == 1, tokenizer) for buffer in buffers)
+    else:
+        yield Found(fuller_twin(path) or path, was_named=True)
+
+
+def _spooled(name: str, cleanup: ExitStack) -> str:
+    """Some containers must seek, so a stream is copied to a file first."""
+    if name == STDIN and sys.stdin.isatty():
+        raise IngestError("'-' reads stdin, and nothing is piped in")
+    path = os.path.join(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rq-")), "stdin")
+    with ExitStack() as files:
+        stream = sys.stdin.buffer if name == STDIN else files.enter_context(open(name, "rb"))
+        shutil.copyfileobj(stream, files.enter_context(open(path, "wb")))
+    return path
+
+
+def _walk(folder: str, entered: set[str]) -> Iterator[Found]:
+    """`entered` holds the top folder and those reached by links, which could lead round in a circle."""
+    try:
+        names = sorted(os.listdir(folder), key=natural_key)
+    except OSError as error:
+        yield Found(folder, error=error.strerror)
+        return
+    for name in names:
+        path = os.path.join(folder, name)
+        try:
+            mode = os.stat(path).st_mode
+        except FileNotFoundError:
+            if os.path.islink(path):
+                yield Found(path, error="a link to nothing")
+            continue
+        except OSError as error:
+            yield Found(path, error=error.strerror)
+            continue
+        if stat.S_ISREG(mode):
+            yield Found(fuller_twin(path) or path)
+        elif stat.S_ISDIR(mode) and name not in _NEVER_DUMPS:
+            if os.path.islink(path):
+                path = os.path.realpath(path)
+                if path in entered or (folder + os.sep).startswith(os.path.join(path, "")):
+                    continue
+                entered.add(path)
+            yield from _walk(path, entered)

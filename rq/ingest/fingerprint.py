@@ -1,0 +1,85 @@
+"""Tell whether a file still begins with what was read from it, so that it has at most grown."""
+
+import os
+from typing import NamedTuple
+
+from xxhash import xxh3_64
+
+from rq.formats.base import Change, Source
+from rq.formats.reading import is_database
+from rq.formats.registry import LAYOUTS
+from rq.jsontext import loads
+from rq.store.files import KnownFile
+
+_HASHED_WHOLE = 128 << 20  # The rest is sampled, or following a large file would read all of it at every step
+_SAMPLES, _SAMPLE_SIZE = 512, 1 << 16
+
+
+class _Fingerprint(NamedTuple):
+    length: int  # Of the content that `head` covers. Content is decompressed, so gzip makes no new file of it
+    head: int
+    is_compressed: int
+    size_on_disk: int
+    samples: int
+
+
+def inode_of(status: os.stat_result) -> str:
+    return f"{status.st_dev}:{status.st_ino}"
+
+
+def signature_of(path: str, reader: str) -> str:
+    """Changes whenever the file or its companion does."""
+    companion = LAYOUTS[reader].companion if reader else None
+    paths = [path] + ([companion(path)] if companion and os.path.isfile(companion(path)) else [])
+    return " ".join(f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}:{s.st_ino}" for s in map(os.stat, paths))
+
+
+def take_fingerprint(path: str, content_length: int | None = None) -> str:
+    """Of the whole file, or of its first bytes. A database changes in place, and is known by its rows instead."""
+    if is_database(path):
+        return ""
+    length, head = _hash_head(path, _HASHED_WHOLE if content_length is None else min(content_length, _HASHED_WHOLE))
+    is_compressed = Source(path).is_compressed()
+    size = os.path.getsize(path) if content_length is None or is_compressed else content_length
+    samples = _hash_samples(path, size) if length == _HASHED_WHOLE else 0
+    return " ".join(map(str, _Fingerprint(length, head, int(is_compressed), size, samples)))
+
+
+def still_matches(path: str, fingerprint: str) -> bool:
+    if not fingerprint:
+        return is_database(path)
+    known = _Fingerprint._make(map(int, fingerprint.split()))
+    if _hash_head(path, known.length) != known[:2]:
+        return False
+    if known.length < _HASHED_WHOLE or known.is_compressed != Source(path).is_compressed():
+        return True
+    return _hash_samples(path, known.size_on_disk) == known.samples
+
+
+def change_since(known: KnownFile, path: str) -> Change:
+    if not still_matches(path, known.fingerprint):
+        return Change.REWRITTEN
+    revisit = LAYOUTS[known.reader].revisit if known.reader else None
+    return revisit(Source(path, loads(known.cursor))) if revisit else Change.CONTINUED
+
+
+def _hash_head(path: str, most: int) -> tuple[int, int]:
+    digest, length = xxh3_64(), 0
+    try:
+        for chunk in Source(path).chunks():
+            digest.update(chunk[: most - length])
+            length = min(most, length + len(chunk))
+            if length == most:
+                break
+    except ValueError:
+        pass  # Damaged compression: the reader reports it
+    return length, digest.intdigest()
+
+
+def _hash_samples(path: str, size: int) -> int:
+    digest = xxh3_64()
+    with open(path, "rb") as file:
+        for number in range(_SAMPLES + 1):
+            file.seek(max(0, size - _SAMPLE_SIZE) * number // _SAMPLES)
+            digest.update(file.read(min(size, _SAMPLE_SIZE)))
+    return digest.intdigest()

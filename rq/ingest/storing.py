@@ -1,0 +1,110 @@
+"""The writer's side of ingest: put each batch in the store, under its file's run, and count what happened."""
+
+import os
+
+from rq import jsontext
+from rq.formats.base import Change
+from rq.formats.registry import LAYOUTS
+from rq.ingest.naming import Place, RunNames, place_of
+from rq.ingest.parsing import Batch
+from rq.ingest.summary import Summary
+from rq.store.files import STDIN, KnownFile, current_files, save_file
+from rq.store.writer import Writer, step_name
+
+
+class BatchStore:
+    def __init__(self, writer: Writer, summary: Summary) -> None:
+        self._writer, self._db, self._summary = writer, writer.db, summary
+        self._names = RunNames(writer.db)
+        self._stored: KnownFile | None = None  # The file whose batches are arriving
+
+    def store(self, batch: Batch) -> None:
+        if batch.change or batch.file:
+            self._writer.begin()
+        if batch.change:
+            self._start_file(batch)
+        if batch.file:
+            self._add(batch, batch.file)
+        if batch.is_last:
+            self._end_file(batch)
+
+    def _start_file(self, batch: Batch) -> None:
+        known = self._stored = batch.job.file
+        if known.ref is None or batch.change is Change.CONTINUED:
+            pass
+        elif batch.change is Change.OUTDATED:
+            self._writer.remove_file(known)
+        elif retired := self._writer.retire(known):
+            self._summary.rewritten[retired] += 1
+            self._summary.found_rollouts = True
+        if batch.file and batch.change is not Change.CONTINUED:
+            self._name(batch, batch.file)
+            self._stored = batch.file
+
+    def _name(self, batch: Batch, file: KnownFile) -> None:
+        if not file.reader:
+            return  # Its first record is unfinished
+        known, options, layout = batch.job.file, batch.job.options, LAYOUTS[file.reader]
+        is_stream = file.path == STDIN
+        place = Place("stdin", layout.split or "train", STDIN, STDIN) if is_stream else place_of(file.path, layout)
+        place = place._replace(split=options.split or (known.split if known.run else place.split))
+        file.run = options.run or known.run or self._names.choose(place)
+        file.split, file.home, file.root = place.split, place.home, None if options.run else place.root
+        self._names.claim(file.run, file.split, file.root, file.home)
+        if layout.absorbs_companion and layout.companion:
+            for companion in current_files(self._db, "path = ?", layout.companion(file.path)):
+                self._writer.superseded += self._writer.remove_file(companion)
+
+    def _add(self, batch: Batch, file: KnownFile) -> None:
+        stored, summary = self._stored, self._summary
+        assert stored
+        file.ref, file.run, file.split, file.root, file.home = (
+            stored.ref,
+            stored.run,
+            stored.split,
+            stored.root,
+            stored.home,
+        )
+        stored.ref = save_file(self._db, file)
+        added = self._writer.add(file, batch.rows, batch.prompts)
+        self._db.executemany("INSERT INTO problems VALUES (?, ?, ?, ?)", [(file.ref, *row) for row in batch.problems])
+        summary.rollouts += len(added)
+        summary.copies += len(batch.rows) - len(added)
+        summary.filler += batch.filler
+        summary.found_rollouts |= bool(batch.rows or batch.filler) or batch.change is Change.CONTINUED
+        summary.steps.update([step_name(file, row.place) for row in added])
+        for kind, line, detail in batch.problems:
+            if kind == "rejected":
+                summary.rejected += 1
+                summary.report_problem(f"{shown_path(file.path)}:{line}: {detail}")
+            else:
+                summary.replaced += 1
+
+    def _end_file(self, batch: Batch) -> None:
+        summary, path = self._summary, shown_path(batch.job.file.path)
+        if batch.file:
+            summary.files += 1
+            summary.unfinished += batch.file.unfinished
+            summary.found_rollouts |= bool(batch.file.unfinished)
+            summary.notes.update(jsontext.loads(batch.file.notes))
+        elif batch.skipped:
+            summary.skipped[batch.skipped.reason] += 1
+            if batch.job.was_named and batch.change is None:
+                summary.errors.append(f"no rollouts in {path}: {batch.skipped.reason}. {batch.skipped.detail}".strip())
+        else:
+            report_unreadable(summary, batch.job.file.path, batch.unreadable, batch.job.was_named)
+
+
+def report_unreadable(summary: Summary, path: str, cause: str | None, was_named: bool) -> None:
+    message = f"can't read {shown_path(path)}: {cause}"
+    summary.unreadable += 1
+    if was_named:
+        summary.errors.append(message)
+    else:
+        summary.report_problem(message)
+
+
+def shown_path(path: str) -> str:
+    if path == STDIN:
+        return "stdin"
+    return path.removeprefix(os.path.join(os.getcwd(), ""))

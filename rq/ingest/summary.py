@@ -1,0 +1,68 @@
+"""What an ingest did, and how it reports while it works."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from rq.model import Row
+
+_MOST_PROBLEMS_KEPT = 20
+StepName = tuple[str, str, int | None]
+
+
+class Observer:
+    """Hears of an ingest's progress. This one ignores it."""
+
+    def notify(self, message: str) -> None: ...
+
+    def start(self, phase: str, total: int) -> None: ...
+
+    def advance(self, amount: int) -> None: ...
+
+
+@dataclass
+class Summary:
+    files: int = 0  # Read this time
+    unchanged: int = 0
+    rollouts: int = 0
+    rejected: int = 0
+    unreadable: int = 0
+    unfinished: int = 0
+    filler: int = 0
+    copies: int = 0
+    replaced: int = 0
+    found_rollouts: bool = False  # Now or before, in what was named
+    skipped: Counter[str] = field(default_factory=Counter)
+    steps: Counter[StepName] = field(default_factory=Counter)
+    rewritten: Counter[str] = field(default_factory=Counter)  # Files, by the run that their old rollouts moved to
+    notes: Counter[str] = field(default_factory=Counter)  # Files, by what their reader had to say
+    problems: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)  # Of files that were named, and gave nothing
+
+    def report_problem(self, message: str) -> None:
+        if len(self.problems) < _MOST_PROBLEMS_KEPT:
+            self.problems.append(message)
+
+    def runs(self) -> list[Row]:
+        runs: dict[tuple[str, str], Row] = {}
+        for (run, split, step), count in self.steps.items():
+            empty = {"run": run, "split": split, "rollouts": 0, "first_step": None, "last_step": None}
+            row = runs.setdefault((run, split), empty)
+            steps = [number for number in (row["first_step"], row["last_step"], step) if number is not None]
+            row["rollouts"] += count
+            row["first_step"], row["last_step"] = min(steps, default=None), max(steps, default=None)
+        return [runs[name] for name in sorted(runs)]
+
+    def as_row(self) -> Row:
+        counts = ("unchanged", "unreadable", "unfinished", "filler", "copies")
+        return {
+            "files": self.files,
+            "rollouts": self.rollouts,
+            "rejected": self.rejected,
+            "skipped": self.skipped.total(),
+            **{name: getattr(self, name) for name in counts},
+            "rewritten": self.rewritten.total(),
+            "runs": self.runs(),
+            "skipped_reasons": dict(self.skipped),
+            "notes": list(self.notes),
+            "problems": self.problems,
+        }
