@@ -1,0 +1,37 @@
+"""What counts as a right answer: --correct, or a score of 1 in the runs where that is plainly what is meant."""
+
+from collections import defaultdict
+
+from rq.errors import QueryError
+from rq.query.selection import Selection
+from rq.store.groups import SOLVED_FROM
+from rq.store.health import Health
+from rq.store.summaries import step_health
+
+DEFAULT = f"e.score >= {SOLVED_FROM!r}"
+_ADVICE = "say what counts as right with --correct, as in --correct 'acc = 1' or --correct 'score > 0'"
+
+
+def runs_without_default(selection: Selection) -> set[str]:
+    """Judged by the whole run, so that a filter can't change what a score means."""
+    chosen = {step.run for step in selection.steps}
+    runs: defaultdict[str, Health] = defaultdict(Health)
+    for step in selection.run_steps:
+        if step.run in chosen:
+            health = step_health(selection.db, step.ref)
+            runs[step.run].scores = runs[step.run].scores.merge(health.scores)
+            runs[step.run].beyond_zero_and_minus_one += health.beyond_zero_and_minus_one
+    return {run for run, health in runs.items() if not _has_default(health)}
+
+
+def _has_default(health: Health) -> bool:
+    top = health.scores.high
+    return top is not None and (SOLVED_FROM <= top <= 2 - SOLVED_FROM or not health.beyond_zero_and_minus_one)
+
+
+def why_undefined(runs: set[str]) -> str:
+    return f"the top score of {', '.join(sorted(runs))} is not 1: {_ADVICE}"
+
+
+def ask_for_correct(flag: str, runs: set[str]) -> QueryError:
+    return QueryError(f"{flag} needs to know what is right, and {why_undefined(runs)}")

@@ -1,0 +1,168 @@
+"""The phrases that rose or fell most between two ranges of steps.
+
+A sample chooses the candidates. Their rates are then counted on every rollout, as exact text, so that
+`rq trend PHRASE` gives the same numbers.
+"""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Iterator
+from heapq import nlargest
+from itertools import chain
+from typing import NamedTuple
+
+from rq.analysis.overlaps import Candidate, merge_overlapping
+from rq.analysis.phrases import LONGEST_TEXT, count_phrases, find_phrases
+from rq.errors import QueryError
+from rq.model import Report
+from rq.query.columns import chunked
+from rq.query.patterns import compile_pattern
+from rq.query.ranges import parse_steps
+from rq.query.scan import Chunk, Work, scan
+from rq.query.selection import Selection
+from rq.store.connection import IN_LIST, as_list
+
+_SAMPLE_ROWS, _SAMPLE_CHARS = 2500, 10 << 20  # Per side
+_CHUNK_CHARS = 1 << 20
+_CANDIDATES, _SHOWN = 1500, 50
+
+
+class _Side(NamedTuple):
+    refs: list[int]
+    rollouts: int
+    sample: list[int]
+    sample_chars: int
+
+
+def log_odds_z(hits_a: int, total_a: int, hits_b: int, total_b: int) -> float:
+    """Monroe, Colaresi and Quinn (2008), with a prior that is a tenth of the data, at most 1,000 rollouts."""
+    weight = min(1000.0, max(1.0, (total_a + total_b) / 10))
+    with_it = weight * (hits_a + hits_b) / (total_a + total_b)
+    cells = (
+        hits_b + with_it,
+        total_b - hits_b + weight - with_it,
+        hits_a + with_it,
+        total_a - hits_a + weight - with_it,
+    )
+    if min(cells) <= 0:
+        return 0.0
+    return math.log(cells[0] * cells[3] / (cells[1] * cells[2])) / math.sqrt(sum(1 / cell for cell in cells))
+
+
+def _surprise(hits_a: int, total_a: int, hits_b: int, total_b: int) -> float:
+    """The G statistic. In a small sample it notices a rare phrase that one side lacks, where z does not."""
+
+    def fit(hits: int, total: int) -> float:
+        return sum(count * math.log(count / total) for count in (hits, total - hits) if count > 0)
+
+    return fit(hits_a, total_a) + fit(hits_b, total_b) - fit(hits_a + hits_b, total_a + total_b)
+
+
+def diff(selection: Selection, steps_a: str, steps_b: str) -> Report:
+    a, b = (_side(selection, steps) for steps in (steps_a, steps_b))
+    scope = {"input": "entry_input"}.get(selection.filter.scope, selection.filter.scope)
+    report = Report(["phrase", "rate_a", "rate_b", "z", "example_id"])
+    phrases = _distinct(selection, scope, a, b, _candidates(selection, scope, a, b))
+    (hits_a, first_a), (hits_b, first_b) = (_count_exactly(selection, scope, side, phrases) for side in (a, b))
+    for index, phrase in enumerate(phrases):
+        rate_a, rate_b = hits_a[index] / a.rollouts, hits_b[index] / b.rollouts
+        if rate_a != rate_b:
+            example = selection.db.value(
+                "SELECT id FROM entries WHERE ref = ?", (first_b if rate_b > rate_a else first_a)[index]
+            )
+            z = log_odds_z(hits_a[index], a.rollouts, hits_b[index], b.rollouts)
+            report.append({"phrase": phrase, "rate_a": rate_a, "rate_b": rate_b, "z": z, "example_id": example})
+    report.sort(key=lambda row: -abs(row["z"]))
+    if not report:
+        report.note("No phrase is more common on one side than on the other.")
+    elif abs(report[0]["z"]) < 4:
+        report.note("Among so many phrases, a z below 4 is often chance.")
+    if len({step[1:3] for step in selection.steps}) > 1:
+        report.note("Several runs or splits are pooled; --run and --split choose one.")
+    return report
+
+
+def _side(selection: Selection, steps: str) -> _Side:
+    side = selection.narrowed(steps=(*selection.filter.steps, parse_steps(steps)))
+    refs = list(chain.from_iterable(side.unordered()))
+    if not refs:
+        raise QueryError(f"there are no rollouts in steps {steps}. 'rq steps' lists the steps")
+    db = selection.db
+    rollouts = len(refs)
+    if db.value("SELECT 1 FROM entries WHERE lead IS NOT NULL"):
+        rollouts = db.value(
+            f"SELECT count(DISTINCT coalesce(lead, ref)) FROM entries WHERE ref {IN_LIST}", as_list(refs)
+        )
+    sample = random.Random(0).sample(refs, min(len(refs), _SAMPLE_ROWS))
+    sizes = f"SELECT total(min(chars, {LONGEST_TEXT})) FROM entries WHERE ref {IN_LIST}"
+    chars = int(db.value(sizes, as_list(sample))) + (2000 * len(sample) if side.filter.scope in ("input", "any") else 0)
+    kept = min(len(sample), len(sample) * _SAMPLE_CHARS // (chars + 1) + 1)
+    return _Side(refs, rollouts, sample[:kept], chars * kept // len(sample))
+
+
+def _candidates(selection: Selection, scope: str, a: _Side, b: _Side) -> list[str]:
+    chunks = []
+    for side in (a, b):
+        count = side.sample_chars // _CHUNK_CHARS + 1
+        # Dropping what a chunk has only once keeps memory small; a handful of texts needs no such help
+        least = 2 if len(side.sample) > 50 else 1
+        chunks.append([Chunk(sorted(side.sample[start::count]), least) for start in range(count)])
+    work = Work(count_phrases, None, scope, is_heavy=a.sample_chars + b.sample_chars > _CHUNK_CHARS)
+    in_a: Counter[str] = Counter()
+    in_b: Counter[str] = Counter()
+    for number, found in enumerate(scan(selection.db, work, chain(*chunks), 0)):
+        (in_a if number < len(chunks[0]) else in_b).update(found)
+    surprises: dict[tuple[int, int], float] = {}
+
+    def rank(phrase: str) -> tuple[float, int, str]:
+        hits = (in_a.get(phrase, 0), in_b.get(phrase, 0))
+        if hits not in surprises:
+            surprises[hits] = _surprise(hits[0], len(a.sample), hits[1], len(b.sample))
+        return surprises[hits], len(phrase), phrase
+
+    return nlargest(_CANDIDATES, in_a.keys() | in_b.keys(), key=rank)
+
+
+def _holders(selection: Selection, scope: str, refs: list[int], phrases: list[str]) -> Iterator[list[list[int]]]:
+    patterns = tuple(compile_pattern(phrase, False, False) for phrase in phrases)
+    if patterns:
+        yield from scan(selection.db, Work(find_phrases, patterns, scope), map(Chunk, chunked(refs)), len(refs))
+
+
+def _distinct(selection: Selection, scope: str, a: _Side, b: _Side, phrases: list[str]) -> list[str]:
+    """The strongest phrase of each set that overlap and mostly occur in the same rollouts."""
+    held = [0] * len(phrases)  # A bit per sampled rollout
+    for side, shift in ((a, 0), (b, len(a.sample))):
+        bits = {ref: 1 << number for number, ref in enumerate(side.sample, shift)}
+        for holders in _holders(selection, scope, sorted(side.sample), phrases):
+            for index, refs in enumerate(holders):
+                held[index] |= sum(map(bits.__getitem__, refs))
+    ranked = []
+    for phrase, rollouts in zip(phrases, held, strict=True):
+        hits_b = (rollouts >> len(a.sample)).bit_count()
+        hits_a = rollouts.bit_count() - hits_b
+        rose = hits_b * len(a.sample) > hits_a * len(b.sample)
+        ranked.append(Candidate(_surprise(hits_a, len(a.sample), hits_b, len(b.sample)), phrase, rose, rollouts))
+    return merge_overlapping(ranked, _SHOWN)
+
+
+def _count_exactly(selection: Selection, scope: str, side: _Side, phrases: list[str]) -> tuple[list[int], list[int]]:
+    """For each phrase, how many rollouts hold it and the first entry that does."""
+    linked = (
+        "SELECT ref, coalesce(lead, ref) FROM entries WHERE (lead IS NOT NULL OR opening_prompt IS NOT NULL) AND ref"
+    )
+    leads = (
+        dict(selection.db.execute(f"{linked} {IN_LIST}", [as_list(side.refs)]))
+        if side.rollouts < len(side.refs)
+        else {}
+    )
+    counts, firsts = [0] * len(phrases), [0] * len(phrases)
+    episodes: list[set[int]] = [set() for _ in phrases]
+    for holders in _holders(selection, scope, side.refs, phrases):
+        for index, refs in enumerate(holders):
+            in_episodes = [leads[ref] for ref in refs if ref in leads] if leads else []
+            episodes[index].update(in_episodes)
+            counts[index] += len(refs) - len(in_episodes)
+            firsts[index] = firsts[index] or (refs[0] if refs else 0)
+    return [count + len(found) for count, found in zip(counts, episodes, strict=True)], firsts

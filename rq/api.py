@@ -1,0 +1,218 @@
+"""The Python API. It and the commands are thin layers over the same `Reader`, analyses and ingest."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Unpack
+
+from rq.errors import IngestError, QueryError
+from rq.model import RECORD_KEYS, Report, Rollout, Row
+from rq.query.filter import Filter, Filters, parse_filter
+from rq.query.ordering import Order
+from rq.query.reader import Reader
+from rq.values import comma_separated
+
+PathLike = str | os.PathLike[str]
+
+
+def connect(path: PathLike | None = None) -> "Database":
+    """The database at `path`, else $RQ_DB, else ./rq.db. Only `ingest` creates it."""
+    return Database(os.path.abspath(os.path.expanduser(path or os.environ.get("RQ_DB") or "rq.db")))
+
+
+class Database:
+    """Holds nothing open between calls, so it needs no closing and any thread may use it.
+
+    Every method that reads rollouts takes the filters as keywords: run, split, step, score, reqid, group, prompt,
+    contains, without, regex, not_regex, search, in_, ignore_case and where.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._reader = Reader(path)
+
+    def __repr__(self) -> str:
+        return f"rq.connect({self.path!r})"
+
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def ingest(
+        self,
+        paths: PathLike | Iterable[PathLike],
+        *,
+        run: str | None = None,
+        split: str | None = None,
+        map: Mapping[str, str] | Iterable[str] | None = None,
+        reader: str | None = None,
+        tokenizer: PathLike | None = None,
+        max_record_size: int | str | None = None,
+        no_index: bool = False,
+    ) -> Row:
+        """Load files and folders, and return the summary. Rejected records are counted in it, not raised."""
+        from rq.ingest import commands
+        from rq.ingest.options import parse_options
+        from rq.ingest.summary import Observer
+
+        names = [os.path.expanduser(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        options = parse_options(run, split, map, reader, tokenizer, max_record_size)
+        summary = commands.ingest(self.path, names, options, not no_index, Observer())
+        if summary.errors:
+            raise IngestError("\n".join(summary.errors))
+        return summary.as_row()
+
+    def forget(self, run: str) -> int:
+        """Remove a run, and return how many rows it had."""
+        from rq.ingest import commands
+        from rq.ingest.summary import Observer
+
+        with self._reader.select(Filter(runs=(run,))) as selection:
+            runs = sorted({step.run for step in selection.steps})
+        return commands.forget(self.path, runs, Observer())
+
+    def find(
+        self,
+        text: str | None = None,
+        /,
+        *,
+        sort: str | None = None,
+        limit: int | None = None,
+        sample: int | None = None,
+        seed: int | None = None,
+        **filters: Unpack[Filters],
+    ) -> Iterator[Rollout]:
+        """Rollouts in order, loaded as they are asked for. A wrong filter raises at once."""
+        return self._rollouts(parse_filter(filters, text), Order(sort, limit, sample, seed), ranked=False)
+
+    def search(self, query: str, /, *, limit: int | None = None, **filters: Unpack[Filters]) -> Iterator[Rollout]:
+        """Full-text search by words, best match first."""
+        return self._rollouts(parse_filter(filters, query=query), Order(limit=limit), ranked=True)
+
+    def _rollouts(self, chosen: Filter, order: Order, ranked: bool) -> Iterator[Rollout]:
+        def rollouts() -> Iterator[Any]:
+            with self._reader.listing(chosen, order, RECORD_KEYS, ranked) as listing:
+                yield None
+                yield from (Rollout(**row) for row in listing.rows())
+
+        lazy = rollouts()
+        next(lazy)  # Runs up to the first yield, which checks the filter and fixes the candidates
+        return lazy
+
+    def count(self, text: str | None = None, /, **filters: Unpack[Filters]) -> int:
+        """How many rollouts `find` would yield."""
+        with self._reader.select(parse_filter(filters, text)) as selection:
+            return selection.count()
+
+    def get(self, id: str) -> Rollout:
+        """One rollout, by its id or request id, or a unique prefix of either."""
+        from rq.query.lookup import resolve
+
+        with self._reader.connected() as db:
+            target, chosen = resolve(db, id, Filter())
+        if target.kind in ("group", "prompt"):
+            raise QueryError(f"{id} is a {target.kind}. Use find({target.kind}={id!r})")
+        found = list(self._rollouts(chosen, Order(limit=2), ranked=False))
+        if len(found) != 1:
+            raise QueryError(f"several rollouts have the request id {id}. Use find(reqid={id!r})")
+        return found[0]
+
+    def steps(
+        self,
+        *,
+        bin: int | None = None,
+        pass_at: int | str | Iterable[int] = (),
+        mean: str | Iterable[str] = (),
+        correct: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Report:
+        """The run's health, a row per step."""
+        from rq.analysis.steps import steps
+
+        with self._reader.select(parse_filter(filters)) as selection:
+            return steps(selection, bin, comma_separated(pass_at), comma_separated(mean), correct)
+
+    def groups(self, *, uniform: bool = False, mixed: bool = False, **filters: Unpack[Filters]) -> Report:
+        """A row per group."""
+        from rq.analysis.groups import groups
+
+        with self._reader.select(parse_filter(filters)) as selection:
+            return groups(selection, uniform, mixed)
+
+    def trend(
+        self,
+        text: str | None = None,
+        /,
+        *,
+        match: str | None = None,
+        bin: int | None = None,
+        summary: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Report:
+        """How often the text filters or `match` hold per step, and whether the reward favours that."""
+        from rq.analysis.trend import trend
+
+        with self._reader.select(parse_filter(filters, text)) as selection:
+            found = trend(selection, match, bin)
+        return found.summary if summary else found.by_step
+
+    def tally(
+        self,
+        field: str | None = None,
+        *,
+        extract: str | None = None,
+        by: str | None = None,
+        bins: int | None = None,
+        limit: int | None = None,
+        **filters: Unpack[Filters],
+    ) -> Report:
+        """The commonest values of a field or a regex capture, or a histogram."""
+        from rq.analysis.tally import tally
+
+        with self._reader.select(parse_filter(filters)) as selection:
+            return tally(selection, field, extract, by, bins, limit)
+
+    def diff(self, a: int | str, b: int | str, **filters: Unpack[Filters]) -> Report:
+        """The phrases that rose or fell most from steps `a` to steps `b`."""
+        from rq.analysis.diff import diff
+
+        with self._reader.select(parse_filter(filters)) as selection:
+            return diff(selection, str(a), str(b))
+
+    def prompts(
+        self,
+        *,
+        never_solved: bool = False,
+        always_solved: bool = False,
+        regressed: bool = False,
+        improved: bool = False,
+        correct: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Report:
+        """A row per prompt."""
+        from rq.analysis.prompts import prompts
+
+        with self._reader.select(parse_filter(filters)) as selection:
+            return prompts(selection, never_solved, always_solved, regressed, improved, correct)
+
+    def check(self, **filters: Unpack[Filters]) -> Report:
+        """What is wrong with the dumps."""
+        from rq.analysis.check import check
+
+        with self._reader.select(parse_filter(filters)) as selection:
+            return check(selection)
+
+    def info(self, **filters: Unpack[Filters]) -> Report:
+        """A row per run and split, with its fields."""
+        from rq.analysis.info import info
+
+        with self._reader.select(parse_filter(filters)._replace(with_earlier_attempts=True)) as selection:
+            return info(selection)
+
+    def sql(self, query: str, /, **parameters: Any) -> list[Row]:
+        """Read-only SQL, or a named query."""
+        from rq.query.raw_sql import run_sql
+
+        with self._reader.connected() as db:
+            return list(run_sql(db, query, parameters)[1])

@@ -1,0 +1,73 @@
+"""Run the user's own SQL, or a named query, read-only."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rq import jsontext
+from rq.errors import QueryError, listing
+from rq.model import Row
+from rq.query.sql_text import add_functions, tokens, users_sql
+from rq.store.connection import Connection, sql_folder
+
+_READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+_LISTING_PRAGMAS = {"table_info", "table_xinfo", "index_list", "index_info", "integrity_check", "quick_check"}
+
+
+def named_queries() -> dict[str, str]:
+    folder, queries = sql_folder("queries"), {}
+    for name in sorted(os.listdir(folder)):
+        with open(os.path.join(folder, name), encoding="utf-8") as file:
+            queries[name.removesuffix(".sql")] = file.read()
+    return queries
+
+
+def _authorise(action: int, first: str | None, second: str | None, *_: object) -> int:
+    # Using a virtual table counts as updating the schema table, though nothing is written
+    is_harmless = (action == sqlite3.SQLITE_UPDATE and first == "sqlite_master") or (
+        action == sqlite3.SQLITE_PRAGMA and (second is None or first in _LISTING_PRAGMAS)
+    )
+    return sqlite3.SQLITE_OK if action in _READING or is_harmless else sqlite3.SQLITE_DENY
+
+
+class _Parameters(dict[str, Any]):
+    """A named query's parameters are optional."""
+
+    def __missing__(self, name: str) -> None:
+        return None
+
+
+def run_sql(db: Connection, query: str, parameters: Mapping[str, Any]) -> tuple[list[str], Iterator[Row]]:
+    sql, bound = query, dict(parameters)
+    if len(query.split()) < 2 and "(" not in query:
+        queries = named_queries()
+        if query.removesuffix(".sql") not in queries:
+            raise QueryError(f"there is no query named {query}. The named queries: {listing(queries)}")
+        sql, bound = queries[query.removesuffix(".sql")], _Parameters(parameters)
+    if unused := [name for name in parameters if not any(f"{mark}{name}" in sql for mark in ":@$")]:
+        raise QueryError(f"the query has no parameter named {unused[0]}")
+    add_functions(db)
+    db.set_authorizer(_authorise)
+    db.text_factory = lambda text: text.decode(errors="replace")
+    with users_sql(db, "SQL"):
+        strict = "".join(token.strict for token in tokens(sql))
+        if strict != sql and not sql.lstrip().lower().startswith("explain"):
+            db.execute(f"EXPLAIN {strict}", bound).fetchall()
+        cursor = db.execute(sql, bound)
+    columns: list[str] = []
+    for name, *_ in cursor.description or ():
+        columns.append(f"{name}_{len(columns) + 1}" if name in columns else name)
+    return columns, _rows(db, cursor, columns)
+
+
+def _rows(db: Connection, cursor: sqlite3.Cursor, columns: list[str]) -> Iterator[Row]:
+    with users_sql(db, "SQL"):
+        for values in cursor:
+            yield dict(zip(columns, map(_plain, values), strict=True))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return value.hex()
+    return jsontext.strict_float(value) if isinstance(value, float) else value
