@@ -1,0 +1,3 @@
+from rq.cli import main
+
+main()

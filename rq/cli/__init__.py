@@ -1,0 +1,100 @@
+"""The `rq` command. Each subcommand's module is imported only when it runs."""
+
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from rq.errors import Error, nearest
+
+_MODULES = {
+    "ingest": "ingest",
+    "find": "find",
+    "search": "find",
+    "show": "show",
+    "view": "view",
+    "steps": "analyse",
+    "trend": "analyse",
+    "groups": "analyse",
+    "prompts": "analyse",
+    "tally": "analyse",
+    "diff": "analyse",
+    "info": "analyse",
+    "check": "analyse",
+    "sql": "sql",
+    "forget": "ingest",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _MODULES:
+            command: click.Command = getattr(import_module(f"rq.cli.{_MODULES[cmd_name]}"), cmd_name)
+            return command
+        if ctx.resilient_parsing:
+            return None
+        raise click.UsageError(f"there is no command named {cmd_name}. {nearest(cmd_name, _MODULES)}", ctx)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.option("--db", metavar="PATH", type=click.Path(), help="The database. Default: $RQ_DB, else ./rq.db.")
+@click.version_option(package_name="rollout-query", prog_name="rq")
+def cli(db: str | None) -> None:
+    """Load RL rollout dumps into SQLite, then find, search and analyse them.
+
+    On a terminal rq prints tables; in a pipe, JSON Lines. It exits with 0 if it found something, 1 if it found
+    nothing, and 2 on an error.
+
+    \b
+    Examples:
+      rq ingest ./dumps
+      rq steps
+      rq find --step last --score 0
+      rq trend 'sys.exit(0)'
+    """
+
+
+def main() -> NoReturn:
+    try:
+        sys.exit(_run())
+    except BrokenPipeError:  # The reader has all it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(0)
+
+
+def _run() -> int:
+    arguments, name = sys.argv[1:], os.path.basename(sys.argv[0]).replace("__main__.py", "rq")
+    if f"_{name}_COMPLETE".replace("-", "_").upper() in os.environ:
+        cli(prog_name=name)
+    try:
+        with cli.make_context(name, arguments) as context:
+            status = cli.invoke(context)
+        sys.stdout.flush()
+        return int(status or 0)
+    except click.exceptions.Exit as leaving:
+        return leaving.exit_code
+    except click.exceptions.NoArgsIsHelpError as error:
+        return _fail(error.format_message(), prefix="")
+    except click.UsageError as error:
+        return _fail(f"{error.format_message()}\nSee '{error.ctx.command_path if error.ctx else name} --help'.")
+    except Error as error:
+        return _fail(str(error))
+    except (KeyboardInterrupt, click.Abort):
+        return _fail("interrupted", status=130)
+    except BrokenPipeError:
+        raise
+    except (OSError, MemoryError) as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # It may be stdout that can't be written
+        return _fail(str(error) or "out of memory")
+
+
+def _fail(message: str, prefix: str = "rq: ", status: int = 2) -> int:
+    from rq.output.text import say
+
+    say(prefix + message)
+    return status

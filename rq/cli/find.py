@@ -1,0 +1,89 @@
+"""rq find and rq search."""
+
+from typing import Any
+
+import click
+
+from rq.cli.options import filter_of, query_command, reader
+from rq.cli.results import FOUND, NOTHING_FOUND, ROWS_ON_A_SCREEN, Results
+from rq.query.filter import Filter
+from rq.query.selection import Selection
+
+
+@click.argument("text", required=False)
+@query_command
+def find(text: str | None, **options: Any) -> int:
+    """List rollouts. TEXT is --contains TEXT.
+
+    They come by run, split, step, file and position, unless --sort says otherwise.
+
+    \b
+    Examples:
+      rq find --reqid 3fafa9d6
+      rq find --step 10..20 --score 0
+      rq find '</think>' --without '\\boxed' --count
+      rq find -e '(?i)\\bwait\\b' --sort -chars -n 5
+      rq find --where 'acc = 0 and score > 0' --fields id,score,acc -o odd.csv
+    """
+    return list_rollouts(filter_of(options, text), Results(options))
+
+
+@click.argument("query")
+@query_command
+def search(query: str, **options: Any) -> int:
+    """Search by words, best match first.
+
+    Case and punctuation are ignored. QUERY may have "a phrase", pre*, AND, OR, NOT, brackets and NEAR(a b, 5).
+    Chinese, Japanese and bare punctuation are matched as exact text. A word that is fused to Chinese, as in
+    调用exit函数, is not a word here; 'rq find' finds it.
+
+    \b
+    Examples:
+      rq search 'sys.exit(0)'
+      rq search '"give up" OR impossible' --step last
+      rq search 'assert* NOT passed' --in model
+    """
+    return list_rollouts(filter_of(options, query=query), Results(options), ranked=True)
+
+
+def list_rollouts(chosen: Filter, results: Results, ranked: bool = False) -> int:
+    if results.count_only:
+        with reader().select(chosen) as selection:
+            return results.write_count(selection.count()) and nothing_found(selection)
+    if results.is_table:
+        return _print_table(chosen, results, ranked)
+    with reader().listing(chosen, results.order, results.fields, ranked) as listing:
+        return (
+            FOUND
+            if results.write(listing.columns, listing.rows(), are_records=True)
+            else nothing_found(listing.selection)
+        )
+
+
+def _print_table(chosen: Filter, results: Results, ranked: bool) -> int:
+    from rq.output.rollout_table import KEYS, print_rollouts
+
+    sorted_by = [name for name, _ in results.order.sort_keys()]
+    fields = results.fields or list(dict.fromkeys([*KEYS, *sorted_by]))
+    stops = results.stops_at_a_screenful
+    order = results.order._replace(limit=ROWS_ON_A_SCREEN) if stops else results.order
+    with reader().listing(chosen, order, fields, ranked) as listing:
+        rows = list(listing.rows(preview=not (chosen.texts or chosen.searches)))
+        if not rows:
+            return nothing_found(listing.selection)
+        with results.screen() as screen:
+            if results.fields:
+                screen.table(fields, rows)
+            else:
+                print_rollouts(screen, rows, listing.highlighter(), sorted_by)
+            # The table is out before a scan has to finish for the total; a limit that was asked for spares that
+            if len(rows) == order.limit and (stops or not listing.selection.scans):
+                results.print_total(screen, len(rows), listing.selection.count())
+    return FOUND
+
+
+def nothing_found(selection: Selection) -> int:
+    from rq.query.hints import why_empty
+
+    Results.hint(why_empty(selection))
+    return NOTHING_FOUND

@@ -1,0 +1,189 @@
+"""rq ingest and rq forget."""
+
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rq.cli.options import SectionedCommand, complete_runs, database_option, database_path, format_options, reader
+from rq.cli.results import Results
+from rq.errors import Error, IngestError, plural
+from rq.output.text import inert, number, say
+from rq.query.filter import Filter
+
+if TYPE_CHECKING:
+    from rq.ingest.options import Options
+    from rq.ingest.summary import Summary
+
+ALL_READ, SOME_REJECTED = 0, 1
+_STEPS_AT_FIRST_LOOK = 10
+
+
+def _complete_readers(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from rq.formats.registry import LAYOUTS
+
+    return [name for name in LAYOUTS if name.startswith(typed)]
+
+
+@click.command(cls=SectionedCommand)
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True))
+@click.option("--watch", is_flag=True, help="Keep following, with a line per new step. Ctrl-C stops.")
+@click.option("--run", metavar="NAME", help="Name the run, instead of after its folder.")
+@click.option("--split", type=click.Choice(["train", "val"]), help="Set the split.")
+@click.option("--map", "mapping", multiple=True, metavar="FIELD=KEY", help="Read a field from another key. Repeatable.")
+@click.option("--reader", "reader_name", metavar="NAME", help="Force a format.", shell_complete=_complete_readers)
+@click.option("--tokenizer", metavar="NAME_OR_PATH", help="Decode token ids with this tokenizer.")
+@click.option("--max-record-size", metavar="SIZE", help="Raise the limit of 256M for one record.")
+@click.option("--no-index", is_flag=True, help="Skip the word index; the next ingest builds it.")
+@database_option
+@format_options
+def ingest(paths: tuple[str, ...], watch: bool, no_index: bool, **given: Any) -> int:
+    """Load dumps: files, folders, or - for stdin.
+
+    Formats are recognised by their content. Ingest again at any time: only what is new is read. Exits with 1 if a
+    record was rejected, and 2 if there were no rollouts.
+
+    \b
+    Examples:
+      rq ingest ./dumps
+      rq ingest ./exp1 --watch
+      rq ingest log.jsonl --map output=text --map score=info.total
+      rq ingest ./completions --map 'score=accuracy + 0.5*format'
+      ssh gpu1 cat exp/12.jsonl | rq ingest - --run exp
+    """
+    from rq.ingest.options import parse_options
+    from rq.output.ingest_report import outcome_lines
+
+    results, started = Results(given), time.monotonic()
+    options = parse_options(
+        *(given[key] for key in ("run", "split", "mapping", "reader_name", "tokenizer", "max_record_size"))
+    )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop gets the same clean exit as Ctrl-C
+    if watch:
+        return _watch(paths, options, not no_index, results)
+    summary = run_ingest(paths, options, not no_index)
+    if summary.found_rollouts:
+        if results.is_table:
+            with results.screen() as screen:
+                for line in outcome_lines(summary, database_path(), time.monotonic() - started):
+                    screen.line(line)
+        else:
+            results.write(list(summary.as_row()), [summary.as_row()])
+    report_warnings(summary, paths)
+    if summary.rollouts:
+        _suggest_next(summary, results)
+    return SOME_REJECTED if summary.rejected or summary.unreadable else ALL_READ
+
+
+def run_ingest(paths: Sequence[str], options: "Options", index: bool) -> "Summary":
+    from rq.ingest import commands
+    from rq.output.ingest_report import ProgressObserver
+
+    with closing(ProgressObserver()) as observer:
+        return commands.ingest(database_path(), paths, options, index, observer)
+
+
+def report_warnings(summary: "Summary", paths: Sequence[str]) -> None:
+    """Raises if something that was named gave no rollouts."""
+    from rq.output.ingest_report import warnings
+
+    sys.stdout.flush()
+    for line in warnings(summary, shlex.join(paths) + _database_flag()) if summary.found_rollouts else summary.problems:
+        say(line)
+    if summary.errors:
+        raise IngestError("\n".join(summary.errors))
+
+
+def _database_flag() -> str:
+    context = click.get_current_context()
+    return f" --db {shlex.quote(database_path())}" if context.params["db"] or context.find_root().params["db"] else ""
+
+
+def _suggest_next(summary: "Summary", results: Results) -> None:
+    from rq.analysis.check import check
+
+    runs = {row["run"] for row in summary.runs()}
+    with reader().select(Filter()) as selection:
+        kinds = dict.fromkeys(row["kind"].replace("_", " ") for row in check(selection) if row["run"] in runs)
+    if kinds:
+        say(f"'rq check{_database_flag()}' has something to show: {', '.join(kinds)}.")
+    if results.is_table:
+        say(f"Next: rq steps{_database_flag()}")
+
+
+def _watch(paths: Sequence[str], options: "Options", index: bool, results: Results) -> int:
+    from rq.ingest import commands
+    from rq.output.ingest_report import ProgressObserver, warnings
+
+    if results.path or results.format not in ("table", "jsonl"):
+        raise Error("--watch prints lines as they come: use it plain, or with --json")
+    say(f"Watching {', '.join(paths)}. Ctrl-C stops.")
+    observer, said = ProgressObserver(), set()
+    with (
+        suppress(KeyboardInterrupt),
+        closing(observer),
+        closing(commands.watch(database_path(), paths, options, index, observer)) as looks,
+    ):
+        for look, summary in enumerate(looks):
+            observer.close()
+            summary.unfinished = 0  # The usual state of a live run
+            _print_new_steps(summary, results, _STEPS_AT_FIRST_LOOK if results.is_table and not look else None)
+            for line in (*warnings(summary, shlex.join(paths)), *summary.errors):
+                if line not in said or summary.rewritten or summary.rejected:
+                    say(line)
+                said.add(line)
+    return ALL_READ
+
+
+def _print_new_steps(summary: "Summary", results: Results, most: int | None) -> None:
+    from rq.analysis.steps import health_of
+
+    if not summary.steps:
+        return
+    with reader().select(Filter()) as selection:
+        steps = [step for step in selection.steps if step[1:] in summary.steps][-most if most else 0 :]
+        healths = [health_of(selection, step) for step in steps]
+    for step, health in zip(steps, healths, strict=True):
+        row = {"run": step.run, "split": step.split, "step": step.number, "rollouts": health.rollouts}
+        if results.is_table:
+            score = "no scores" if health.scores.mean is None else f"mean score {number(health.scores.mean)}"
+            place = f"{step.run} · {step.split} · {'no step' if step.number is None else f'step {step.number}'}"
+            print(inert(f"{time.strftime('%H:%M:%S')}  {place}  {plural(health.rollouts, 'rollout')}  {score}"))
+        else:
+            results.write([*row, "score_mean"], [row | {"score_mean": health.scores.mean}])
+    sys.stdout.flush()
+
+
+@click.command(cls=SectionedCommand)
+@click.argument("run", shell_complete=complete_runs)
+@click.option("-y", "--yes", is_flag=True, help="Don't ask.")
+@database_option
+def forget(run: str, yes: bool, db: str | None) -> int:
+    """Remove a run from the database. Its dumps are not touched.
+
+    RUN may be a glob. Earlier attempts, named RUN~1 and so on, are runs of their own.
+
+    \b
+    Examples:
+      rq forget exp1
+      rq forget 'exp1~*' --yes
+    """
+    from rq.ingest import commands
+    from rq.output.ingest_report import ProgressObserver
+
+    with reader().select(Filter(runs=(run,))) as selection:
+        runs, count = sorted({step.run for step in selection.steps}), selection.count()
+    what = inert(f"{plural(count, 'rollout')} of {', '.join(runs)}")
+    try:
+        if not (yes or click.confirm(f"Remove {what}?", err=True)):
+            return 1
+    except click.Abort:
+        raise Error("nothing was removed. To remove a run without being asked, add --yes") from None
+    commands.forget(database_path(), runs, ProgressObserver())
+    say(f"Removed {what}.")
+    return 0

@@ -1,0 +1,1 @@
+"""Tables, charts, the detail view and machine formats. No SQL."""

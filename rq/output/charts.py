@@ -1,0 +1,78 @@
+"""Line charts over steps, with a line for each run and split."""
+
+from collections.abc import Callable, Sequence
+from itertools import cycle, groupby
+
+from rich.text import Text
+
+from rq.model import Row
+from rq.output.screen import Screen
+from rq.output.text import inert, number
+
+HEIGHT = 10
+_COLOURS = ("cyan", "magenta", "green", "red", "blue", "yellow")
+_MARKS = "•+x*o#"
+
+
+def has_chart(rows: Sequence[Row]) -> bool:
+    return len({row["step"] for row in rows} - {None}) > 1
+
+
+def print_charts(screen: Screen, rows: Sequence[Row], titles: dict[str, str]) -> None:
+    """One chart per column in `titles`, side by side."""
+    series = {name: list(of_run) for name, of_run in groupby(rows, lambda row: f"{row['run']} · {row['split']}")}
+    drawable = {column: title for column, title in titles.items() if any(_points(rows, column))}
+    if not (drawable and has_chart(rows)) or screen.console.width < 40:
+        return
+    # Without colour only the marks tell lines apart
+    by_mark = len(series) > 1 and (screen.console.no_color or not screen.console.color_system)
+    styles = list(zip(series, cycle(_COLOURS), cycle(_MARKS if by_mark else ["braille"]), strict=False))
+    width = min(screen.console.width, 160) // len(drawable) - 1
+    charts = [
+        _chart(
+            [(_points(series[name], column), colour, mark) for name, colour, mark in styles],
+            title,
+            width,
+            column == "rate",
+        )
+        for column, title in drawable.items()
+    ]
+    for lines in zip(*charts, strict=True):
+        screen.console.print(Text(" ").join(lines), no_wrap=True)
+    if len(series) > 1:
+        legend = (Text(f"{mark if by_mark else '━━'} {inert(name)}", colour) for name, colour, mark in styles)
+        screen.console.print(Text("   ").join(legend))
+
+
+def _points(rows: Sequence[Row], column: str) -> list[tuple[int, float]]:
+    return [(row["step"], row[column]) for row in rows if row["step"] is not None and row[column] is not None]
+
+
+def _chart(lines: list[tuple[list[tuple[int, float]], str, str]], title: str, width: int, is_share: bool) -> list[Text]:
+    import plotext
+
+    plotext.terminal.limit(False, False)
+    figure = plotext.figure
+    figure.clear()
+    figure.theme("colorless")
+    figure.plot_size(width, HEIGHT - 1)
+    for points, colour, mark in lines:
+        if points:
+            marker = plotext.marker(mark, plotext.pixel(_COLOURS_IN_PLOTEXT.get(colour, colour)))
+            figure.draw(figure.signal(*map(list, zip(*points, strict=True)), marker=marker).lines())
+    steps, values = zip(*(point for points, _, _ in lines for point in points), strict=True)
+    low, high = 0 if is_share else min(values), max(values)
+    low, high = (low, high) if low < high else (low, low + (abs(low) or 1))
+    label: Callable[[float], str] = (lambda share: f"{100 * share:.3g}%") if is_share else number
+    y_ticks = [low, (low + high) / 2, high]
+    figure.ruler("y").lim(low, high).ticks(
+        y_ticks, [label(round(tick) if abs(tick) > 100 else tick) for tick in y_ticks]
+    )
+    known = sorted(set(steps))
+    x_ticks = sorted({known[round(quarter * (len(known) - 1) / 4)] for quarter in range(5)})
+    figure.ruler("x").ticks(x_ticks, list(map(str, x_ticks)))
+    drawn = Text.from_ansi(figure.build().string()).split("\n")
+    return [Text(title.center(width), "bold"), *drawn[: HEIGHT - 1]]
+
+
+_COLOURS_IN_PLOTEXT = {"yellow": "orange"}

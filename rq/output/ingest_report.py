@@ -1,0 +1,91 @@
+"""An ingest's progress bar, and what it has to say when it is done."""
+
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rq.errors import plural
+from rq.ingest.summary import Observer, Summary
+from rq.output.text import inert, say, step_range
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_WORTH_A_BAR = 4 << 20
+_MOST_RUNS_LISTED = 20
+
+
+class ProgressObserver(Observer):
+    def __init__(self) -> None:
+        self._bar: Progress | None = None
+
+    def notify(self, message: str) -> None:
+        say(message)
+
+    def start(self, phase: str, total: int) -> None:
+        self.close()
+        if total < _WORTH_A_BAR or not sys.stderr.isatty():
+            return
+        from rich import progress
+
+        from rq.output.screen import make_console
+
+        columns = (progress.BarColumn(None), progress.DownloadColumn(), progress.TransferSpeedColumn())
+        console = make_console(stderr=True)
+        self._bar = progress.Progress(
+            phase,
+            *columns,
+            progress.TimeRemainingColumn(),
+            console=console,
+            transient=True,
+            expand=True,
+            refresh_per_second=4,
+        )
+        self._bar.add_task(phase, total=total)
+        self._bar.start()
+
+    def advance(self, amount: int) -> None:
+        if self._bar:
+            self._bar.advance(self._bar.task_ids[0], amount)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+
+def outcome_lines(summary: Summary, database: str, seconds: float) -> Iterator[str]:
+    if summary.rollouts:
+        added = f"{plural(summary.rollouts, 'rollout')} from {plural(summary.files, 'file')}"
+        yield f"Added {added} to {database} in {seconds:.1f} s."
+    else:
+        yield f"Nothing new: {database} is up to date with {plural(summary.files + summary.unchanged, 'file')}."
+    runs = summary.runs()
+    width = max((len(row["run"]) for row in runs[:_MOST_RUNS_LISTED]), default=0)
+    for row in runs[:_MOST_RUNS_LISTED]:
+        steps = step_range(row["first_step"], row["last_step"])
+        steps = "no step" if row["first_step"] is None else f"step{'s' * ('..' in steps)} {steps}"
+        yield inert(f"  {row['run']:<{width}}  {row['split']:<5} {row['rollouts']:>9,}  {steps}")
+    if len(runs) > _MOST_RUNS_LISTED:
+        yield f"  and {len(runs) - _MOST_RUNS_LISTED:,} more; 'rq info' lists them"
+
+
+def warnings(summary: Summary, names: str) -> Iterator[str]:
+    yield from summary.problems
+    if summary.rejected or summary.unreadable:
+        lost = [plural(summary.rejected, "record") + " rejected"] * bool(summary.rejected)
+        yield " and ".join(lost + [plural(summary.unreadable, "file") + " unreadable"] * bool(summary.unreadable)) + "."
+    for reason, count in summary.skipped.most_common():
+        yield f"Skipped {plural(count, 'file')}: {reason}."
+    for run, count in summary.rewritten.items():
+        yield f"{plural(count, 'file')} rewritten; the earlier attempt is kept as the run '{run}'."
+    for count, noun, what in (
+        (summary.unfinished, "file", "unfinished: a last record is loaded once it is complete."),
+        (summary.filler, "filler row", "left out."),
+        (summary.copies, "rollout", "saved twice by the trainer, and counted once."),
+        (summary.replaced, "record", "with invalid UTF-8, now U+FFFD. Was the file saved in another encoding?"),
+    ):
+        if count:
+            yield f"{plural(count, noun)} {what}"
+    for note in summary.notes:
+        yield f"Note: {note.replace('with --tokenizer', f'with: rq ingest {names} --tokenizer')}"

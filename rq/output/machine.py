@@ -1,0 +1,85 @@
+"""JSON, CSV, TSV and Markdown, and writing any format to a file."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+
+from rq import jsontext
+from rq.errors import Error
+from rq.model import Row
+from rq.output.text import inert
+
+FORMATS = ("table", "jsonl", "json", "csv", "tsv", "markdown", "parquet")
+SUFFIXES = {f".{name}": name for name in FORMATS[1:]} | {".md": "markdown", ".ndjson": "jsonl", ".txt": "table"}
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[IO[bytes]]:
+    """Write beside the file, and take its place only on success."""
+    target = os.path.realpath(path)
+    is_device = os.path.exists(path) and not os.path.isfile(path)
+    draft = path if is_device else f"{target}.{os.getpid()}.tmp"
+    try:
+        with open(draft, "wb") as file:
+            yield file
+        if not is_device:
+            os.replace(draft, target)
+    except OSError as error:
+        raise Error(f"can't write {path}: {error.strerror or error}") from error
+    finally:
+        if not is_device:
+            with suppress(OSError):
+                os.unlink(draft)
+
+
+def write_rows(name: str, columns: Sequence[str], rows: Iterable[Row], file: IO[bytes]) -> None:
+    if name == "jsonl":
+        for row in rows:
+            file.write(jsontext.dump_bytes(row) + b"\n")
+    elif name == "json":
+        separator = b"["
+        for row in rows:
+            file.write(separator + b"\n" + jsontext.dump_bytes(row))
+            separator = b","
+        file.write(b"[]\n" if separator == b"[" else b"\n]\n")
+    elif name == "markdown":
+        from tabulate import tabulate
+
+        cells = [[_markdown_cell(row[column]) for column in columns] for row in rows]
+        table = tabulate(cells, list(map(_markdown_cell, columns)), "github", disable_numparse=True, stralign=None)
+        file.write(table.encode() + b"\n")
+    else:
+        _write_delimited(name, columns, rows, file)
+
+
+def _write_delimited(name: str, columns: Sequence[str], rows: Iterable[Row], file: IO[bytes]) -> None:
+    import csv
+    from itertools import chain
+    from types import SimpleNamespace
+
+    lines = chain([columns], ([row[column] for column in columns] for row in rows))
+    writer = csv.writer(SimpleNamespace(write=lambda line: file.write(line.encode()[:-2] + b"\n")))
+    for values in lines:
+        if name == "csv":
+            writer.writerow([_spreadsheet_cell(value, "=+-@") for value in values])
+        else:  # One row per line, escaped as by jq's @tsv. A spreadsheet would strip a leading quote
+            cells = (_spreadsheet_cell(value, '=+-@"').translate(_TSV_ESCAPES) for value in values)
+            file.write("\t".join(cells).encode() + b"\n")
+
+
+_TSV_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
+
+
+def _spreadsheet_cell(value: Any, starts_formula: str) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else inert(jsontext.dumps(value))
+    is_formula = value.startswith(("\t", "\r")) or value.lstrip().startswith(tuple(starts_formula))
+    return "'" * is_formula + inert(value, keep="\r")
+
+
+def _markdown_cell(value: Any) -> str:
+    text = "" if value is None else inert(jsontext.as_text(value)).replace("\t", " ")
+    # An underscore within a word is plain already
+    return re.sub(r"[\\|`*\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text).replace("\n", "<br>")

@@ -1,0 +1,39 @@
+"""A list of rollouts, each with a one-line excerpt around its match."""
+
+from functools import partial
+
+from rich.text import Text
+
+from rq.model import Row
+from rq.output.screen import Screen
+from rq.output.tables import MATCH_STYLE, Look, one_line
+from rq.output.text import for_display
+from rq.query.highlight import Highlighter
+from rq.turns import last_user_turn
+
+KEYS = ("id", "run", "split", "step", "score", "advantage", "chars", "request_id", "input", "output")
+_WIDE = 150
+
+
+def print_rollouts(screen: Screen, rows: list[Row], highlighter: Highlighter, sorted_by: list[str]) -> None:
+    columns = ["id", "run", "split", "step", "score", "advantage", "chars"]
+    columns += [name for name in sorted_by if name not in (*columns, "input", "output")]
+    if screen.console.width >= _WIDE and highlighter.scope != "input":
+        columns.append("prompt")
+        rows = [row | {"prompt": row["input"] and last_user_turn(row["input"])} for row in rows]
+    spare = [name for name in ("prompt", "chars", "advantage", "split", "step") if name not in sorted_by]
+    label = {"any": "text", "input": "input"}.get(highlighter.scope, "output")
+    draw = partial(excerpt, highlighter, screen.mask)
+    look = Look(spare, "excerpt", 36, draw=draw, labels={"excerpt": label, "advantage": "adv"})
+    screen.table([*columns, "excerpt"], rows, look)
+
+
+def excerpt(highlighter: Highlighter, mask: str | None, row: Row, width: int) -> Text:
+    shown = {side: row[side] and for_display(row[side], mask) for side in ("input", "output")}
+    side, text, span = highlighter.excerpt(shown, width)
+    if not text:
+        return Text("(no text)" if row[side] is None else "(empty)", "dim")
+    line = Text(one_line(text), no_wrap=True)
+    if span:
+        line.stylize(MATCH_STYLE, *span)
+    return Text.assemble(("input: ", "dim"), line) if side == "input" and highlighter.scope == "any" else line

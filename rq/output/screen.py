@@ -1,0 +1,49 @@
+"""Where tables and charts are drawn: a terminal, a pipe or a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import IO
+
+from rich.console import Console
+from rich.text import Text
+
+from rq.model import Row
+from rq.output.tables import Look, build_table
+from rq.output.text import inert
+
+_PLAIN = Look()
+_IN_THE_TITLE = ("run", "split")
+
+
+def make_console(file: IO[str] | None = None, stderr: bool = False) -> Console:
+    """Nothing that it prints is read as markup."""
+    return Console(file=file, stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@dataclass
+class Screen:
+    console: Console
+    id_length: int = 16
+    mask: str | None = None
+
+    def table(self, columns: Sequence[str], rows: Sequence[Row], look: Look = _PLAIN) -> None:
+        """Spare columns that say nothing are left out, and a run that all rows share becomes the title."""
+        shared = [name for name in _IN_THE_TITLE if name in columns and len({str(row[name]) for row in rows}) == 1]
+        shared = shared if look is not _PLAIN else []
+        silent = [name for name in look.spare if name in columns and all(row[name] is None for row in rows)]
+        if title := " · ".join(rows[0][name] for name in shared if rows[0][name]):
+            self.line(title, "bold")
+        shown = [name for name in columns if name not in shared + silent]
+        table, left_out = build_table(shown, rows, look, self.console.width, self.id_length, self.mask)
+        self.console.print(table)
+        if unexpected := [name for name in left_out if name not in look.spare]:
+            self.line(
+                f"No room for {', '.join(reversed(unexpected))}. Widen the window, or use --fields or --json.", "dim"
+            )
+
+    def line(self, text: str = "", style: str = "") -> None:
+        self.console.print(Text(inert(text), style))
+
+    def command(self, text: str) -> None:
+        """Never wrapped, so that it can be copied."""
+        self.console.print(Text(f"  {inert(text)}", "cyan"), soft_wrap=True)

@@ -1,0 +1,57 @@
+"""Make text from dumps safe and readable on a screen."""
+
+import re
+import sys
+
+from rq import jsontext
+
+# One character for one, so that the places of matches hold. C1 controls and bidi overrides steer terminals too.
+_INERT = (
+    {code: 0x2400 + code for code in range(0x20) if chr(code) not in "\n\t"}
+    | {0x7F: 0x2421}
+    | dict.fromkeys([*range(0x80, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)], 0xFFFD)
+    | dict.fromkeys((0x2028, 0x2029), 0x2424)
+)
+_PAD_RUN = r"(<[|｜][^<>\s]{1,30}[|｜]>|</?(?:pad|unk|s|eos|image|img|IMG_CONTEXT)>|\[PAD\])(?: ?\1){3,}+"
+
+
+def inert(text: str, keep: str = "") -> str:
+    """Control characters as visible symbols."""
+    table = {code: symbol for code, symbol in _INERT.items() if chr(code) not in keep} if keep else _INERT
+    return jsontext.valid_text(text).translate(table)
+
+
+def for_display(text: str, mask: str | None) -> str:
+    """With runs of a pad token collapsed, and matches of --mask as *."""
+    if mask:
+        from rq.query.patterns import compile_pattern, with_pcre2
+
+        text = with_pcre2(compile_pattern(mask, True, False), lambda regex: regex.sub("*", text))
+    return re.sub(_PAD_RUN, lambda run: f"{run[1]}×{run[0].count(run[1])}", text)
+
+
+def masked(value: object, mask: str | None) -> object:
+    """`for_display` on every text within a value."""
+    if isinstance(value, dict):
+        return {key: masked(item, mask) for key, item in value.items()}
+    if isinstance(value, list):
+        return [masked(item, mask) for item in value]
+    return for_display(value, mask) if isinstance(value, str) else value
+
+
+def number(value: float) -> str:
+    if isinstance(value, int):
+        return f"{value:,}" if abs(value) < 10**15 else jsontext.dumps(value)
+    if value == 0 or 0.001 <= abs(value) < 1000:
+        return f"{value + 0.0:.3f}".rstrip("0").rstrip(".")
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def step_range(first: int | None, last: int | None) -> str:
+    """As --step takes it."""
+    return "-" if first is None else str(first) if last in (None, first) else f"{first}..{last}"
+
+
+def say(message: str) -> None:
+    """Progress, hints and errors go to stderr."""
+    print(inert(message), file=sys.stderr, flush=True)
