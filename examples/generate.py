@@ -91,9 +91,8 @@ def generate(folder: Path) -> None:
             rng.shuffle(rows)
             write(folder / "rollout_data" / f"{step}.jsonl", rows)
         if step % VALIDATE_EVERY == 0:
-            write(
-                folder / "validation_data" / f"{step}.jsonl", [rollout(rng, task, step) for task in range(len(TASKS))]
-            )
+            rows = [rollout(rng, task, step) for task in range(len(TASKS))]
+            write(folder / "validation_data" / f"{step}.jsonl", rows)
 
 
 if __name__ == "__main__":

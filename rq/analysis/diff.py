@@ -101,7 +101,8 @@ def _side(selection: Selection, steps: str) -> _Side:
     return _Side(refs, rollouts, sample[:kept], chars * kept // len(sample))
 
 
-def _candidates(selection: Selection, scope: str, a: _Side, b: _Side) -> list[str]:
+def _candidates(selection: Selection, scope: str, a: _Side, b: _Side) -> dict[str, int]:
+    """Phrases, each with about how many sampled rollouts have it as whole words."""
     chunks = []
     for side in (a, b):
         count = side.sample_chars // _CHUNK_CHARS + 1
@@ -121,7 +122,7 @@ def _candidates(selection: Selection, scope: str, a: _Side, b: _Side) -> list[st
             surprises[hits] = _surprise(hits[0], len(a.sample), hits[1], len(b.sample))
         return surprises[hits], len(phrase), phrase
 
-    return nlargest(_CANDIDATES, in_a.keys() | in_b.keys(), key=rank)
+    return {phrase: in_a[phrase] + in_b[phrase] for phrase in nlargest(_CANDIDATES, in_a.keys() | in_b.keys(), rank)}
 
 
 def _holders(selection: Selection, scope: str, refs: list[int], phrases: list[str]) -> Iterator[list[list[int]]]:
@@ -130,8 +131,9 @@ def _holders(selection: Selection, scope: str, refs: list[int], phrases: list[st
         yield from scan(selection.db, Work(find_phrases, patterns, scope), map(Chunk, chunked(refs)), len(refs))
 
 
-def _distinct(selection: Selection, scope: str, a: _Side, b: _Side, phrases: list[str]) -> list[str]:
+def _distinct(selection: Selection, scope: str, a: _Side, b: _Side, as_words: dict[str, int]) -> list[str]:
     """The strongest phrase of each set that overlap and mostly occur in the same rollouts."""
+    phrases = list(as_words)
     held = [0] * len(phrases)  # A bit per sampled rollout
     for side, shift in ((a, 0), (b, len(a.sample))):
         bits = {ref: 1 << number for number, ref in enumerate(side.sample, shift)}
@@ -140,6 +142,8 @@ def _distinct(selection: Selection, scope: str, a: _Side, b: _Side, phrases: lis
                 held[index] |= sum(map(bits.__getitem__, refs))
     ranked = []
     for phrase, rollouts in zip(phrases, held, strict=True):
+        if len(phrase) <= 3 and phrase.isascii() and phrase.isalnum() and rollouts.bit_count() > 1.2 * as_words[phrase]:
+            continue  # Counted as exact text, it would mostly be part of other words
         hits_b = (rollouts >> len(a.sample)).bit_count()
         hits_a = rollouts.bit_count() - hits_b
         rose = hits_b * len(a.sample) > hits_a * len(b.sample)

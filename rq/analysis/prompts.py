@@ -20,7 +20,8 @@ def prompts(
     is_right = selection.names.condition(correct, "--correct") if correct else f"({correctness.DEFAULT})"
     sql = (
         "SELECT coalesce(e.opening_prompt, e.prompt), count(*), avg(e.score),"
-        f" count({is_right}), sum({is_right} IS TRUE) FROM entries AS e WHERE e.step = ? AND {selection.counted} GROUP BY 1"
+        f" count({is_right}), sum({is_right} IS TRUE)"
+        f" FROM entries AS e WHERE e.step = ? AND {selection.counted} GROUP BY 1"
     )
     report = Report(_COLUMNS)
     for (run, split), steps in groupby(selection.occupied_steps, itemgetter(1, 2)):

@@ -73,8 +73,7 @@ class Detail:
                 for key, label in pairs
                 if key not in self.hidden
             ]
-            if texts:
-                yield Text("  ").join(texts)
+            yield from self._packed(texts)
         if "source" not in self.hidden:
             yield Text.assemble(("source ", "dim"), inert(record["source"]), (f" record {record['position']}", "dim"))
         if record["ground_truth"] is not None:
@@ -116,12 +115,15 @@ class Detail:
         return Text.assemble(inert(text[:longest]), (f"… ({len(text):,} characters)" * (len(text) > longest), "dim"))
 
     def _pairs(self, values: Row) -> Iterator[Text]:
-        """Short values share a line."""
+        shown = {key: value for key, value in values.items() if key not in self.hidden}
+        return self._packed(
+            [Text.assemble((f"{inert(key)} ", "dim"), self.value(value)) for key, value in shown.items()]
+        )
+
+    def _packed(self, pairs: list[Text]) -> Iterator[Text]:
+        """Short pairs share a line."""
         line = Text()
-        for key, value in values.items():
-            if key in self.hidden:
-                continue
-            pair = Text.assemble((f"{inert(key)} ", "dim"), self.value(value))
+        for pair in pairs:
             if line and (line.cell_len + 2 + pair.cell_len > self.width or "\n" in line.plain + pair.plain):
                 yield line
                 line = Text()

@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     from rq.analysis.trend import Contrast, Trend
 
 _STEPS = Look(
-    "score_min score_max unscored empty score_std chars_p95 groups truncated all_right all_wrong".split()
-    + ["uniform_groups"],
+    ["score_min", "score_max", "unscored", "empty", "score_std", "chars_p95", "groups", "truncated", "all_right"],
     labels={"uniform_groups": "uniform"},
 )
 _TREND = Look(("rollouts", "mixed_groups", "score_other", "score_match", "uplift_se", "uplift"))

@@ -18,7 +18,7 @@ def request_condition(typed: str, is_exact: bool) -> str:
 
 
 def id_prefix(typed: str) -> str:
-    return starts_with("id", literal(typed.strip().lower()))
+    return starts_with("id", literal(typed.strip().lower().replace("-", "")))
 
 
 def lookups(db: Connection, chosen: Filter, in_steps: str) -> Iterator[str]:

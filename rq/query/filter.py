@@ -57,6 +57,7 @@ class Filter(NamedTuple):
     ignore_case: bool = False
     ids: tuple[str, ...] = ()  # Whole rollout ids
     with_earlier_attempts: bool = False
+    only_steps: tuple[int, ...] | None = None  # Refs, in the order to list them
 
     @property
     def takes_whole_steps(self) -> bool:

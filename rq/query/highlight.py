@@ -48,7 +48,8 @@ class Highlighter:
             text = record.get(side) or ""
             if spans := self.spans(text, side, 1):
                 start, end = spans[0]
-                first = max(0, min(start - max(6, (width - (end - start)) // 3), len(text) - width // 2))
+                fits = width - 1 if text[-width:].isascii() else width // 2  # Chinese takes two cells
+                first = max(0, min(start - max(6, (width - (end - start)) // 3), len(text) - fits))
                 ellipsis = "…" * (first > 0)
                 shift = len(ellipsis) - first
                 return side, ellipsis + text[first : start + 8 * width], (start + shift, end + shift)

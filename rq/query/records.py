@@ -8,12 +8,12 @@ from rq.query.columns import COLUMNS, JSON_COLUMNS, chunked
 from rq.store.connection import IN_LIST, Connection, as_list
 
 _ROWS_AT_ONCE = 128
-_LONG_OUTPUT = 1 << 18  # Loaded alone, or only its start
+LONG_OUTPUT = 1 << 18  # Loaded alone, or only its start
 
 
 def load_records(db: Connection, refs: Iterable[int], keys: Sequence[str], preview: bool = False) -> Iterator[Row]:
     """With `preview`, a very long output is cut short."""
-    short_output = f"CASE WHEN e.chars <= {_LONG_OUTPUT} THEN {COLUMNS['output']} END"
+    short_output = f"CASE WHEN e.chars <= {LONG_OUTPUT} THEN {COLUMNS['output']} END"
     columns = [short_output if key == "output" else COLUMNS[key] for key in keys]
     sql = f"SELECT e.ref, e.chars, {', '.join(columns)} FROM entries AS e WHERE e.ref {IN_LIST}"
     json_keys = [key for key in JSON_COLUMNS if key in keys]
@@ -23,7 +23,7 @@ def load_records(db: Connection, refs: Iterable[int], keys: Sequence[str], previ
             record = dict(zip(keys, values, strict=True))
             for key in json_keys:
                 record[key] = record[key] and jsontext.loads(record[key])
-            if "output" in record and (chars or 0) > _LONG_OUTPUT:
+            if "output" in record and (chars or 0) > LONG_OUTPUT:
                 with db.blobopen("outputs", "output", ref, readonly=True) as blob:
-                    record["output"] = blob.read(_LONG_OUTPUT if preview else -1).decode(errors="ignore")
+                    record["output"] = blob.read(LONG_OUTPUT if preview else -1).decode(errors="ignore")
             yield record

@@ -26,6 +26,9 @@ class Selection:
         self.is_ranked = ranked
         self.run_steps = steps_of_runs(all_steps(db), chosen)
         self.steps = choose_steps(self.run_steps, chosen)
+        if chosen.only_steps is not None:
+            by_ref = {step.ref: step for step in self.steps}
+            self.steps = [by_ref[ref] for ref in chosen.only_steps if ref in by_ref]
         self.hits: str | None = None  # The table of the first search's matches, with their ranks
 
     def narrowed(self, **changes: object) -> "Selection":

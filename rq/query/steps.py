@@ -15,6 +15,10 @@ class Step(NamedTuple):
     split: str
     number: int | None
 
+    @property
+    def order(self) -> tuple[str, str, bool, int]:
+        return self.run, self.split, self.number is None, self.number or 0
+
 
 def all_steps(db: Connection) -> list[Step]:
     """In the order of a listing."""

@@ -1,0 +1,291 @@
+"""The viewer's screen: keys become moves of the browser, which run in a thread, and each new view is drawn."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.widgets import Input, OptionList, Static
+from textual.widgets.option_list import Option
+
+from rq.errors import Error, plural
+from rq.model import RECORD_KEYS
+from rq.output.detail import Detail
+from rq.output.tables import one_line
+from rq.output.text import for_display
+from rq.query.filter import Filter
+from rq.query.highlight import Highlighter
+from rq.query.reader import Reader
+from rq.viewer import dialogs, keys, panels
+from rq.viewer.browser import Browser, Matches, View
+from rq.viewer.page import Page
+
+_SECONDS_BETWEEN_LOOKS = 1.0
+_ALWAYS_SHOWN = ("id", "run", "split", "step", "position", "extra")
+Move = Callable[[], View | None]
+
+
+class Viewer(App[None]):
+    ENABLE_COMMAND_PALETTE = False
+    AUTO_FOCUS = None
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *keys.BINDINGS,
+        Binding("escape", "cancel"),
+        Binding("enter", "next_match"),
+    ]
+    CSS = """
+    #heading, #strip, #status, #label, #counter { height: 1; text-wrap: nowrap; text-overflow: ellipsis; padding: 0 1; }
+    #heading, #status { background: $panel; }
+    #middle { height: 1fr; }
+    #group { height: 1fr; border: round $panel-lighten-2; border-title-color: $text-muted; padding: 0;
+             text-wrap: nowrap; scrollbar-size-vertical: 1; background: $background; }
+    #bar { height: 1; display: none; }
+    #label, #counter { width: auto; color: $accent; }
+    #typed { width: 1fr; }
+    """
+
+    def __init__(
+        self,
+        reader: Reader,
+        chosen: Filter,
+        parse_filter: Callable[[str], Filter],
+        filter_text: str = "",
+        mask: str | None = None,
+        start_at: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._browser, self._parse_filter = Browser(reader, chosen), parse_filter
+        self.view = self._browser.open(start_at)  # Before the screen opens, so that an error is printed plainly
+        self.moves: asyncio.Queue[Move] = asyncio.Queue()
+        self.page = Page()
+        self._asking = ""
+        self._answers = {"filter": filter_text, "mask": mask or ""}
+        self._fields = dict.fromkeys(key for key in RECORD_KEYS if key not in _ALWAYS_SHOWN)
+        self._hidden: set[str] = set()
+        self._matches: Matches | None = None  # None while the search runs
+        self._matches_so_far = 0
+        self._wants_next_match = False
+
+    def compose(self) -> ComposeResult:
+        self._heading, self._strip, self._status, self._label, self._counter = (
+            Static(id=name) for name in ("heading", "strip", "status", "label", "counter")
+        )
+        self._group, self._typed = OptionList(id="group"), Input(id="typed", compact=True)
+        self._group.can_focus = False
+        self._bar = Horizontal(self._label, self._typed, self._counter, id="bar")
+        yield from (
+            self._heading,
+            self._strip,
+            Horizontal(self.page, self._group, id="middle"),
+            self._bar,
+            self._status,
+        )
+
+    def on_mount(self) -> None:
+        self.page.focus()
+        self._draw(self.view)
+        self.run_worker(self._make_moves())
+        self.set_interval(_SECONDS_BETWEEN_LOOKS, self._look_for_news)
+
+    def _look_for_news(self) -> None:
+        if self.moves.empty():
+            self._move(self._browser.refresh)
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(lambda: self._strip.update(panels.score_strip(self.view, self.size.width - 2)))
+
+    def _move(self, move: Move) -> None:
+        self.moves.put_nowait(move)
+
+    async def _make_moves(self) -> None:
+        """One at a time and in order, off the thread that draws."""
+        while True:
+            move = await self.moves.get()
+            try:
+                if view := await asyncio.to_thread(move):
+                    self._draw(view)
+            except Error as error:
+                self._say(str(error), "bold red")
+            self.moves.task_done()
+
+    def _draw(self, view: View) -> None:
+        self.view, record = view, view.record
+        self._fields |= dict.fromkeys(record["extra"] if record else ())
+        self._heading.update(panels.heading(view, bool(self._answers["filter"])))
+        self._strip.update(panels.score_strip(view, self.size.width - 2))
+        self._say(view.message, "yellow")
+        detail = Detail(80, view.id_length, self._answers["mask"] or None, Highlighter(view.chosen), self._hidden)
+        self.page.display_record(record, detail)
+        ids = [member["id"] for member in view.group]
+        self._group.styles.width = view.id_length + 16
+        self._group.border_title = "group: score, adv" if ids else "no group"
+        self._group.set_options([Option(panels.member_line(member, view.id_length)) for member in view.group])
+        self._group.highlighted = ids.index(record["id"]) if record and record["id"] in ids else None
+        self._count_matches()
+
+    def _say(self, message: str, style: str = "") -> None:
+        self._status.styles.height = "auto" if message else 1
+        self._status.styles.text_wrap = "wrap" if message else "nowrap"
+        self._status.update(Text(one_line(message), style) if message else Text(keys.HINT, "dim"))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return len(self.screen_stack) == 1 or action in ("quit", "focus_next")
+
+    def action_move(self, direction: int) -> None:
+        self._move(partial(self._browser.move, direction))
+
+    def action_move_step(self, direction: int) -> None:
+        self._move(partial(self._browser.move_step, direction))
+
+    def action_move_in_group(self, direction: int) -> None:
+        self._move(partial(self._browser.move_in_group, direction))
+
+    def action_sort(self) -> None:
+        self._move(self._browser.next_sort)
+
+    def action_scroll(self, where: str) -> None:
+        getattr(self.page, f"scroll_{where}")(animate=False)
+
+    def action_switch_style(self) -> None:
+        self.page.as_table = not self.page.as_table
+        self.page.lay_out()
+
+    def action_toggle_group(self) -> None:
+        self._group.display = not self._group.display
+
+    def action_copy_id(self) -> None:
+        if self.view.record:
+            self.copy_to_clipboard(self.view.record["id"])
+            self._say(f"Copied {self.view.record['id']}")
+
+    def action_help(self) -> None:
+        self.push_screen(dialogs.Help(keys.HELP))
+
+    def _pick(self, title: str, lines: list[Text], current: int, go: Callable[[int], View]) -> None:
+        if lines:
+            self.push_screen(
+                dialogs.Picker(title, lines, current), lambda at: None if at is None else self._move(partial(go, at))
+            )
+
+    def action_pick_step(self) -> None:
+        steps = [step for step, _ in self.view.means]
+        lines = [panels.step_line(step.number, mean) for step, mean in self.view.means]
+        current = steps.index(self.view.step) if self.view.step in steps else 0
+        self._pick("Step", lines, current, lambda at: self._browser.go_to_steps([steps[at]]))
+
+    def action_pick_run(self) -> None:
+        steps, here = self.view.steps, self.view.step
+        runs = list(dict.fromkeys(step[1:3] for step in steps))
+        lines = [Text(one_line(f"{run} · {split}")) for run, split in runs]
+        current = runs.index(here[1:3]) if here and here[1:3] in runs else 0
+        self._pick(
+            "Run", lines, current, lambda at: self._browser.go_to_steps([s for s in steps if s[1:3] == runs[at]])
+        )
+
+    def action_pick_rollout(self) -> None:
+        view = self.view
+        start = max(0, view.place - 4 * dialogs.MOST_OPTIONS)
+        with suppress(Error):
+            rows = self._browser.listed(start, 8 * dialogs.MOST_OPTIONS)
+            lines = [panels.rollout_line(place, row, view.id_length) for place, row in enumerate(rows, start)]
+            self._pick(
+                "Rollout: id, score, advantage",
+                lines,
+                view.place - start,
+                lambda at: self._browser.jump(rows[at]["id"]),
+            )
+
+    def action_pick_fields(self) -> None:
+        def hide(names: set[str] | None) -> None:
+            self._hidden = names or set()
+            self._draw(self.view)
+
+        self.push_screen(dialogs.FieldPicker(list(self._fields), self._hidden), hide)
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        if event.option_list is self._group:
+            self._move(partial(self._browser.jump, self.view.group[event.option_index]["id"]))
+
+    def action_ask(self, question: str) -> None:
+        self._asking, self._bar.display = question, True
+        self._label.update(question)
+        self._typed.value = self.page.wanted if question == "find" else self._answers.get(question, "")
+        self._typed.focus()
+        self._count_matches()
+
+    def action_cancel(self) -> None:
+        self._asking, self._bar.display, self.page.wanted = "", False, ""
+        self.page.lay_out()
+        self.page.focus()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        question, answer = self._asking, event.value
+        if question == "find" and answer:
+            self.page.focus()  # Enter goes on from here, and the other keys work too
+            self.action_next_match() if answer == self.page.wanted else self._start_find(answer)
+            return
+        self.action_cancel()
+        if question == "id" and answer.strip():
+            self._move(partial(self._browser.jump, answer))
+        elif question in self._answers:
+            self._move(partial(self._apply, question, answer))
+
+    def _apply(self, question: str, answer: str) -> View:
+        """A filter or a mask is kept only once it has worked."""
+        if question == "mask":
+            for_display("", answer)
+        view = self._browser.set_filter(self._parse_filter(answer)) if question == "filter" else self._browser.view
+        self._answers[question] = answer
+        return view
+
+    def _start_find(self, text: str) -> None:
+        self.page.wanted, self.page.match = text, 0
+        self.page.lay_out(follow_match=True)
+        self._matches, self._matches_so_far, self._wants_next_match = None, 0, not self.page.match_count
+        self._count_matches()
+        self.run_worker(self._find_everywhere(text), group="find", exclusive=True)
+
+    async def _find_everywhere(self, text: str) -> None:
+        loop = asyncio.get_running_loop()
+
+        def keep_going(count: int) -> bool:
+            is_wanted = self.is_running and self.page.wanted == text
+            if is_wanted:
+                self._matches_so_far = count
+                loop.call_soon_threadsafe(self._count_matches)
+            return is_wanted
+
+        try:
+            matches = await asyncio.to_thread(self._browser.matches, text, keep_going)
+        except Error as error:
+            self._say(str(error), "bold red")
+            return
+        if self.page.wanted == text:
+            self._matches = matches
+            self._count_matches()
+            if self._wants_next_match:
+                self.action_next_match()
+
+    def action_next_match(self) -> None:
+        page = self.page
+        self._wants_next_match = False
+        if page.match + 1 < page.match_count:
+            page.match += 1
+        elif page.wanted and self._matches is None:
+            self._wants_next_match = True
+        elif page.wanted and self._matches is not None:
+            page.match = 0
+            self._move(partial(self._browser.next_match, self._matches))
+        page.lay_out(follow_match=True)
+        self._count_matches()
+
+    def _count_matches(self) -> None:
+        page = self.page
+        here = f"{page.match + 1}/{page.match_count} here" if page.match_count else "none here"
+        everywhere = f"in {plural(self._matches_so_far, 'rollout')}" + " so far…" * (self._matches is None)
+        self._counter.update(f"{here} · {everywhere}" if page.wanted and self._asking == "find" else "")

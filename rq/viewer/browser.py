@@ -1,0 +1,201 @@
+"""Where the viewer is among the rollouts, and the moves it can make. Knows nothing of the screen."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from rq.errors import NotFoundError
+from rq.model import RECORD_KEYS, Row
+from rq.query import browsing
+from rq.query.filter import Filter, TextTest
+from rq.query.hints import why_empty
+from rq.query.lookup import resolve, short_id_length
+from rq.query.ordering import Order
+from rq.query.reader import Reader
+from rq.query.records import load_records
+from rq.query.selection import Selection
+from rq.query.steps import Step
+from rq.store.summaries import step_health
+
+SORTS = {None: "file order", "-score": "best first", "score": "worst first"}
+_LISTED_KEYS = ("id", "score", "advantage", "chars", "request_id")
+_MOST_IN_A_GROUP = 300
+Matches = dict[int, set[int]]  # A step's ref -> entries
+
+
+class View(NamedTuple):
+    """All that the screen shows. Immutable, because the browser moves in another thread."""
+
+    chosen: Filter
+    sort: str | None = None
+    steps: Sequence[Step] = ()
+    step: Step | None = None
+    refs: Sequence[int] = ()  # The step's rollouts
+    place: int = 0
+    record: Row | None = None
+    group: Sequence[Row] = ()
+    means: Sequence[tuple[Step, float | None]] = ()  # Of this run and split
+    id_length: int = 16
+    message: str = ""
+
+
+class Browser:
+    """Each move returns the new view. Only the current step's refs and the current rollout are ever loaded."""
+
+    def __init__(self, reader: Reader, chosen: Filter) -> None:
+        self._reader = reader
+        self.view = View(chosen)
+        self._revision: tuple[int, ...] = ()
+
+    def open(self, start_at: str | None = None) -> View:
+        self._load_steps(self.view.chosen)
+        with self._reader.connected() as db:
+            preferred = browsing.runs_under(db, start_at) if start_at else set()
+        return self._enter(sorted(self.view.steps, key=lambda step: step[1:3] not in preferred)) or self._nothing()
+
+    def set_filter(self, chosen: Filter) -> View:
+        with self._reader.listing(chosen._replace(only_steps=()), Order()):
+            pass  # A wrong filter raises here, and leaves the view as it was
+        self._load_steps(chosen)
+        return self._enter(self._onward(1, inclusive=True) + self._onward(-1)) or self._nothing()
+
+    def refresh(self) -> View | None:
+        """Take in what an ingest has added. None if nothing has changed."""
+        with self._reader.connected() as db:
+            if browsing.revision(db) == self._revision:
+                return None
+        before = self.view
+        self._load_steps(before.chosen)
+        same = [step for step in self.view.steps if before.step and step.order == before.step.order]
+        if same and (refs := self._refs_of(same[0])):
+            current = before.refs[before.place]
+            return self._show(same[0], refs, refs.index(current) if current in refs else 0)
+        return self._enter(self._onward(1) + self._onward(-1)) or self._nothing()
+
+    def move(self, direction: int) -> View:
+        """To the next or previous rollout, crossing into another step at either end."""
+        view = self.view
+        if view.step and 0 <= view.place + direction < len(view.refs):
+            return self._show(view.step, view.refs, view.place + direction)
+        return self._enter(self._onward(direction), 0 if direction > 0 else -1) or self._at_the_end(
+            "rollout", direction
+        )
+
+    def move_step(self, direction: int) -> View:
+        return self._enter(self._onward(direction)) or self._at_the_end("step", direction)
+
+    def move_in_group(self, direction: int) -> View:
+        ids = [member["id"] for member in self.view.group]
+        if not (self.view.record and self.view.record["id"] in ids):
+            return self._say("This rollout has no group.")
+        return self.jump(ids[(ids.index(self.view.record["id"]) + direction) % len(ids)])
+
+    def go_to_steps(self, steps: list[Step]) -> View:
+        return self._enter(steps) or self._say("Nothing there passes the filter.")
+
+    def next_sort(self) -> View:
+        sorts = list(SORTS)
+        self.view = self.view._replace(sort=sorts[(sorts.index(self.view.sort) + 1) % len(sorts)])
+        return (self.view.step and self._enter([self.view.step])) or self.view
+
+    def jump(self, typed: str) -> View:
+        with self._reader.connected() as db:
+            _, target = resolve(db, typed, Filter())
+        with self._reader.listing(target, Order(limit=1)) as listing:
+            ref = next(listing.refs, None)
+            if ref is None:
+                raise NotFoundError(f"{typed} is no longer in the database")
+            step = browsing.step_of(listing.selection.db, ref)
+        refs = self._refs_of(step)
+        if ref in refs:
+            return self._show(step, refs, refs.index(ref))
+        return self._show(step, [ref, *refs], 0, "This rollout is outside the filter.")
+
+    def listed(self, start: int, count: int) -> list[Row]:
+        with self._reader.connected() as db:
+            return list(load_records(db, self.view.refs[start : start + count], _LISTED_KEYS))
+
+    def matches(self, text: str, keep_going: Callable[[int], bool]) -> Matches:
+        """The rollouts within the filter that hold a text. `keep_going` hears the count so far."""
+        chosen, found, count = self.view.chosen, defaultdict(set), 0
+        finder = chosen._replace(
+            texts=(TextTest(text, False, True),), searches=(), scope="any", ignore_case=text.islower()
+        )
+        allowed = None
+        if chosen.texts or chosen.searches:
+            with self._reader.listing(chosen, Order()) as listing:
+                allowed = set(listing.refs)
+        with self._reader.connected() as db:
+            with db.snapshot():
+                batches = Selection(db, finder, self._reader.notify).unordered()
+            for refs in batches:
+                for step, ref in browsing.by_step(db, [ref for ref in refs if allowed is None or ref in allowed]):
+                    found[step].add(ref)
+                    count += 1
+                if not keep_going(count):
+                    break
+        return found
+
+    def next_match(self, matches: Matches) -> View:
+        """After the last match comes the first."""
+        view = self.view
+        here = matches.get(view.step.ref, set()) if view.step else set()
+        if view.step and (later := [at for at in range(view.place + 1, len(view.refs)) if view.refs[at] in here]):
+            return self._show(view.step, view.refs, later[0])
+        for step in self._onward(1) + self._onward(-1, inclusive=True)[::-1]:
+            refs = self._refs_of(step) if matches.get(step.ref) else []
+            if places := [at for at, ref in enumerate(refs) if ref in matches[step.ref]]:
+                return self._show(step, refs, places[0])
+        return self._say("")
+
+    def _load_steps(self, chosen: Filter) -> None:
+        with self._reader.select(chosen) as selection:
+            self._revision = browsing.revision(selection.db)
+            id_length = short_id_length(selection.db)
+            self.view = self.view._replace(chosen=chosen, steps=selection.steps, means=(), id_length=id_length)
+
+    def _onward(self, direction: int, inclusive: bool = False) -> list[Step]:
+        steps, here = self.view.steps[::direction], self.view.step
+        if here is None:
+            return list(steps) if direction > 0 else []
+        return [s for s in steps if (inclusive if s.order == here.order else (s.order > here.order) == (direction > 0))]
+
+    def _refs_of(self, step: Step) -> list[int]:
+        with self._reader.listing(self.view.chosen._replace(only_steps=(step.ref,)), Order(self.view.sort)) as listing:
+            return list(listing.refs)
+
+    def _enter(self, steps: list[Step], place: int = 0) -> View | None:
+        """Show the first of these steps in which something passes the filter."""
+        if steps and (refs := self._refs_of(steps[0])):
+            return self._show(steps[0], refs, place % len(refs))
+        others = self.view.chosen._replace(only_steps=tuple(step.ref for step in steps[1:]))
+        with self._reader.listing(others, Order(limit=1)) as listing:
+            found = [browsing.step_of(listing.selection.db, ref) for ref in listing.refs]
+        return self._enter(found, place) if found else None
+
+    def _show(self, step: Step, refs: Sequence[int], place: int, message: str = "") -> View:
+        view = self.view
+        with self._reader.connected() as db:
+            record = next(load_records(db, [refs[place]], RECORD_KEYS, preview=True), None)
+            means = view.means
+            if not means or means[0][0][1:3] != step[1:3]:
+                means = [(s, step_health(db, s.ref).scores.mean) for s in view.steps if s[1:3] == step[1:3]]
+        group: list[Row] = []
+        if record and record["group_id"]:
+            members = Filter(groups=(record["group_id"],), with_earlier_attempts=True)
+            with self._reader.listing(members, Order("-score", _MOST_IN_A_GROUP), _LISTED_KEYS) as listing:
+                group = list(listing.rows())
+        self.view = view._replace(step=step, refs=refs, place=place, record=record, group=group, means=means)
+        return self._say(message)
+
+    def _nothing(self) -> View:
+        self.view = self.view._replace(step=None, refs=(), place=0, record=None, group=(), means=())
+        with self._reader.select(self.view.chosen) as selection:
+            return self._say(why_empty(selection))
+
+    def _at_the_end(self, noun: str, direction: int) -> View:
+        return self._say(f"This is the {'last' if direction > 0 else 'first'} {noun}.")
+
+    def _say(self, message: str) -> View:
+        self.view = self.view._replace(message=message)
+        return self.view

@@ -1,0 +1,62 @@
+"""The text of the bars and lists around the page."""
+
+from rich.text import Text
+
+from rq.model import Row
+from rq.output.tables import cell, one_line
+from rq.output.text import number, step_range
+from rq.viewer.browser import SORTS, View
+
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+def heading(view: View, is_filtered: bool) -> Text:
+    step = view.step
+    if step is None:
+        return Text("no rollouts")
+    in_run = [other.order for other, _ in view.means]
+    place = f" ({in_run.index(step.order) + 1}/{len(in_run)})" if step.order in in_run else ""
+    parts = [
+        Text("no step" if step.number is None else f"step {step.number}{place}", "bold"),
+        Text(f"rollout {view.place + 1:,}/{len(view.refs):,}", "bold"),
+        *[Text(SORTS[view.sort])] * bool(view.sort),
+        *[Text("filtered", "yellow")] * is_filtered,
+        Text(f"{step.split} · {one_line(step.run)}"),
+    ]
+    return Text("  ").join(parts)
+
+
+def score_strip(view: View, width: int) -> Text:
+    """The mean score of each step of this run and split, with the current step lit."""
+    means = [mean for _, mean in view.means if mean is not None]
+    if not (means and view.step):
+        return Text("no scores" if view.step else "", "dim")
+    low, high = min(means), max(means)
+    current = next((mean for step, mean in view.means if step.order == view.step.order), None)
+    label = f" mean {'-' if current is None else number(current)} ({number(low)} to {number(high)})"
+    cells = max(1, min(len(view.means), width - len(label)))
+    repeat = max(1, min(3, (width - len(label)) // cells))
+    strip = Text()
+    for index in range(cells):
+        steps = view.means[index * len(view.means) // cells : (index + 1) * len(view.means) // cells]
+        scored = [mean for _, mean in steps if mean is not None]
+        share = (sum(scored) / len(scored) - low) / (high - low) if scored and high > low else 0.5
+        is_here = any(step.order == view.step.order for step, _ in steps)
+        strip.append((_BARS[round(share * 7)] if scored else "·") * repeat, "bold yellow" if is_here else "cyan")
+    return strip.append(label, "dim")
+
+
+def member_line(row: Row, id_length: int) -> Text:
+    score, advantage = cell("score", row["score"]), cell("advantage", row["advantage"] and round(row["advantage"], 2))
+    score.align("right", 6)
+    advantage.align("right", 5)
+    return Text(" ").join([Text(row["id"][:id_length]), score, advantage])
+
+
+def rollout_line(place: int, row: Row, id_length: int) -> Text:
+    size = f" {cell('chars', row['chars']).plain:>7} chars {one_line(row['request_id'] or '')}"
+    return Text.assemble(f"{place + 1:>5} ", member_line(row, id_length), (size, "dim"))
+
+
+def step_line(step_number: int | None, mean: float | None) -> Text:
+    return Text.assemble(f"{step_range(step_number, None):>7}", (f"   mean score {cell('score', mean).plain}", "dim"))
