@@ -10,6 +10,7 @@ MAX_DEPTH = 200
 MAX_DIGITS = 100_000  # Converting digits takes quadratic time
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH}"
 _ROUNDED_FROM = 2.0**63  # orjson silently reads integers beyond 64 bits as floats
+_PLAINLY_EXACT = frozenset({str, int, bool, type(None)})
 _SURROGATE = "[\ud800-\udfff]"
 
 
@@ -71,7 +72,7 @@ def _may_be_rounded(value: Any, depth: int) -> bool:
         except TypeError:
             pass
     for item in value:  # noqa: SIM110 (a generator would double the cost of this hot loop)
-        if type(item) is not str and _may_be_rounded(item, depth + 1):
+        if type(item) not in _PLAINLY_EXACT and _may_be_rounded(item, depth + 1):
             return True
     return False
 

@@ -63,3 +63,8 @@ def comma_separated(given: object) -> list[str]:
     """The parts of "a,b", or of a list of such."""
     values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     return [part.strip() for value in values for part in str(value).split(",") if part.strip()]
+
+
+def id_key(typed: str) -> str:
+    """Ids are compared without regard to case or hyphens."""
+    return typed.strip().replace("-", "").lower()

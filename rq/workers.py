@@ -22,8 +22,8 @@ from rq.errors import Error
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_TASKS_AHEAD = 3
-_RESULTS_AHEAD = 6
+_TASKS_AHEAD = 6
+_RESULTS_AHEAD = 12
 _LARGE_RESULT = 16 << 20
 _START = "import sys; sys.path[:] = sys.argv[1:]; from rq.workers import serve; serve()"
 

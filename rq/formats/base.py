@@ -68,10 +68,8 @@ class Value(NamedTuple):
     replaced: bool = False
 
 
-class Item(NamedTuple):
-    line: int
-    content: Record | Rejected | Filler
-    replaced: bool = False
+# A line, what it held, and whether a character in it was replaced
+Reading = tuple[int, list[Record | Rejected | Filler], bool]
 
 
 class NotRolloutsError(Exception):

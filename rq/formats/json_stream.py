@@ -21,6 +21,7 @@ _OPENS_ALONE = re.compile(rb"\{[ \t\r]*(?:\n|\Z)")
 _MOST_FAILURES_IN_A_ROW = 10_000
 _GIVE_UP_AFTER = 4  # Times the size limit, without a record: the mark of a decompression bomb
 _LOOK_AHEAD = 1 << 18
+_BRACE = ord("{")
 
 
 class _UnfinishedError(Exception):
@@ -52,7 +53,11 @@ class _Stream:
             return
         try:
             while self._skip_gap():
-                if (value := self._whole_line() or self._next_value()) is not None:
+                before = self._at
+                yield from self._whole_lines()
+                if self._at != before:
+                    failures = 0
+                elif (value := self._next_value()) is not None:
                     failures = failures + 1 if type(value.data) is Rejected else 0
                     cursor["offset"], cursor["line"] = self._start + self._at, self._line
                     yield value
@@ -102,21 +107,20 @@ class _Stream:
                 raise _GiveUpError(f"blank space {self._source.too_large().reason}")
             self._read_more()
 
-    def _whole_line(self) -> Value | None:
-        """The common case: a line that is one object."""
-        buffer, at = self._buffer, self._at
-        if buffer[at] != ord("{") or (at and buffer[at - 1] != ord("\n")) or self._cursor.get("in_array"):
-            return None
-        end = buffer.find(b"\n", at, at + self._source.max_record_size + 1)
-        if end < at + 3:
-            return None
-        try:
-            data, replaced = jsontext.parse(buffer[at:end])
-        except ValueError:
-            return None
-        self._cursor["by_line"] = True
-        self._at, self._line = end + 1, self._line + 1
-        return Value(self._line - 1, data, replaced)
+    def _whole_lines(self) -> Iterator[Value]:
+        """The common case: lines that are one object each."""
+        buffer, at, cursor, longest = self._buffer, self._at, self._cursor, self._source.max_record_size + 1
+        if (at and buffer[at - 1] != ord("\n")) or cursor.get("in_array"):
+            return
+        while (end := buffer.find(b"\n", at, at + longest)) > at + 2 and buffer[at] == _BRACE:
+            try:
+                data, replaced = jsontext.parse(buffer[at:end])
+            except ValueError:
+                return
+            line, at = self._line, end + 1
+            self._at, self._line = at, line + 1
+            cursor["offset"], cursor["line"], cursor["by_line"] = self._start + at, line + 1, True
+            yield Value(line, data, replaced)
 
     def _next_value(self) -> Value | None:
         cursor, line, first = self._cursor, self._line, self._buffer[self._at : self._at + 1]

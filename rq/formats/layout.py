@@ -9,7 +9,7 @@ from rq import chat, jsontext
 from rq.formats.base import Change, Filler, Record, Rejected, Source
 from rq.formats.scores import formula_score, sum_components, weighted_terms
 from rq.model import Row
-from rq.values import MISSING, as_integer, as_number, dig
+from rq.values import INT64, MISSING, as_integer, as_number, dig
 
 Keys = Mapping[str, str]  # A field of the record -> its spellings, best first, separated by spaces
 
@@ -74,6 +74,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "tokens": as_integer,
     "advantage": as_number,
 }
+_READY_TYPES = {"input": str, "output": str, "score": float, "step": int, "request_id": str, "ground_truth": str}
 _STAY_IN_EXTRA = frozenset({"group_id", "episode"})  # The record holds only their hash
 
 
@@ -82,24 +83,24 @@ class Converter:
         self._layout, self._source = layout, source
         self._spellings = {name: keys.split() for name, keys in {**COMMON_KEYS, **layout.keys}.items()}
         self._spellings |= {name: [key] for name, key in source.mapping.items()}
-        self._plans: dict[tuple[str, ...], list[tuple[str, list[str]]]] = {}
+        self._plans: dict[tuple[str, ...], list[tuple[str, list[str], type | None]]] = {}
         found = (re.findall(pattern, source.path) for pattern in layout.step_in_path)
         self._path_step = next((as_integer(numbers[-1]) for numbers in found if numbers), None)
+        self._mapped = [name for name in source.mapping if name != "messages"]
         self.unmatched = set(source.mapping)  # Fields whose --map no row has had yet
 
     def convert(self, value: Any) -> list[Record | Rejected | Filler]:
-        if isinstance(value, Rejected):
-            return [value]
+        if self._layout.rows is None or not isinstance(value, dict):
+            return [self._record(value)]
         try:
-            whole = self._layout.rows is None or not isinstance(value, dict)
-            rows = [value] if whole else list(self._layout.rows(value, self._source))  # type: ignore[misc]
+            rows = list(self._layout.rows(value, self._source))
         except _MISSHAPEN as error:
             return [self._misshapen(error)]
         return [self._record(row) for row in rows]
 
     def _record(self, row: Any) -> Record | Rejected | Filler:
         if not isinstance(row, dict):
-            return Rejected("not a JSON object")
+            return row if isinstance(row, Rejected) else Rejected("not a JSON object")
         record, layout = Record(extra=row.copy()), self._layout
         try:
             has_output = self._fill(record, row)
@@ -111,7 +112,7 @@ class Converter:
                 record.step = self._path_step
             if layout.finish is None:
                 return record
-            mapped = [(name, getattr(record, name)) for name in self._source.mapping if name != "messages"]
+            mapped = [(name, getattr(record, name)) for name in self._mapped] if self._mapped else ()
             filler = layout.finish(record, self._source)
         except _MISSHAPEN as error:
             return self._misshapen(error)
@@ -123,7 +124,7 @@ class Converter:
         detail = f"no {error}" if isinstance(error, KeyError) else error
         return Rejected(f"not a {self._layout.name} record ({detail})")
 
-    def _plan(self, row: Row) -> list[tuple[str, list[str]]]:
+    def _plan(self, row: Row) -> list[tuple[str, list[str], type | None]]:
         """The spellings worth trying. Rows of a file mostly share their keys, so this is worked out once."""
         shape = tuple(row)
         if shape not in self._plans:
@@ -134,12 +135,22 @@ class Converter:
                 name: [key for key in keys if name in mapped or key in row or key.partition(".")[0] in row]
                 for name, keys in self._spellings.items()
             }
-            self._plans[shape] = [(name, keys) for name, keys in possible.items() if keys]
+            self._plans[shape] = [
+                (name, keys, None if name in mapped else _READY_TYPES.get(name))
+                for name, keys in possible.items()
+                if keys
+            ]
         return self._plans[shape]
 
     def _fill(self, record: Record, row: Row) -> bool:
         has_output = False
-        for name, keys in self._plan(row):
+        extra = record.extra
+        for name, keys, ready_type in self._plans.get(tuple(row)) or self._plan(row):
+            if type(value := row.get(keys[0])) is ready_type and value != "" and (name != "step" or value in INT64):
+                setattr(record, name, value)  # The usual case, and most of the time that reading takes
+                extra.pop(keys[0], None)
+                has_output = has_output or name == "output"
+                continue
             for key in keys:
                 value = row[key] if key in row else dig(row, key, MISSING)
                 if value is MISSING and name == "score" and name in self._source.mapping:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rq.errors import listing
 from rq.formats import memgen_log, parquet, torch_file, trinity_buffer, trlx
-from rq.formats.base import Item, NotRolloutsError, Rejected, Source, Value
+from rq.formats.base import NotRolloutsError, Reading, Rejected, Source, Value
 from rq.formats.json_stream import json_values, starts_like_json
 from rq.formats.layout import Converter, Layout
 from rq.formats.registry import LAYOUTS
@@ -63,29 +63,26 @@ def _values(source: Source, is_known: bool) -> Iterator[Value]:
     return json_values(source)
 
 
-def read(source: Source, reader: str | None, is_resumed: bool) -> Iterator[tuple[Layout, list[Item]]]:
-    """After each list of items, `source.cursor` is a place to resume from. Raises NotRolloutsError and OSError."""
+def read(
+    source: Source, reader: str | None, is_resumed: bool
+) -> tuple[Layout, list[Reading], Iterator[Reading]] | None:
+    """The layout, what was read to recognise it, and the rest. None if the first record is still being written.
+
+    After each of the rest, `source.cursor` is a place to resume from. Raises NotRolloutsError and OSError.
+    """
     values = _values(source, is_resumed)
+    found: tuple[Layout, Converter, list[Reading]] | None
     if reader and is_resumed:
-        layout, converter = LAYOUTS[reader], Converter(LAYOUTS[reader], source)
-    else:
-        found = _recognise(source, values, reader)
-        if found is None:
-            return
-        layout, converter, items = found
-        yield layout, items
-    for value in values:
-        yield layout, _items(converter, value)
-
-
-def _items(converter: Converter, value: Value) -> list[Item]:
-    contents = converter.convert(value.data)
-    return [Item(value.line, content, value.replaced and not index) for index, content in enumerate(contents)]
+        found = LAYOUTS[reader], Converter(LAYOUTS[reader], source), []
+    elif not (found := _recognise(source, values, reader)):
+        return None
+    layout, converter, first = found
+    return layout, first, ((line, converter.convert(data), replaced) for line, data, replaced in values)
 
 
 def _recognise(
     source: Source, values: Iterator[Value], reader: str | None
-) -> tuple[Layout, Converter, list[Item]] | None:
+) -> tuple[Layout, Converter, list[Reading]] | None:
     """None if the first record is still being written."""
     seen: list[Value] = []
     faulty = None
@@ -93,12 +90,12 @@ def _recognise(
         seen.append(value)
         if layout := _layout_of(value, source, reader):
             converter = Converter(layout, source)
-            items = [item for earlier in seen for item in _items(converter, earlier)]
-            if any(not isinstance(item.content, Rejected) for item in items):
+            items = [(line, converter.convert(data), replaced) for line, data, replaced in seen]
+            if any(not isinstance(content, Rejected) for _, contents, _ in items for content in contents):
                 for key in converter.missing_keys(value.data):
                     source.note(f"--map names {key}, which the first record doesn't have")
                 return layout, converter, items
-            faulty = (layout, converter, items) if items and not (reader or source.mapping) else faulty
+            faulty = (layout, converter, items) if items[-1][1] and not (reader or source.mapping) else faulty
         if len(seen) == _VALUES_TO_RECOGNISE:
             break
     else:
@@ -109,7 +106,7 @@ def _recognise(
     rejections = [value for value in seen if isinstance(value.data, Rejected)]
     if len(rejections) == len(seen) > 0 and "tables" in source.cursor:  # A buffer, though its first blobs are bad
         layout = LAYOUTS["trinity"]
-        return layout, Converter(layout, source), [Item(value.line, value.data) for value in seen]
+        return layout, Converter(layout, source), [(value.line, [value.data], False) for value in seen]
     if over := next((value for value in rejections if "limit of" in value.data.reason), None):
         raise OSError(f"the record at line {over.line} is {over.data.reason}")
     raise _why_not(source, seen)

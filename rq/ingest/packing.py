@@ -1,5 +1,6 @@
 """Reduce records to the rows that the store takes: ids, measures of the text, and `extra` with its bulk set apart."""
 
+from operator import attrgetter
 from typing import Any
 
 import zstandard
@@ -10,92 +11,103 @@ from rq.formats.base import Record
 from rq.ingest.naming import current_name
 from rq.ingest.options import Options
 from rq.store.fields import MOST_KEYS
-from rq.store.rows import OWN_ID, SAME_PROMPT, WRITERS_KEY, Place, Prompt, StoredRow, number_id
+from rq.store.rows import OWN_ID, SAME_PROMPT, WRITERS_KEY, Columns, Place, Rows, number_id
+from rq.values import id_key
 
 _BULKY_FROM = 256
 _REPETITION_WINDOW = 2048
-_compress = zstandard.ZstdCompressor(level=1, write_content_size=False).compress
-_FRAME_OVERHEAD = len(_compress(b""))
+_FRAME_OVERHEAD = 9
+_AS_THEY_ARE = ("score", "advantage", "request_id", "stop_reason", "tokens", "turn")
 
 
 class Packer:
-    """Collects one batch of one file."""
+    """Collects one batch of one file. `add` does what needs the text while that is still in the processor's cache."""
 
     def __init__(self, file_name: str, options: Options) -> None:
-        self.rows: list[StoredRow] = []
-        self.prompts: dict[str, Prompt] = {}
         self.size = 0
         self._file_name, self._options = file_name, options
-        self._places: dict[tuple[Any, ...], Place] = {}
+        self._compress = zstandard.ZstdCompressor(level=1, write_content_size=False).compress
+        self._records: list[Record] = []
+        self._measured: list[tuple[Any, ...]] = []
+        self._places: list[Place] = []
+        self._place_numbers: dict[tuple[Any, ...], int] = {}
 
     def add(self, record: Record, position: int) -> None:
-        prompt_id = self._prompt_id(record)
+        text, truth = record.output, record.ground_truth
+        truth_key = truth if type(truth) is str else jsontext.dump_bytes(truth)
+        key = (
+            record.input,
+            truth_key,
+            record.step,
+            record.split,
+            record.group_id,
+            record.exported and record.exported[1:],
+        )
+        place = self._place_numbers.get(key)
+        if place is None:
+            place = self._place_numbers[key] = len(self._places)
+            self._places.append(self._place(record))
         output = chars = repetition = output_hash = None
-        if record.output is not None:
-            output, chars = record.output.encode(), len(record.output)
-            output_hash, repetition = number_id(output), _repetition(output)
-        extra = whole = jsontext.dump_bytes(record.extra)
-        if len(whole) > _BULKY_FROM:
-            extra = jsontext.dump_bytes({key: _without_bulk(value) for key, value in record.extra.items()})
-        identity = (
-            f"{self._file_name}\0{position}\0{prompt_id}{output_hash}{record.score}\0{record.step}\0{record.request_id}"
-        )
-        self.size += len(output or b"") + len(whole) + 300
-        values = (
-            position,
-            record.score,
-            record.advantage,
-            record.request_id,
-            record.stop_reason,
-            record.hit_length_limit(),
-            record.tokens,
-            chars,
-            repetition,
-            output_hash,
-            record.turn,
-            int(record.twin_rank),
-            extra.decode(),
-        )
-        self.rows.append(
-            StoredRow(
-                self._place(record, prompt_id),
-                (record.exported and record.exported.id) or xxh3_64_hexdigest(identity.encode() + whole),
-                None if record.episode is None else number_id(record.episode.encode()),
-                None if record.twin is None else number_id(record.twin.encode()),
-                record.twin_rank,
-                values,
-                output,
-                None if record.foreign_spans is None else jsontext.dumps(record.foreign_spans),
-                None if extra == whole else whole,
-            )
-        )
+        if text is not None:
+            output, chars = text.encode(), len(text)
+            output_hash, tail = number_id(output), output[-_REPETITION_WINDOW:]
+            if tail:
+                repetition = 100 * len(tail) // max(1, len(self._compress(tail)) - _FRAME_OVERHEAD) / 100
+            self.size += len(output)
+        extra = jsontext.dump_bytes(record.extra)
+        self.size += len(extra) + 500
+        bulk = None
+        if len(extra) > _BULKY_FROM:
+            narrow = jsontext.dump_bytes({name: _without_bulk(value) for name, value in record.extra.items()})
+            extra, bulk = narrow, None if narrow == extra else extra
+        self._measured.append((place, position, chars, repetition, output_hash, extra.decode(), output, bulk))
+        record.input, record.output, record.ground_truth, record.extra = None, None, None, {}  # Free the bulk
+        self._records.append(record)
 
-    def _prompt_id(self, record: Record) -> str:
+    def _place(self, record: Record) -> Place:
         text = None if record.input is None else record.input.encode()
         truth = jsontext.dump_bytes(record.ground_truth)
         prompt_id = xxh3_64_hexdigest(truth if text is None else b"%b\0%b" % (truth, text))
-        if prompt_id not in self.prompts:
-            self.prompts[prompt_id] = Prompt(text, None if record.ground_truth is None else truth.decode())
-            self.size += len(text or b"") + len(truth)
-        return prompt_id
-
-    def _place(self, record: Record, prompt_id: str) -> Place:
+        self.size += len(text or b"") + len(truth)
         run = group = None
         if record.group_id is not None:
             group = WRITERS_KEY + record.group_id
         elif record.exported:
             group = record.exported.group_id and OWN_ID + record.exported.group_id
-        else:
-            group = SAME_PROMPT + prompt_id if record.input else None
+        elif text:
+            group = SAME_PROMPT + prompt_id
         if record.exported and not self._options.run:
             run = current_name(record.exported.run)
-        key = (run, self._options.split or record.split, record.step, prompt_id, group)
-        return self._places.get(key) or self._places.setdefault(key, Place(*key))
+        stored_truth = None if record.ground_truth is None else truth.decode()
+        return Place(run, self._options.split or record.split, record.step, group, prompt_id, text, stored_truth)
+
+    def rows(self) -> Rows:
+        records = self._records
+        columns: list[list[Any]] = [list(column) for column in zip(*self._measured, strict=True)] or [[]] * 8
+        place_of, positions, chars, repetitions, output_hashes, extras, outputs, bulk = columns
+        entries: Columns = {name: list(map(attrgetter(name), records)) for name in _AS_THEY_ARE}
+        entries |= {"position": positions, "chars": chars, "repetition": repetitions, "extra": extras}
+        entries["output_hash"] = output_hashes
+        entries["id"] = [
+            (record.exported and record.exported.id)
+            or xxh3_64_hexdigest(
+                f"{self._file_name}\0{position}\0{self._places[place].prompt_id}{output_hash}\0{record.score}"
+                f"\0{record.step}\0{record.request_id}\0{extra}".encode()
+            )
+            for record, (place, position, _, _, output_hash, extra, _, _) in zip(records, self._measured, strict=True)
+        ]
+        entries["request_key"] = [request_id and id_key(request_id) for request_id in entries["request_id"]]
+        entries["truncated"] = [record.hit_length_limit() for record in records]
+        for name in ("episode", "twin"):
+            entries[name] = [None if key is None else number_id(key.encode()) for key in map(attrgetter(name), records)]
+        entries["twin_rank"] = [None if record.twin is None else int(record.twin_rank) for record in records]
+        spans = [None if record.foreign_spans is None else jsontext.dumps(record.foreign_spans) for record in records]
+        texts = {"foreign_spans": spans, "output": outputs}
+        return Rows(self._places, place_of, _without_nulls(entries), _without_nulls(texts), bulk)
 
 
-def _repetition(output: bytes) -> float | None:
-    tail = output[-_REPETITION_WINDOW:]
-    return round(len(tail) / max(1, len(_compress(tail)) - _FRAME_OVERHEAD), 2) if tail else None
+def _without_nulls(columns: Columns) -> Columns:
+    return {name: values for name, values in columns.items() if any(value is not None for value in values)}
 
 
 def _without_bulk(value: Any) -> Any:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 
 from rq import jsontext
 from rq.formats import reading
-from rq.formats.base import MAX_RECORD_SIZE, Change, NotRolloutsError, Record, Rejected, Source
+from rq.formats.base import MAX_RECORD_SIZE, Change, Filler, NotRolloutsError, Record, Rejected, Source
 from rq.ingest.fingerprint import change_since, inode_of, signature_of, still_matches, take_fingerprint
 from rq.ingest.packing import Packer
 from rq.ingest.planning import Job
 from rq.store.files import KnownFile
-from rq.store.rows import Prompt, StoredRow
+from rq.store.rows import NO_ROWS, Rows
 
-_BATCH_SIZE = 4 << 20
+_BATCH_SIZE = 6 << 20
 _MOST_PROBLEMS_IN_A_BATCH = 5_000
 _OPENING = 1 << 16
 
@@ -23,8 +23,7 @@ class Batch:
     job: Job
     file: KnownFile | None = None  # The file's state once this batch is stored. None if there is nothing to store
     change: Change | None = None  # On a file's first batch: what becomes of the rollouts read from it before
-    rows: list[StoredRow] = field(default_factory=list)
-    prompts: dict[str, Prompt] = field(default_factory=dict)
+    rows: Rows = NO_ROWS
     problems: list[tuple[str, int, str]] = field(default_factory=list)  # Kind, line, detail
     filler: int = 0
     bytes_read: int = 0  # Of this file, so far
@@ -68,31 +67,36 @@ class _FileReader:
             job.was_named,
             jsontext.loads(file.notes),
         )
-        stream = reading.read(source, file.reader or options.reader, is_resumed)
+        opening = file.fingerprint if is_resumed else take_fingerprint(self._path, _OPENING)
         self._start_batch()
-        fingerprint, opening = None, file.fingerprint if is_resumed else take_fingerprint(self._path, _OPENING)
-        for layout, items in stream:
-            if fingerprint is None:  # Only now, so that a file without rollouts costs just its first bytes
-                fingerprint = file.fingerprint = take_fingerprint(self._path)
-                if signature_of(self._path, job.file.reader) != signature and not still_matches(self._path, opening):
-                    raise OSError("it was rewritten while it was being read; ingest again")
-            file.reader = layout.name
-            for line, content, replaced in items:
-                file.position += 1
-                if isinstance(content, Record):
-                    self._packer.add(content, file.position)
-                    if replaced:
-                        self._batch.problems.append(("replaced", line, self._packer.rows[-1].id))
-                elif isinstance(content, Rejected):
-                    self._batch.problems.append(("rejected", line, jsontext.valid_text(content.reason)))
-                else:
-                    self._batch.filler += 1
-            if self._packer.size >= _BATCH_SIZE or len(self._batch.problems) >= _MOST_PROBLEMS_IN_A_BATCH:
-                yield self._finish_batch()
-        self._settle_fingerprint(fingerprint, signature)
+        if found := reading.read(source, file.reader or options.reader, is_resumed):
+            layout, first, rest = found
+            # Only now, so that a file without rollouts costs just its first bytes
+            file.reader, file.fingerprint = layout.name, take_fingerprint(self._path)
+            if signature_of(self._path, job.file.reader) != signature and not still_matches(self._path, opening):
+                raise OSError("it was rewritten while it was being read; ingest again")
+            for earlier in first:
+                self._take(*earlier)
+            for line, contents, replaced in rest:
+                self._take(line, contents, replaced)
+                if self._packer.size >= _BATCH_SIZE or len(self._batch.problems) >= _MOST_PROBLEMS_IN_A_BATCH:
+                    yield self._finish_batch()
+            self._settle_fingerprint(signature)
         file.signature, file.unfinished = signature, source.unfinished
         self._batch.is_last = True
         yield self._finish_batch()
+
+    def _take(self, line: int, contents: list[Record | Rejected | Filler], replaced: bool) -> None:
+        for content in contents:
+            self._file.position += 1
+            if isinstance(content, Record):
+                self._packer.add(content, self._file.position)
+            elif isinstance(content, Rejected):
+                self._batch.problems.append(("rejected", line, jsontext.valid_text(content.reason)))
+            else:
+                self._batch.filler += 1
+        if replaced:
+            self._batch.problems.append(("replaced", line, ""))
 
     def _change(self) -> Change:
         known = self._job.file
@@ -102,26 +106,25 @@ class _FileReader:
         is_asked_otherwise = self._job.options.stored() != known.options
         return Change.OUTDATED if change is Change.CONTINUED and is_asked_otherwise else change
 
-    def _settle_fingerprint(self, fingerprint: str | None, signature: str) -> None:
+    def _settle_fingerprint(self, signature: str) -> None:
         """Cover just what was read: a writer may yet replace an unfinished tail."""
-        if fingerprint is None:
-            return
         own = signature.split()[0]
         is_still = signature_of(self._path, "") == own
         offset = self._source.cursor.get("offset")
         if is_still and not self._source.unfinished:
             return
-        if offset is not None and (is_still or still_matches(self._path, fingerprint)):
+        if offset is not None and (is_still or still_matches(self._path, self._file.fingerprint)):
             self._file.fingerprint = take_fingerprint(self._path, offset)
 
     def _start_batch(self) -> None:
         self._packer = Packer(self._file.name, self._job.options)
-        self._batch = Batch(self._job, rows=self._packer.rows, prompts=self._packer.prompts)
+        self._batch = Batch(self._job)
 
     def _finish_batch(self) -> Batch:
         batch, file, source = self._batch, self._file, self._source
         file.cursor, file.notes = jsontext.dumps(source.cursor), jsontext.dumps(source.notes)
         file.filler += batch.filler
+        batch.rows = self._packer.rows()
         file.tokenizer = source.tokenizer or file.tokenizer
         batch.file, batch.change, batch.bytes_read = replace(file), self.change, source.bytes_read()
         self.change = None

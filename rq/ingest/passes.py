@@ -122,10 +122,10 @@ class Ingest:
                 self._db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?)", [folder, options])
 
     def _summarise(self) -> None:
-        for step in summaries.unsummarised_steps(self._db):
+        if steps := summaries.unsummarised_steps(self._db):
             self._session.begin()
-            summaries.save_summary(self._db, step)
-        self._db.commit()
+            summaries.save_summaries(self._db, steps)
+            self._session.commit()
 
     def _index_words(self) -> None:
         if total := words.unindexed_chars(self._db):
@@ -133,7 +133,7 @@ class Ingest:
         for index, through, chars in words.next_slices(self._db):
             self._session.begin()
             words.extend(self._db, index, through)
-            self._db.commit()
+            self._session.commit()
             self._observer.advance(chars)
 
 

@@ -9,7 +9,7 @@ from rq.ingest.naming import Place, RunNames, place_of
 from rq.ingest.parsing import Batch
 from rq.ingest.summary import Summary
 from rq.store.files import STDIN, KnownFile, current_files, save_file
-from rq.store.writer import Writer, step_name
+from rq.store.writer import Writer
 
 
 class BatchStore:
@@ -66,13 +66,13 @@ class BatchStore:
             stored.home,
         )
         stored.ref = save_file(self._db, file)
-        added = self._writer.add(file, batch.rows, batch.prompts)
+        added = self._writer.add(file, batch.rows)
         self._db.executemany("INSERT INTO problems VALUES (?, ?, ?, ?)", [(file.ref, *row) for row in batch.problems])
-        summary.rollouts += len(added)
-        summary.copies += len(batch.rows) - len(added)
+        summary.rollouts += added.total()
+        summary.copies += len(batch.rows.place_of) - added.total()
         summary.filler += batch.filler
-        summary.found_rollouts |= bool(batch.rows or batch.filler) or batch.change is Change.CONTINUED
-        summary.steps.update([step_name(file, row.place) for row in added])
+        summary.found_rollouts |= bool(batch.rows.place_of or batch.filler) or batch.change is Change.CONTINUED
+        summary.steps.update(added)
         for kind, line, detail in batch.problems:
             if kind == "rejected":
                 summary.rejected += 1

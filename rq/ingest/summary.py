@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from rq.model import Row
+from rq.store.rows import StepName
 
 _MOST_PROBLEMS_KEPT = 20
-StepName = tuple[str, str, int | None]
 
 
 class Observer:

@@ -51,9 +51,9 @@ def literal(value: str | float) -> str:
     return repr(value) if math.isfinite(value) else "9e999" if value > 0 else "-9e999"
 
 
-def starts_with(expression: str, prefix_sql: str) -> str:
+def starts_with(expression: str, prefix: str) -> str:
     """A range, which an index can answer."""
-    return f"{expression} >= {prefix_sql} AND {expression} < {prefix_sql} || char(1114111)"
+    return f"{expression} >= {literal(prefix)} AND {expression} < {literal(prefix + chr(0x10FFFF))}"
 
 
 def in_refs(refs: Iterable[int]) -> str:

@@ -6,19 +6,16 @@ from rq.query.columns import literal, starts_with
 from rq.query.filter import Filter
 from rq.query.ranges import Choice
 from rq.store.connection import Connection
-
-
-def _normalised(sql: str) -> str:
-    return f"lower(replace({sql}, '-', ''))"  # As in the index entries_by_request
+from rq.values import id_key
 
 
 def request_condition(typed: str, is_exact: bool) -> str:
-    key, wanted = _normalised("e.request_id"), _normalised(literal(typed.strip()))
-    return f"e.request_id IS NOT NULL AND {f'{key} = {wanted}' if is_exact else starts_with(key, wanted)}"
+    key = id_key(typed)
+    return f"e.request_key = {literal(key)}" if is_exact else starts_with("e.request_key", key)
 
 
 def id_prefix(typed: str) -> str:
-    return starts_with("id", literal(typed.strip().lower().replace("-", "")))
+    return starts_with("id", id_key(typed))
 
 
 def lookups(db: Connection, chosen: Filter, in_steps: str) -> Iterator[str]:

@@ -1,8 +1,11 @@
 """The mergeable summary of a step's `extra` fields: their types, coverage, range and bearing on the score."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
+
+import orjson
 
 from rq import jsontext
 from rq.stats import Comoments, Moments
@@ -69,7 +72,8 @@ def measure_fields(db: Connection, step: int, condition: str = "1") -> Fields:
     )
     while rows := cursor.fetchmany(_ROWS_AT_ONCE):
         fields.rows += len(rows)
-        _measure(fields, (), [(jsontext.loads(extra), score) for extra, score in rows])
+        extras, scores = zip(*rows, strict=True)
+        _measure(fields, (), list(zip(map(_loaded, extras), scores, strict=True)))
     return fields
 
 
@@ -88,10 +92,25 @@ def _measure(fields: Fields, parent: Path, objects: list[tuple[dict[str, Any], f
         ):
             found.kinds ^= {"text", NUMERIC_TEXT}
         if found.is_numeric:
-            numbers = [(number, score) for value, score in present if (number := as_number(value)) is not None]
+            numbers = _numbers(present, NUMERIC_TEXT in found.kinds)
             found.values = Moments.of([number for number, _ in numbers])
             scored = [(number, score) for number, score in numbers if score is not None]
             found.with_score = Comoments.of([number for number, _ in scored], [score for _, score in scored])
         fields.by_path[(*parent, key)].add(found)
         if "object" in found.kinds:
             _measure(fields, (*parent, key), [pair for pair in present if type(pair[0]) is dict])
+
+
+def _loaded(extra: str) -> Any:
+    """Rounding a huge integer does no harm to a statistic."""
+    try:
+        return orjson.loads(extra)
+    except orjson.JSONDecodeError:
+        return jsontext.loads(extra)
+
+
+def _numbers(pairs: list[tuple[Any, float | None]], has_text: bool) -> list[tuple[float, float | None]]:
+    if not has_text:
+        with suppress(OverflowError):
+            return [(float(value), score) for value, score in pairs]
+    return [(number, score) for value, score in pairs if (number := as_number(value)) is not None]

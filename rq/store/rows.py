@@ -1,5 +1,6 @@
 """What the writer takes: records already reduced to the values of their columns."""
 
+from itertools import compress
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
@@ -8,10 +9,8 @@ OWN_ID = "!"  # Starts a group key that is itself a group id, as in rq's own exp
 WRITERS_KEY = "#"
 SAME_PROMPT = "="
 
-ENTRY_VALUES = (
-    "position, score, advantage, request_id, stop_reason, truncated, tokens, chars, repetition, output_hash, turn,"
-    " twin_rank, extra"
-)
+Columns = dict[str, list[Any]]
+StepName = tuple[str, str, int | None]  # Run, split, number
 
 
 class Place(NamedTuple):
@@ -20,25 +19,30 @@ class Place(NamedTuple):
     run: str | None
     split: str | None
     step: int | None
-    prompt_id: str
     group_key: str | None
-
-
-class Prompt(NamedTuple):
+    prompt_id: str
     input: bytes | None
     ground_truth: str | None
 
 
-class StoredRow(NamedTuple):
-    place: Place
-    id: str
-    episode: int | None
-    twin: int | None
-    twin_rank: int
-    values: tuple[Any, ...]  # For ENTRY_VALUES
-    output: bytes | None  # Stays UTF-8 from the worker to the page
-    foreign_spans: str | None
-    bulk: bytes | None
+class Rows(NamedTuple):
+    """By column, which is quicker to build, send and bind. A column that is null throughout is left out."""
+
+    places: list[Place]
+    place_of: list[int]  # For each row, an index into `places`
+    entries: Columns
+    texts: Columns  # Outputs stay UTF-8 from the worker to the page
+    bulk: list[bytes | None]
+
+    def only(self, is_kept: list[bool]) -> "Rows":
+        def kept(columns: Columns) -> Columns:
+            return {name: list(compress(values, is_kept)) for name, values in columns.items()}
+
+        place_of, bulk = list(compress(self.place_of, is_kept)), list(compress(self.bulk, is_kept))
+        return Rows(self.places, place_of, kept(self.entries), kept(self.texts), bulk)
+
+
+NO_ROWS = Rows([], [], {}, {}, [])
 
 
 def hex_id(*parts: object) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rq.store.checkpoints import Checkpoints
 from rq.store.connection import APPLICATION_ID, SCHEMA_VERSION, connect, explained, schema_version, sql_folder
 from rq.store.lock import WriterLock
 
@@ -40,6 +41,7 @@ class WriteSession:
     @contextmanager
     def stepping_aside(self) -> Iterator[None]:
         """Let another writer have a turn."""
+        self.checkpoints.catch_up()
         self._lock.release()
         yield
         self._lock.acquire()
@@ -54,6 +56,7 @@ class WriteSession:
             raise
         for pragma in ("cache_size = -131072", "secure_delete = OFF", "synchronous = NORMAL"):
             self.db.execute(f"PRAGMA {pragma}")
+        self.checkpoints = Checkpoints(self.db)
 
     def _migrate(self) -> None:
         import sqlite_utils
@@ -81,6 +84,11 @@ class WriteSession:
         self._has_written = True
         self.db.execute("BEGIN IMMEDIATE")
 
+    def commit(self) -> None:
+        if self.db.in_transaction:
+            self.db.commit()
+            self.checkpoints.after_commit()
+
     def _set_journal(self, mode: str, patience: float) -> bool:
         """Changing mode needs the file to itself. Short tries let queries through meanwhile."""
         deadline = time.monotonic() + patience
@@ -100,12 +108,13 @@ class WriteSession:
 
     def _close(self) -> None:
         # If this fails the database is intact all the same, and the next ingest tidies up
+        self.checkpoints.wait()
         with suppress(sqlite3.Error):
             self.db.rollback()
             left_wal = self.db.value("PRAGMA journal_mode") != "wal" or self._set_journal(
                 "delete", _SECONDS_FOR_READERS_TO_LEAVE
             )
             if not left_wal:
-                self.db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                self.checkpoints.catch_up()
                 self._notify(f"{self.path} is open elsewhere, so its -wal file stays. Ingest again before copying it")
         self.db.close()

@@ -1,52 +1,56 @@
 """Add, move and remove rollouts, so that every commit leaves episodes and groups consistent with the rows."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
+from itertools import chain, compress
 
 from rq.store import words
 from rq.store.connection import IN_LIST, as_list
 from rq.store.files import KnownFile
 from rq.store.groups import link_episodes, summarise_groups
-from rq.store.rows import ENTRY_VALUES, OWN_ID, SAME_PROMPT, Place, Prompt, StoredRow, hex_id, number_id
+from rq.store.rows import OWN_ID, SAME_PROMPT, Place, Rows, StepName, hex_id, number_id
 from rq.store.session import WriteSession
 
-_COLUMNS = f"ref, id, file, step, prompt, grp, episode, twin, {ENTRY_VALUES}"
-_INSERT = f"INSERT OR IGNORE INTO entries ({_COLUMNS}) VALUES ({', '.join('?' for _ in _COLUMNS.split(','))})"
+_ROWS_PER_STATEMENT = 64
 
 
 class Writer:
     def __init__(self, session: WriteSession) -> None:
-        self.db = session.db
+        self._session, self.db = session, session.db
         self.begin = session.begin
         self.superseded = 0  # Stored rows that gave way to a better copy
-        self._steps: dict[tuple[str, str, int | None], int] = {}
+        self._steps: dict[StepName, int] = {}
         self._changed_steps: set[int] = set()
         self._changed_groups: set[int] = set()
         self._changed_episodes: defaultdict[int, set[int]] = defaultdict(set)
 
-    def add(self, file: KnownFile, rows: Sequence[StoredRow], prompts: Mapping[str, Prompt]) -> list[StoredRow]:
-        """Store the rows that aren't copies of stored ones, and return those."""
-        rows = self._without_copies(file, rows)
-        places = {place: self._locate(file, place, prompts) for place in dict.fromkeys(row.place for row in rows)}
+    def add(self, file: KnownFile, rows: Rows) -> Counter[StepName]:
+        """Store the rows that aren't copies of stored ones, and count those by step."""
+        if "twin" in rows.entries:
+            rows = rows.only(self._are_originals(file, rows))
+        if not rows.place_of:
+            return Counter()
+        sizes = Counter(rows.place_of)
+        located = {number: self._locate(file, rows.places[number]) for number in sizes}
+        steps, prompts, groups = zip(*map(located.__getitem__, rows.place_of), strict=True)
         first = self.db.value("SELECT last_entry FROM state") + 1
-        self.db.execute("UPDATE state SET last_entry = last_entry + ?", [len(rows)])
-        numbered = list(enumerate(rows, first))
-        entries = [(ref, r.id, file.ref, *places[r.place], r.episode, r.twin, *r.values) for ref, r in numbered]
-        if self.db.executemany(_INSERT, entries).rowcount < len(entries):
-            self._insert_salted(file, entries, first)
-        self.db.executemany(
-            "INSERT INTO outputs VALUES (?, ?, CAST(? AS TEXT))",
-            [(ref, row.foreign_spans, row.output) for ref, row in numbered],
-        )
-        self.db.executemany(
-            "INSERT INTO bulk VALUES (?, CAST(? AS TEXT))", [(ref, row.bulk) for ref, row in numbered if row.bulk]
-        )
-        for row in rows:
-            if row.episode is not None:
-                self._changed_episodes[places[row.place][0]].add(row.episode)
-        return rows
+        refs = range(first, first + len(steps))
+        self.db.execute("UPDATE state SET last_entry = ?", [refs[-1]])
+        entries = {"ref": refs, "file": [file.ref] * len(refs), "step": steps, "prompt": prompts, "grp": groups}
+        if self._insert_many("entries", entries | rows.entries) < len(refs):
+            self._insert_salted(file, entries | rows.entries)
+        self._insert_many("outputs", {"ref": refs, **rows.texts})
+        if any(rows.bulk):
+            bulky = [(ref, extra) for ref, extra in zip(refs, rows.bulk, strict=True) if extra]
+            self.db.executemany("INSERT INTO bulk VALUES (?, CAST(? AS TEXT))", bulky)
+        for step, episode in zip(steps, rows.entries.get("episode", ()), strict=False):
+            if episode is not None:
+                self._changed_episodes[step].add(episode)
+        added: Counter[StepName] = Counter()
+        for number, size in sizes.items():
+            added[_step_name(file, rows.places[number])] += size
+        return added
 
     def retire(self, file: KnownFile) -> str | None:
         """Move a rewritten file's rollouts to the run NAME~N, and return that name if it had any."""
@@ -96,7 +100,7 @@ class Writer:
     def commit(self) -> None:
         if self.db.in_transaction:
             self._settle()
-            self.db.commit()
+            self._session.commit()
 
     def _settle(self) -> None:
         for step, episodes in self._changed_episodes.items():
@@ -111,11 +115,10 @@ class Writer:
         for changed in (self._steps, self._changed_steps, self._changed_groups, self._changed_episodes):
             changed.clear()
 
-    def _locate(self, file: KnownFile, place: Place, prompts: Mapping[str, Prompt]) -> tuple[int, int, int | None]:
-        name = step_name(file, place)
-        text, ground_truth = prompts[place.prompt_id]
+    def _locate(self, file: KnownFile, place: Place) -> tuple[int, int, int | None]:
+        name, text = _step_name(file, place), place.input
         prompt = self.db.value("SELECT ref FROM prompts WHERE id = ?", place.prompt_id) or self._insert(
-            "prompts VALUES (NULL, ?, ?, CAST(? AS TEXT), ?)", place.prompt_id, bool(text), text, ground_truth
+            "prompts VALUES (NULL, ?, ?, CAST(? AS TEXT), ?)", place.prompt_id, bool(text), text, place.ground_truth
         )
         if place.group_key is None:
             return self._step(*name), prompt, None
@@ -130,7 +133,7 @@ class Writer:
             self._changed_steps.add(self._steps[name])
         return self._steps[name]
 
-    def _group(self, step_name: tuple[str, str, int | None], key: str, input_hash: int | None) -> int:
+    def _group(self, step_name: StepName, key: str, input_hash: int | None) -> int:
         step = self._step(*step_name)
         group: int | None = self.db.value("SELECT ref FROM groups WHERE step = ? AND key = ?", step, key)
         if group is None:
@@ -145,34 +148,42 @@ class Writer:
     def _insert(self, into: str, *values: object) -> int:
         return self.db.execute(f"INSERT INTO {into}", values).lastrowid or 0
 
-    def _insert_salted(self, file: KnownFile, entries: list[tuple[object, ...]], first: int) -> None:
-        """Identical files give identical ids. The folder in the salt keeps many such files from queueing up."""
-        stored = set(self.db.column("SELECT ref FROM entries WHERE ref >= ?", first))
-        folder = os.path.basename(os.path.dirname(file.path))
-        for ref, rollout_id, *rest in entries:
-            while ref not in stored:
-                rollout_id = hex_id(rollout_id, file.run, folder)
-                if self.db.execute(_INSERT, [ref, rollout_id, *rest]).rowcount:
-                    break
+    def _insert_many(self, table: str, columns: Mapping[str, Sequence[object]]) -> int:
+        """Many rows to a statement, since SQLite opens every index anew for each. Returns how many went in."""
+        row = "(" + ", ".join("CAST(? AS TEXT)" if name == "output" else "?" for name in columns) + ")"
+        sql = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES "
+        rows = list(zip(*columns.values(), strict=True))
+        whole = len(rows) - len(rows) % _ROWS_PER_STATEMENT
+        starts = range(0, whole, _ROWS_PER_STATEMENT)
+        statements = (list(chain.from_iterable(rows[start : start + _ROWS_PER_STATEMENT])) for start in starts)
+        inserted = self.db.executemany(sql + ", ".join([row] * _ROWS_PER_STATEMENT), statements).rowcount
+        return inserted + self.db.executemany(sql + row, rows[whole:]).rowcount
 
-    def _without_copies(self, file: KnownFile, rows: Sequence[StoredRow]) -> list[StoredRow]:
+    def _insert_salted(self, file: KnownFile, entries: Mapping[str, Sequence[object]]) -> None:
+        """Identical files give identical ids. The folder in the salt keeps many such files from queueing up."""
+        folder, ids, first = os.path.basename(os.path.dirname(file.path)), entries["id"], entries["ref"][0]
+        while len(stored := set(self.db.column("SELECT ref FROM entries WHERE ref >= ?", first))) < len(ids):
+            ids = [hex_id(rollout_id, file.run, folder) for rollout_id in ids]
+            is_left = [ref not in stored for ref in entries["ref"]]
+            salted = {**entries, "id": ids}
+            self._insert_many("entries", {name: list(compress(values, is_left)) for name, values in salted.items()})
+
+    def _are_originals(self, file: KnownFile, rows: Rows) -> list[bool]:
         """Of a writer's copies of a rollout, keep the best. Repeats within one file and rank are not copies."""
-        kept, outranked = [], []
-        best = {row.twin: row.twin_rank for row in sorted(rows, key=attrgetter("twin_rank"))}
-        for row in rows:
-            if row.twin is not None:
-                copies = self.db.execute(
-                    "SELECT ref, twin_rank FROM entries INDEXED BY entries_by_twin"
-                    " WHERE step = ? AND twin = ? AND (file != ? OR twin_rank != ?)",
-                    [self._step(*step_name(file, row.place)), row.twin, file.ref, row.twin_rank],
-                ).fetchall()
-                if best[row.twin] > row.twin_rank or any(rank >= row.twin_rank for _, rank in copies):
-                    continue
-                outranked += [ref for ref, _ in copies]
-            kept.append(row)
+        twins = list(zip(rows.entries["twin"], rows.entries["twin_rank"], rows.place_of, strict=True))
+        best = {twin: rank for twin, rank, _ in sorted(twins, key=lambda row: row[1] or 0)}
+        are_kept, outranked = [], []
+        for twin, rank, place in twins:
+            copies = self.db.execute(
+                "SELECT ref, twin_rank FROM entries INDEXED BY entries_by_twin"
+                " WHERE step = ? AND twin = ? AND (file != ? OR twin_rank != ?)",
+                [self._step(*_step_name(file, rows.places[place])), twin, file.ref, rank],
+            ).fetchall()
+            are_kept.append(twin is None or (rank == best[twin] and all(other < rank for _, other in copies)))
+            outranked += [ref for ref, _ in copies if are_kept[-1]]
         if outranked:
             self.superseded += self._remove_entries(f"ref {IN_LIST}", as_list(outranked))
-        return kept
+        return are_kept
 
     def _unlink(self, condition: str, parameter: object) -> None:
         """Mark everything that these entries are part of as changed, and take their episodes apart."""
@@ -206,5 +217,5 @@ class Writer:
         self.db.execute(f"DELETE FROM files WHERE ref {IN_LIST}", [as_list(refs)])
 
 
-def step_name(file: KnownFile, place: Place) -> tuple[str, str, int | None]:
+def _step_name(file: KnownFile, place: Place) -> StepName:
     return place.run or file.run, place.split or file.split, place.step

@@ -102,6 +102,7 @@ CREATE TABLE entries (
     score REAL,
     advantage REAL,                   -- the dump's own
     request_id TEXT,
+    request_key TEXT,                 -- in lower case, without hyphens
     stop_reason TEXT,
     truncated INTEGER,                -- NULL where the dump doesn't say how a rollout ended
     tokens INTEGER,
@@ -120,7 +121,7 @@ CREATE INDEX entries_by_step ON entries (step, score);
 CREATE INDEX entries_by_file ON entries (file);
 CREATE INDEX entries_by_prompt ON entries (prompt);
 CREATE INDEX entries_by_group ON entries (grp);
-CREATE INDEX entries_by_request ON entries (lower(replace(request_id, '-', ''))) WHERE request_id IS NOT NULL;
+CREATE INDEX entries_by_request ON entries (request_key) WHERE request_key IS NOT NULL;
 CREATE INDEX entries_by_episode ON entries (step, episode) WHERE episode IS NOT NULL;
 CREATE INDEX entries_by_twin ON entries (step, twin) WHERE twin IS NOT NULL;
 CREATE INDEX entries_by_lead ON entries (lead) WHERE lead IS NOT NULL;
@@ -137,9 +138,10 @@ CREATE TABLE bulk (ref INTEGER PRIMARY KEY REFERENCES entries, extra TEXT NOT NU
 -- No triggers: deleting a row that the index has not reached yet would corrupt it.
 CREATE VIRTUAL TABLE output_words USING fts5 (output, content = 'outputs', content_rowid = 'ref');
 CREATE VIRTUAL TABLE input_words USING fts5 (input, content = 'prompts', content_rowid = 'ref');
+-- Few large segments, merged seldom: a merge rewrites the index, and a query hardly notices a hundred segments.
 INSERT INTO output_words (output_words, rank) VALUES ('hashsize', 67108864);
-INSERT INTO output_words (output_words, rank) VALUES ('automerge', 16);
-INSERT INTO output_words (output_words, rank) VALUES ('crisismerge', 64);
+INSERT INTO output_words (output_words, rank) VALUES ('automerge', 0);
+INSERT INTO output_words (output_words, rank) VALUES ('crisismerge', 128);
 
 CREATE VIEW all_rollouts AS
 SELECT
