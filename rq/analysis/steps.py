@@ -12,9 +12,10 @@ from rq.model import Row
 from rq.query.columns import in_refs
 from rq.query.selection import Selection
 from rq.query.steps import Step
-from rq.stats import pass_at, quantiles
+from rq.stats import pass_at
 from rq.store.health import Health, measure_health
-from rq.store.summaries import step_health
+from rq.store.lengths import Lengths, measure_lengths
+from rq.store.summaries import step_health, step_lengths
 from rq.values import as_integer
 
 _COLUMNS = (
@@ -26,14 +27,21 @@ Outcomes = Counter[tuple[int, int]]  # Groups, by (rollouts judged, rollouts rig
 
 class _Part(NamedTuple):
     health: Health
+    lengths: Lengths
     outcomes: Outcomes | None  # None where nothing says what is right
     sums: list[tuple[int, float]]  # For each --mean: how many values, and their total
 
 
-def health_of(selection: Selection, step: Step, with_lengths: bool = False) -> Health:
+def health_of(selection: Selection, step: Step) -> Health:
     if selection.filter.takes_whole_steps:
-        return step_health(selection.db, step.ref, with_lengths)
+        return step_health(selection.db, step.ref)
     return measure_health(selection.db, step.ref, selection.counted)
+
+
+def _lengths_of(selection: Selection, step: Step) -> Lengths:
+    if selection.filter.takes_whole_steps:
+        return step_lengths(selection.db, step.ref)
+    return measure_lengths(selection.db, step.ref, selection.counted)
 
 
 def steps(
@@ -49,13 +57,15 @@ def steps(
     sums = [_sums_by_step(selection, name) for name in means]
     parts = []
     for step in selection.occupied_steps:
-        health = health_of(selection, step, with_lengths=True)
+        health = health_of(selection, step)
         outcomes: Outcomes = Counter() if judged is None else judged[step.ref]
         if judged is None:
             for (_, scored, solved), count in health.groups.items():
                 outcomes[scored, solved] += count
         totals = [by_step.get(step.ref, (0, 0.0)) for by_step in sums]
-        parts.append((step, _Part(health, None if step.run in undefined else outcomes, totals)))
+        parts.append(
+            (step, _Part(health, _lengths_of(selection, step), None if step.run in undefined else outcomes, totals))
+        )
     columns = list(dict.fromkeys([*_COLUMNS, *(f"pass@{k}" for k in ks), *(f"{name}_mean" for name in means)]))
     report = StepReport(columns, parts, partial(_describe, ks, means), width)
     _explain(report, undefined, ks)
@@ -91,6 +101,7 @@ def _describe(ks: Sequence[int], means: Sequence[str], parts: list[_Part]) -> Ro
         if len(parts) > 1:
             health.add(part.health)
         outcomes.update({outcome: count for outcome, count in (part.outcomes or {}).items() if outcome[0]})
+    lengths = parts[0].lengths if len(parts) == 1 else Lengths.merged(part.lengths for part in parts)
     scores, groups = health.scores, health.groups.total()
     row: Row = {
         "rollouts": health.rollouts,
@@ -103,10 +114,11 @@ def _describe(ks: Sequence[int], means: Sequence[str], parts: list[_Part]) -> Ro
         "uniform_groups": health.uniform_groups if groups else None,
         "all_right": sum(count for (tries, right), count in outcomes.items() if right == tries) if outcomes else None,
         "all_wrong": sum(count for (_, right), count in outcomes.items() if right == 0) if outcomes else None,
-        "empty": health.lengths[0] if health.lengths else None,
+        "chars_p50": lengths.median,
+        "chars_p95": lengths.p95,
+        "empty": lengths.empty,
         "truncated": health.truncated if health.with_stop_reason else None,
     }
-    row["chars_p50"], row["chars_p95"] = quantiles(health.lengths, 0.5, 0.95)
     for k in ks:
         is_defined = outcomes and min(tries for tries, _ in outcomes) >= k
         passing = sum(count * pass_at(k, *outcome) for outcome, count in outcomes.items()) if is_defined else None

@@ -24,7 +24,9 @@ class Selection:
     def __init__(self, db: Connection, chosen: Filter, notify: Callable[[str], None], ranked: bool = False) -> None:
         self.db, self.filter, self.notify = db, chosen, notify
         self.is_ranked = ranked
-        self.run_steps = steps_of_runs(all_steps(db), chosen)
+        everything = all_steps(db)
+        self._step_count = len(everything)
+        self.run_steps = steps_of_runs(everything, chosen)
         self.steps = choose_steps(self.run_steps, chosen)
         if chosen.only_steps is not None:
             by_ref = {step.ref: step for step in self.steps}
@@ -49,10 +51,15 @@ class Selection:
         return TextFilter(self.db, self.filter)
 
     @cached_property
+    def _in_steps(self) -> str:
+        if len(self.steps) == self._step_count and not self.filter.scores:  # With scores, the list lets the index seek
+            return "e.step > 0"
+        return f"e.step {in_refs(step.ref for step in self.steps)}"
+
+    @cached_property
     def condition(self) -> str:
         """Everything but the scan of outputs."""
-        chosen = self.filter
-        in_steps = f"e.step {in_refs(step.ref for step in self.steps)}"
+        chosen, in_steps = self.filter, self._in_steps
         leading = list(lookups(self.db, chosen, in_steps))
         others = [*map(score_condition, chosen.scores), *(self.names.condition(text) for text in chosen.where)]
 
@@ -89,6 +96,10 @@ class Selection:
             yield from chunked(refs)
 
     def unordered(self) -> Iterator[list[int]]:
+        if self.scans and self.condition == self._in_steps and len(self.steps) == self._step_count:
+            # Every entry is a candidate, so there is no need to list them. The scan passes over gaps in the range
+            first, last = self.db.execute("SELECT (SELECT min(ref) FROM entries), last_entry FROM state").fetchone()
+            return self.scanned(range(first or 1, last + 1), last + 1 - (first or 1))
         listed, count = self.candidates()
         return self.scanned(chain.from_iterable(sorted(orjson.loads(refs)) for _, refs in listed), count)
 

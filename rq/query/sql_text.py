@@ -11,15 +11,12 @@ from rq.errors import Error, QueryError
 from rq.store.connection import Connection
 from rq.values import as_number
 
-_TOKEN = re.compile(
-    r"""(?P<space>\s+|--[^\n]*|/\*.*?(?:\*/|\Z))
+_TOKEN = r"""(?P<space>\s+|--[^\n]*|/\*.*?(?:\*/|\Z))
       | (?P<string>[xX]?'(?:[^']|'')*')
       | (?P<quoted>"(?:[^"]|"")*"|`(?:[^`]|``)*`|\[[^\]]*\])
       | (?P<number>0[xX][0-9a-fA-F]+|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
       | (?P<word>[^\W0-9][\w$]*)
-      | (?P<symbol><=|>=|<>|!=|==|->>?|\|\||.)""",
-    re.VERBOSE | re.DOTALL,
-)
+      | (?P<symbol><=|>=|<>|!=|==|->>?|\|\||.)"""
 
 
 class Token(NamedTuple):
@@ -38,7 +35,7 @@ class Token(NamedTuple):
 
 
 def tokens(sql: str) -> list[Token]:
-    return [Token(found.lastgroup or "", found[0]) for found in _TOKEN.finditer(sql)]
+    return [Token(found.lastgroup or "", found[0]) for found in re.finditer(_TOKEN, sql, re.VERBOSE | re.DOTALL)]
 
 
 def add_functions(db: Connection) -> None:

@@ -38,6 +38,8 @@ def steps_of_runs(steps: Sequence[Step], chosen: Filter) -> list[Step]:
 
 
 def choose_steps(steps: Sequence[Step], chosen: Filter) -> list[Step]:
+    if not (chosen.splits or chosen.steps):
+        return list(steps)
     last = {(step.run, step.split): step.number for step in steps if step.number is not None}
     return [
         step

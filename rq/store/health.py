@@ -1,4 +1,4 @@
-"""The mergeable summary of a step's scores, lengths and groups."""
+"""The mergeable summary of a step's scores, endings and groups."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -22,14 +22,12 @@ class Health:
     conflicts: int = 0  # Equal prompts and outputs whose scores differ
     scores: Moments = field(default_factory=Moments)
     groups: Counter[tuple[int, ...]] = field(default_factory=Counter)  # By (rollouts, scored, solved)
-    lengths: Counter[int] = field(default_factory=Counter)
 
     def add(self, other: "Health") -> None:
         for name in _COUNTS:
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.scores = self.scores.merge(other.scores)
         self.groups.update(other.groups)
-        self.lengths.update(other.lengths)
 
     def stored(self) -> dict[str, Any]:
         groups = [[*outcome, count] for outcome, count in sorted(self.groups.items())]
@@ -37,7 +35,9 @@ class Health:
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Health":
-        groups = Counter({tuple(outcome): count for *outcome, count in stored.pop("groups")})
+        groups: Counter[tuple[int, ...]] = Counter(
+            {(size, scored, solved): count for size, scored, solved, count in stored.pop("groups")}
+        )
         return cls(scores=Moments.load(stored.pop("scores")), groups=groups, **stored)
 
 
@@ -54,14 +54,13 @@ def measure_health(db: Connection, step: int, counted: str | None = None) -> Hea
     """Summarise a step, or those of its entries `e` for which the SQL condition `counted` holds."""
     health = Health()
     rows_sql = f"FROM entries AS e WHERE e.step = ? AND {counted or 'e.lead IS NULL'}"
-    cursor = db.execute(f"SELECT e.score, e.chars, e.truncated {rows_sql}", [step])
+    cursor = db.execute(f"SELECT e.score, e.truncated {rows_sql}", [step])
     while rows := cursor.fetchmany(_ROWS_AT_ONCE):
-        all_scores, lengths, truncated = zip(*rows, strict=True)
+        all_scores, truncated = zip(*rows, strict=True)
         scores = [score for score in all_scores if score is not None]
         health.rollouts += len(rows)
         health.scores = health.scores.merge(Moments.of(scores))
         health.beyond_zero_and_minus_one += len(scores) - scores.count(0.0) - scores.count(-1.0)
-        health.lengths.update([length for length in lengths if length is not None])
         health.with_stop_reason += len(rows) - truncated.count(None)
         health.truncated += truncated.count(1)
     chosen = f"ref IN (SELECT e.grp {rows_sql})" if counted else "step = ?"

@@ -58,6 +58,9 @@ CREATE TABLE summaries (
     step INTEGER PRIMARY KEY REFERENCES steps,
     health TEXT NOT NULL,
     fields TEXT NOT NULL,
+    chars_p50 REAL,
+    chars_p95 REAL,
+    empty INTEGER,
     lengths TEXT NOT NULL
 );
 
