@@ -36,15 +36,19 @@ def _families(ranked: list[Candidate], most: int) -> list[list[Candidate]]:
         remaining = [
             other
             for other in others
-            if other.phrase not in taken and not (other.rose == head.rose and _is_nested(head.phrase, other.phrase))
+            if other.phrase not in taken and not (other.rose == head.rose and _adds_nothing(other, family))
         ]
         families.append(family)
     return families
 
 
-def _is_nested(first: str, second: str) -> bool:
-    shorter, longer = sorted((first, second), key=len)
-    return len(shorter) > 3 and shorter in longer
+def _adds_nothing(other: Candidate, family: list[Candidate]) -> bool:
+    """A weaker phrase within or around the family's strongest, or a rarer continuation of the passage."""
+    shorter, longer = sorted((family[0].phrase, other.phrase), key=len)
+    if len(shorter) > 3 and shorter in longer:
+        return True
+    is_rarer = other.rollouts & family[0].rollouts == other.rollouts
+    return is_rarer and any(len(member.phrase) > 3 and _overlap(member.phrase, other.phrase) for member in family)
 
 
 def _overlap(first: str, second: str) -> bool:

@@ -56,7 +56,7 @@ def complete_fields(context: click.Context, _: click.Parameter, typed: str) -> l
     names = list(RECORD_KEYS)
     with suppress(Error), Reader(database_path(context)).select(Filter()) as selection:
         names += selection.names.fields
-    before = typed[: max(typed.rfind(","), 0 if typed.startswith("-") else -1) + 1]
+    before = typed[: typed.rfind(",") + 1]
     return [before + name for name in names if (before + name).startswith(typed) and name.isprintable()]
 
 

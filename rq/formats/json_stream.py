@@ -18,6 +18,8 @@ _TO_BRACKET = re.compile(rb'(?:[^"\[\]{}\n]++|' + _STRING + rb"|\n(?=[^{]))*+")
 _TO_BRACKET_IN_LINE = re.compile(rb'(?:[^"\[\]{}\n]++|' + _STRING + rb")*+")
 _SCALAR = re.compile(_STRING + rb'|[^\s,\]"][^,\]\n]*+')
 _OPENS_ALONE = re.compile(rb"\{[ \t\r]*(?:\n|\Z)")
+_OPENS_ARRAY = re.compile(rb"\[\s*+(?:[{\]]|null)")  # Of records, that is, and not "[INFO] starting"
+_ARRAY_UNDECIDED = re.compile(rb"\[\s*+(?:n|nu|nul)?\Z")
 _MOST_FAILURES_IN_A_ROW = 10_000
 _GIVE_UP_AFTER = 4  # Times the size limit, without a record: the mark of a decompression bomb
 _LOOK_AHEAD = 1 << 18
@@ -125,7 +127,10 @@ class _Stream:
     def _next_value(self) -> Value | None:
         cursor, line, first = self._cursor, self._line, self._buffer[self._at : self._at + 1]
         in_array = cursor.get("in_array", False)
-        if first == b"]" if in_array else first == b"[" and not cursor.get("by_line"):
+        opens_array = first == b"[" and not (in_array or cursor.get("by_line"))
+        if opens_array and _ARRAY_UNDECIDED.match(self._buffer, self._at):
+            raise _UnfinishedError
+        if first == b"]" if in_array else opens_array and _OPENS_ARRAY.match(self._buffer, self._at):
             self._at += 1
             cursor.update(in_array=not in_array, offset=self._start + self._at, line=line)
             return None

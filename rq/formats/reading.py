@@ -58,7 +58,8 @@ def _values(source: Source, is_known: bool) -> Iterator[Value]:
     may_hold_json = (".json" in source.name or source.was_named) and (b"\n{" in head or not head.strip())
     if not (is_known or starts_like_json(head) or may_hold_json or not head):
         raise NotRolloutsError("not a format that rq reads")
-    if not (is_known or source.was_named or source.mapping or len(head) < _HEAD or _TELLING_KEYS.search(head)):
+    is_promising = is_known or source.was_named or source.mapping or source.name.endswith(".jsonl")
+    if not (is_promising or len(head) < _HEAD or _TELLING_KEYS.search(head)):
         raise NotRolloutsError("JSON without rollouts")
     return json_values(source)
 

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from rq.store.checkpoints import Checkpoints
@@ -32,11 +32,11 @@ class WriteSession:
             self._open()
             try:
                 yield self
-            finally:
-                is_unused = is_new and not (self._keep_if_empty or self._has_written)
-                self._close()
-                if is_unused:
-                    os.unlink(self.path)
+            except BaseException:
+                with suppress(sqlite3.Error):  # The database is intact all the same, and the next ingest tidies up
+                    self._close(is_new)
+                raise
+            self._close(is_new)
 
     @contextmanager
     def stepping_aside(self) -> Iterator[None]:
@@ -106,15 +106,15 @@ class WriteSession:
         finally:
             self.db.execute("PRAGMA busy_timeout = 60000")
 
-    def _close(self) -> None:
-        # If this fails the database is intact all the same, and the next ingest tidies up
+    def _close(self, is_new: bool) -> None:
         self.checkpoints.wait()
-        with suppress(sqlite3.Error):
+        with closing(self.db):
             self.db.rollback()
-            left_wal = self.db.value("PRAGMA journal_mode") != "wal" or self._set_journal(
-                "delete", _SECONDS_FOR_READERS_TO_LEAVE
-            )
-            if not left_wal:
+            if self.db.value("PRAGMA journal_mode") == "wal":
                 self.checkpoints.catch_up()
-                self._notify(f"{self.path} is open elsewhere, so its -wal file stays. Ingest again before copying it")
-        self.db.close()
+                if not self._set_journal("delete", _SECONDS_FOR_READERS_TO_LEAVE):
+                    self._notify(
+                        f"{self.path} is open elsewhere, so its -wal file stays. Ingest again before copying it"
+                    )
+        if is_new and not (self._keep_if_empty or self._has_written):
+            os.unlink(self.path)

@@ -1,0 +1,94 @@
+"""A folder with dumps and a database, driven through the real command or the Python API. All data is synthetic."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import rq
+
+ROOT = Path(__file__).parent.parent
+ENV = {key: value for key, value in os.environ.items() if key not in ("RQ_DB", "COLUMNS", "LINES", "NO_COLOR", "LESS")}
+ENV["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{ENV['PATH']}"
+
+
+def record(**changes):
+    return {"input": "q", "output": "a", "score": 1.0, "step": 1} | changes
+
+
+def jsonl(records):
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in records).encode()
+
+
+def _refuse(constant):
+    raise AssertionError(f"not strict JSON: {constant}")
+
+
+class Project:
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        self.folder = folder.resolve()
+        self.db = rq.connect(self.folder / "rq.db")
+
+    def write(self, name, content):
+        """Bytes and text as they are; a list as JSON Lines; a dict as JSON."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        content = (
+            jsonl(content)
+            if isinstance(content, list)
+            else json.dumps(content)
+            if isinstance(content, dict)
+            else content
+        )
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def ingest(self, *names, **options):
+        return self.db.ingest([self.folder / name for name in names or ["exp"]], **options)
+
+    def load(self, records, name="exp/1.jsonl", **options):
+        self.write(name, [record(**changes) for changes in records])
+        return self.ingest(name.partition("/")[0], **options)
+
+    def values(self, keys, **filters):
+        """One key gives a list of values, and several a list of tuples."""
+        rows = [tuple(getattr(rollout, key) for key in keys.split()) for rollout in self.db.find(**filters)]
+        return rows if " " in keys else [row[0] for row in rows]
+
+    def run(self, *arguments, exit=0, stdin=b"", env=None, through=(), **options):
+        command = [*through, "rq", *map(str, arguments)]
+        done = subprocess.run(
+            command, cwd=self.folder, env=ENV | (env or {}), input=stdin, capture_output=True, timeout=120, **options
+        )
+        done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode()
+        assert "Traceback" not in done.err, done.err
+        assert done.returncode == exit, done.err
+        return done
+
+    def rows(self, *arguments, **options):
+        lines = self.run(*arguments, **options).out.split("\n")
+        return [json.loads(line, parse_constant=_refuse) for line in lines if line]
+
+    def start(self, *arguments):
+        command = ["rq", *map(str, arguments)]
+        return subprocess.Popen(command, cwd=self.folder, env=ENV, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+    def assert_intact(self):
+        """SQLite's own checks, and FTS5's comparison of its index with the text."""
+        with closing(sqlite3.connect(self.db.path)) as db:
+            assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+            assert db.execute("PRAGMA foreign_key_check").fetchall() == []
+            for index in ("output_words", "input_words"):
+                db.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('integrity-check', 1)")
+
+
+@contextmanager
+def fresh_project():
+    """For property tests, where a fixture would be shared by all examples."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Project(Path(folder) / "work")

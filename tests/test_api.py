@@ -1,0 +1,63 @@
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, record
+
+import rq
+
+
+@pytest.mark.parametrize(
+    "command, call",
+    [
+        ("steps --bin 5 --pass-at 1,4 --mean acc", lambda db: db.steps(bin=5, pass_at=[1, 4], mean="acc")),
+        ("groups --uniform --step 2", lambda db: db.groups(uniform=True, step=2)),
+        ("trend sys.exit --summary", lambda db: db.trend("sys.exit", summary=True)),
+        ("tally acc --by step", lambda db: db.tally("acc", by="step")),
+        ("diff 1 20..", lambda db: db.diff(1, "20..")),
+        ("prompts --improved", lambda db: db.prompts(improved=True)),
+        ("info", lambda db: db.info()),
+        (
+            "find --step 2,3 --score <0.5 --in any -i WRITE",
+            lambda db: [r.as_dict() for r in db.find("WRITE", step=[2, 3], score="<0.5", in_="any", ignore_case=True)],
+        ),
+    ],
+    ids=lambda value: value.split()[0] if isinstance(value, str) else "",
+)
+def test_methods_give_what_the_commands_print(project, capfd, command, call):
+    project.db.ingest(ROOT / "examples/demo")
+    rows = call(project.db)
+    assert capfd.readouterr() == ("", "")
+    assert rows == project.rows(*command.split()) != []
+
+
+def test_get(project):
+    project.load([{"request_id": "abc-1"}, {"request_id": "twice"}, {"request_id": "twice"}])
+    first = next(project.db.find())
+    assert project.db.get("ABC1") == project.db.get(first.id[:8]) == first
+    for typed, error in (("zzz", rq.NotFoundError), ("twice", rq.QueryError), (first.group_id, rq.QueryError)):
+        with pytest.raises(error):
+            project.db.get(typed)
+
+
+def test_errors_are_rqs_own_and_come_at_once(project):
+    with pytest.raises(rq.DatabaseError):
+        project.db.find()
+    with pytest.raises(rq.IngestError):
+        project.ingest("nowhere")
+    project.load([{}])
+    with pytest.raises(rq.QueryError):
+        project.db.find(regex="(")
+
+
+def test_a_script_without_a_main_guard_can_use_workers(project):
+    project.write("exp/1.jsonl", [record(output="word " * 100 + str(n)) for n in range(12_000)])
+    script = "import rq\nprint('start')\ndb = rq.connect()\ndb.ingest('exp')\nprint(db.count(regex='99$'))\n"
+    done = subprocess.run([sys.executable, project.write("script.py", script)], cwd=project.folder, capture_output=True)
+    assert (done.stdout, done.stderr) == (b"start\n120\n", b"")
+
+
+def test_the_public_names():
+    assert [getattr(rq, name).__name__ for name in rq.__all__] == rq.__all__
+    page = (ROOT / "docs/python.md").read_text()
+    assert [name for name in (*rq.__all__, *dir(rq.Database)) if name[0] != "_" and name not in page] == []
