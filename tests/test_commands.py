@@ -144,7 +144,12 @@ def test_help_has_examples_that_parse(name):
 
 @pytest.mark.parametrize(
     "typed, offered",
-    [("rq tr", "trend"), ("rq find --run d", "demo"), ("rq find --fields id,te", "id,tests_run"), ("rq sql lon", "longest")],
+    [
+        ("rq tr", "trend"),
+        ("rq find --run d", "demo"),
+        ("rq find --fields id,te", "id,tests_run"),
+        ("rq sql lon", "longest"),
+    ],
 )
 def test_shell_completion(project, typed, offered):
     project.db.ingest(ROOT / "examples/demo")

@@ -58,6 +58,12 @@ def test_the_json_log_alone_and_then_with_the_text_log(project, version, steps):
     assert project.values("step output") == list(zip([0, 0, 0, 0, 3], COMPLETIONS, strict=True))
 
 
+@pytest.mark.parametrize("ending", [b"", b"\n\n\n", b"\n  \n"])
+def test_an_editors_last_lines_make_no_difference(project, ending):
+    project.write(LOG, memgen_log(BLOCKS)[:-1] + ending)
+    assert (project.ingest()["unfinished"], project.values("output")) == (0, COMPLETIONS)
+
+
 def test_a_restart_empties_the_logs_and_keeps_the_earlier_attempt(project):
     for blocks in (BLOCKS, [], BLOCKS[1:]):
         project.write(LOG, memgen_log(blocks))

@@ -5,7 +5,9 @@ import pickle
 
 import pyarrow
 import pytest
-from support import ROOT
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import ROOT, fresh_project
 from writers import assistant, parquet_file, torch_file, user
 
 TALK = [user("q"), assistant("a")]
@@ -78,6 +80,54 @@ def test_a_bare_ingest(project, path, content, differences):
     assert project.values(" ".join(USUAL)) == [tuple((USUAL | differences).values())]
     project.write(f"exp/{path}", content)
     assert project.ingest()["rollouts"] == 0
+
+
+def places(value):
+    """Every container within a JSON value, with each of its keys."""
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+ODD_VALUES = [
+    None,
+    True,
+    -1,
+    2**70,
+    1.5,
+    "",
+    "x",
+    "[1]",
+    [],
+    [None],
+    [[]],
+    ["x", 1],
+    [{}],
+    {},
+    {"a": None},
+    {"role": 1},
+]
+
+
+@settings(max_examples=settings().max_examples * 4)
+@given(
+    st.sampled_from([case for case in CASES.values() if not isinstance(case[1], bytes)]),
+    st.randoms(use_true_random=False),
+    st.booleans(),
+)
+def test_a_misshapen_record_is_read_or_rejected_and_costs_only_itself(case, rng, comes_first):
+    path, content, _ = case
+    good = content[-1] if isinstance(content, list) else content
+    odd = json.loads(json.dumps(good))
+    container, key = rng.choice(list(places(odd)))
+    container[key] = rng.choice(ODD_VALUES)
+    with fresh_project() as project:
+        project.write(f"exp/{path}", [odd, good] if comes_first else [good, odd])
+        project.ingest()
+        assert comes_first or 1 in project.values("position", score=0.5)
+        assert sum(row["rollouts"] for row in project.db.steps()) <= project.db.count()
+        for rollout in project.db.find():
+            assert isinstance(rollout.tokens, int | None) and isinstance(rollout.step, int | None)
 
 
 def test_summed_columns_are_named_and_can_be_weighted(project):

@@ -3,6 +3,7 @@
 import random
 import re
 import sqlite3
+import sys
 
 import pytest
 from hypothesis import assume, given, settings
@@ -16,7 +17,8 @@ from rq.query.patterns import compile_pattern, definition, hyperscan_database, m
 
 ATOMS = [
     *"abkKsS1 _.é答σ",
-    *r"\d \D \w \W \s \S \n \. \x41 \xe9 \u7b54 \x{e9} \v \h [ab] [^a] [a-z] [^\W\d] [\s\S] []a] [é-ü] [\p{Han}a]".split(),
+    *r"\d \D \w \W \s \S \n \. \x41 \xe9 \u7b54 \x{e9} \v \h".split(),
+    *r"[ab] [^a] [a-z] [^\W\d] [\s\S] []a] [é-ü] [\p{Han}a]".split(),
     *r"\p{Han} \P{L} \p{Lu} \p{sc:Han} [[:alpha:]] [^\n] \Qa.\E".split(),
 ]
 ANCHORS = r"^ $ \b \B \A \z \Z".split()
@@ -37,9 +39,15 @@ def regexes(atoms):
     return st.tuples(st.sampled_from(FLAGS), body.map("|".join)).map("".join)
 
 
-TEXTS = st.lists(
-    st.text("abkKsSA1 _.\n\r\t\x0b\0éÉ答。·σςΣ\u212a\u017f\u0085\u2028😀", max_size=6), min_size=25, max_size=25
-)
+def texts(seed):
+    """Short ones for the anchors, and longer ones for the vector instructions."""
+    rng, alphabet = random.Random(seed), "abkKsSA1 _.\n\r\t\x0b\0éÉ答。·σςΣ\u212a\u017f\u0085\u2028😀"
+    return [
+        "".join(rng.choices(alphabet + "x" * rng.choice([0, 200]), k=rng.randint(0, most))) for most in [4, 150] * 100
+    ]
+
+
+TEXTS = st.integers(0, 99).map(texts)
 
 
 @settings(max_examples=settings().max_examples * 6)
@@ -53,6 +61,22 @@ def test_both_engines_agree(regex, ignore_case, texts):
     assert [text for text in texts if matches(text.encode())] == list(filter(definition(pattern).search, texts))
 
 
+@pytest.mark.parametrize(
+    "regex, core",
+    [
+        (r"\b\.+?\s", "a. "),
+        (r"(?i)é.+é", "É" + "x" * 23 + "É"),
+        (r"(?s)curl.*\|\s*sh", "curl x | sh"),
+        (r"1?a\S{2,}\w", "aéaa"),
+    ],
+)
+def test_matches_that_some_builds_of_the_engines_miss(regex, core):
+    pattern = compile_pattern(regex, True, False)
+    for text in ("-" * before + core + "-" * after for before in range(70) for after in (0, 8, 40)):
+        assert matcher(pattern)(text.encode()) and definition(pattern).search(text)
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="no sound Hyperscan wheel")
 @pytest.mark.parametrize(
     "regex", [r"def\s+run_tests", r"(?i)\bwait\b", r"\d{9,}", r"\p{Han}", r"#### \d+\s*$", r"[\u4e00-\u9fff]"]
 )

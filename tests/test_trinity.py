@@ -64,7 +64,8 @@ def test_a_buffer_that_is_consumed_grown_scored_and_replaced(project):
     assert project.ingest()["rollouts"] == 0
     change(
         path,
-        "INSERT INTO experience_buffer (run_id, reward, experience_bytes) SELECT 5, 0.25, experience_bytes FROM experience_buffer WHERE id = 1",
+        "INSERT INTO experience_buffer (run_id, reward, experience_bytes)"
+        " SELECT 5, 0.25, experience_bytes FROM experience_buffer WHERE id = 1",
     )
     assert project.ingest()["rollouts"] == 1
     change(path, "UPDATE experience_buffer SET reward = -1 WHERE id = 2")
@@ -113,7 +114,8 @@ def test_explorer_output_and_its_buffer_count_once(project, order):
 def test_a_configuration_leads_to_the_buffer_and_the_tokenizer(project, tokenizer_file):
     buffer(project, "0.6.0", "checkpoints/p/exp/buffer/explorer_output.db")
     shutil.copy(tokenizer_file, project.write("model/tokenizer.json", b""))
-    config = "project: p\nname: exp\ncheckpoint_root_dir: ${oc.env:NO_SUCH_ROOT,./checkpoints}\nmodel:\n  model_path: ${oc.env:MODEL}\n"
+    config = "project: p\nname: exp\ncheckpoint_root_dir: ${oc.env:NO_SUCH_ROOT,./checkpoints}\n"
+    config += "model:\n  model_path: ${oc.env:MODEL}\n"
     project.write("configs/run.yaml", config)
     project.run("ingest", "configs/run.yaml", env={"MODEL": str(project.folder / "model")})
     assert project.values("run output") == [("exp", "5"), ("exp", "five tool says")]

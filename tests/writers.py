@@ -14,7 +14,9 @@ def memgen_log(blocks, version="baseline"):
     for step, mode, samples in blocks:
         text += f"\n{EQUALS}\nStep: {step} | Mode: {mode}\n{EQUALS}\n"
         for number, sample in enumerate(samples):
-            reward = f"Reward: {sample['reward']:.6f} | Components: _accuracy_reward: {sample['reward']:.6f}, _format_reward: nan"
+            reward = "Reward: {0:.6f} | Components: _accuracy_reward: {0:.6f}, _format_reward: nan".format(
+                sample["reward"]
+            )
             lines = [f"Image path: {sample.get('image', 'a.png')}"] * (version in ("image", "latest"))
             lines.append(f"Prompt: {sample['prompt']}")
             if version not in ("first", "trigger"):

@@ -53,6 +53,9 @@ def find_phrases(texts: Texts, _: Chunk, patterns: Sequence[Pattern]) -> list[li
 
     holders: list[list[int]] = [[] for _ in patterns]
     database = hyperscan_database(*patterns)
+    if database is None:
+        rows = list(texts)
+        return [[ref for ref, text in rows if text and (pattern.literal or b"") in text] for pattern in patterns]
     scratch = hyperscan.Scratch(database)
 
     def on_match(index: int, start: int, end: int, flags: int, ref: int) -> None:

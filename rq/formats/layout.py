@@ -57,6 +57,11 @@ def _identifier(value: Any) -> str | None:
     return None if value is None or value == "" else jsontext.as_text(value)
 
 
+def _count(value: Any) -> int | None:
+    number = as_integer(value)
+    return None if number is None or number < 0 else number
+
+
 def _split(value: Any) -> str | None:
     found = re.match(r"(train)|val|eval|test", value.lower()) if isinstance(value, str) else None
     return found and ("train" if found[1] else "val")
@@ -71,7 +76,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "episode": _identifier,
     "ground_truth": lambda value: value,
     "stop_reason": lambda value: value or None if isinstance(value, str) else None,
-    "tokens": as_integer,
+    "tokens": _count,
     "advantage": as_number,
 }
 _READY_TYPES = {"input": str, "output": str, "score": float, "step": int, "request_id": str, "ground_truth": str}
@@ -116,6 +121,8 @@ class Converter:
             filler = layout.finish(record, self._source)
         except _MISSHAPEN as error:
             return self._misshapen(error)
+        for name in ("tokens", "stop_reason") if record.tokens or record.stop_reason else ():
+            setattr(record, name, _READERS[name](getattr(record, name)))  # A layout may have taken them on trust
         for name, value in mapped:
             setattr(record, name, value)
         return filler or record

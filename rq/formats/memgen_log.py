@@ -55,6 +55,8 @@ def _ends_sample(following: bytes, number: int) -> bool:
     """Whether the bytes after a rule are the next sample's heading, or as much of one as has been written."""
     if heading := _HEADING.match(following):
         return int(heading[3]) == (0 if heading[1] else number + 1)
+    if not following.strip():
+        return len(following) < _LONGEST_HEADING
     blocks = [
         b"\n%b\nStep: 0 | Mode: %b\n%b\n\n[Sample 0]\n" % (_EQUALS, mode, _EQUALS) for mode in (b"train", b"eval")
     ]
@@ -107,7 +109,7 @@ def _samples(source: Source) -> Iterator[tuple[int, bytes | Rejected]]:
     while fill(_LONGEST_HEADING) or buffer:
         heading = _HEADING.match(bytes(buffer[:_LONGEST_HEADING]))
         if heading is None and len(buffer) < _LONGEST_HEADING:
-            source.unfinished = True
+            source.unfinished = bool(buffer.strip())
             return
         line = cursor.get("line", 1) + (heading[0].count(b"\n") - 1 if heading else 0)
         end = searched = heading.end() if heading else 0
@@ -115,9 +117,12 @@ def _samples(source: Source) -> Iterator[tuple[int, bytes | Rejected]]:
             end = buffer.find(_RULE, searched)
             if end < 0:
                 end = searched = max(searched, len(buffer) - len(_RULE))
-                if not fill(len(buffer) + 1):
+                if fill(len(buffer) + 1):
+                    continue
+                if not buffer.endswith(_RULE[:-1]):
                     source.unfinished = True
                     return
+                buffer.extend(b"\n")  # An editor dropped it, or it is yet to come
                 continue
             after = end + len(_RULE)
             fill(after + _LONGEST_HEADING)

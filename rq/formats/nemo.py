@@ -1,7 +1,7 @@
 """NeMo-RL's training and evaluation dumps, and NeMo Gym's rollouts."""
 
 from rq.formats.base import Record, Source
-from rq.formats.layout import Layout, has
+from rq.formats.layout import Layout
 from rq.formats.shapes import are_lists, repeated_value
 from rq.model import Row
 
@@ -27,7 +27,7 @@ def _finish(record: Record, _: Source) -> None:
 
 NEMO_RL = Layout(
     "nemo-rl",
-    has("content", "idx"),
+    lambda row, _: {"content", "idx"} <= row.keys() and ("rewards" in row or "input_lengths" in row),
     # With dynamic sampling, `rewards` is the unfiltered batch's and doesn't line up with the text
     {"messages": "content", "score": "filtered_rewards rewards"},
     rows=_unwrapped,

@@ -16,6 +16,11 @@ def _is_flat(row: Row, _: Source) -> bool:
     return {"prompt", "completion"} <= row.keys() and ("example_id" in row or {"id", "task", "reward"} <= row.keys())
 
 
+def _is_trace(row: Row, _: Source) -> bool:
+    trace = dig(row, "traces.0", row)
+    return isinstance(trace, dict) and ("rewards" in trace or "stop_condition" in trace) and are_lists(trace, "nodes")
+
+
 def _finish_flat(record: Record, _: Source) -> None:
     record.truncated = record.extra.get("is_truncated") is True
     if record.group_id and record.extra.get("group_id") is None:  # Each environment numbers its own examples
@@ -88,7 +93,7 @@ VERIFIERS = Layout(
 TRACES = replace(
     VERIFIERS,
     name="verifiers-traces",
-    recognise=lambda row, _: are_lists(row, "traces") or (are_lists(row, "nodes") and "rewards" in row),
+    recognise=_is_trace,
     keys={
         "messages": "nodes",
         "score": "",

@@ -81,7 +81,8 @@ def _for_hyperscan(piece: str, in_class: bool, folds_case: bool) -> str | None:
     is_new_letter = ord(piece[-1]) >= _OLD_CASE_TABLES_END and (in_class or piece.lower() != piece.upper())
     if not _AGREED.fullmatch(piece) or (folds_case and is_new_letter) or (in_class and piece == "["):
         return None
-    return "\\x00" if piece in ("\0", "\\\0") else piece
+    is_character = len(piece) == 1 or (len(piece) == 2 and piece[0] == "\\")
+    return f"\\x{{{ord(piece[-1]):x}}}" if is_character and not "\0" < piece[-1] < "\x80" else piece
 
 
 @cache
@@ -100,8 +101,11 @@ def _property_ranges(piece: str) -> str | None:
 @lru_cache(maxsize=64)
 def definition(pattern: Pattern, jit: bool = True) -> Any:
     """The pcre2 pattern, for `str` subjects."""
+    flags = pcre2.ASCII | (pcre2.IGNORECASE if pattern.ignore_case else 0)
+    if re.search(r"[?*+].*\{[0-9]+,\}", pattern.regex, re.DOTALL):
+        flags |= pcre2.NOOPT  # With its shortcuts, the JIT of PCRE2 10.47 misses 1?a\S{2,}\w in "aéaa"
     try:
-        return pcre2.compile(pattern.regex, pcre2.ASCII | (pcre2.IGNORECASE if pattern.ignore_case else 0), jit=jit)
+        return pcre2.compile(pattern.regex, flags, jit=jit)
     except pcre2.LibraryError as error:
         raise QueryError(f"bad regex '{pattern.typed[:200]}': {error}. For exact text, use --contains") from None
 
@@ -128,10 +132,21 @@ def runaway(typed: str) -> QueryError:
 @lru_cache(maxsize=64)
 def hyperscan_database(*patterns: Pattern) -> Any:
     """None if Hyperscan can't take one of them. It reports each pattern once per text, by its index."""
+    return _compiled(*patterns) if all(pattern.fast for pattern in patterns) and _is_sound() else None
+
+
+@cache
+def _is_sound() -> bool:
+    """Vectorscan 5.4.12 misses matches of everyday patterns, such as this one, so it is not used at all."""
+    hits = []
+    probe = _compiled(Pattern("", "", False, rb"\b\.+?\s"))
+    probe.scan(b"-" * 14 + b"a. " + b"-" * 20, lambda *_: hits.append(True))
+    return bool(hits)
+
+
+def _compiled(*patterns: Pattern) -> Any:
     import hyperscan
 
-    if not all(pattern.fast for pattern in patterns):
-        return None
     flags = [
         hyperscan.HS_FLAG_SINGLEMATCH
         | (0 if pattern.literal else hyperscan.HS_FLAG_UTF8)
