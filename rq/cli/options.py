@@ -21,6 +21,9 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 class _Option(click.Option):
     section = "Options"
 
+    def get_help_extra(self, ctx: click.Context) -> click.types.OptionHelpExtra:
+        return {}  # No "[x>=1]"
+
 
 class SectionedCommand(click.Command):
     """Its help lists the shared options apart from its own."""

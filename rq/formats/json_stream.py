@@ -21,7 +21,7 @@ _OPENS_ALONE = re.compile(rb"\{[ \t\r]*(?:\n|\Z)")
 _OPENS_ARRAY = re.compile(rb"\[\s*+(?:[{\]]|null)")  # Of records, that is, and not "[INFO] starting"
 _ARRAY_UNDECIDED = re.compile(rb"\[\s*+(?:n|nu|nul)?\Z")
 _MOST_FAILURES_IN_A_ROW = 10_000
-_GIVE_UP_AFTER = 4  # Times the size limit, without a record: the mark of a decompression bomb
+_SHORTEST_SEARCH = 64 << 20
 _LOOK_AHEAD = 1 << 18
 _BRACE = ord("{")
 
@@ -97,15 +97,19 @@ class _Stream:
         self._line += self._buffer.count(b"\n", self._at, to)
         self._at = to
 
+    def _give_up_at(self) -> int:
+        """A small compressed file can go on almost for ever, so it is read only so far in search of a record."""
+        return self._start + self._at + max(self._source.max_record_size - 16, _SHORTEST_SEARCH)
+
     def _skip_gap(self) -> bool:
-        limit = self._start + self._at + _GIVE_UP_AFTER * max(self._source.max_record_size, _LOOK_AHEAD)
+        limit = self._give_up_at()
         while True:
             gap = _GAP.match(self._buffer, self._at)
             assert gap
             self._advance(gap.end())
             if len(self._buffer) - self._at >= _LOOK_AHEAD or self._at_end:
                 return self._at < len(self._buffer)
-            if self._start + self._at > limit:
+            if self._start + self._at > limit and self._source.is_compressed():
                 raise _GiveUpError(f"blank space {self._source.too_large().reason}")
             self._read_more()
 
@@ -173,8 +177,16 @@ class _Stream:
                 return "not valid JSON (the record is cut short)"
             if len(self._buffer) - self._at > self._source.max_record_size:
                 return self._source.too_large().reason
+            scanned = len(self._buffer) - self._at
             if not self._read_more():
                 raise _UnfinishedError
+            while stop[:1] == b'"' and self._is_mid_text(scanned) and self._read_more():
+                pass
+
+    def _is_mid_text(self, scanned: int) -> bool:
+        """Whether a text that was open still is, as far as a quick look can tell, and within the limit."""
+        has_end = any(self._buffer.find(end, self._at + scanned) >= 0 for end in (b'"', b"\n"))
+        return not has_end and len(self._buffer) - self._at <= self._source.max_record_size
 
     def _scalar(self) -> Value:
         found = _SCALAR.match(self._buffer, self._at)
@@ -187,7 +199,7 @@ class _Stream:
 
     def _reject(self, reason: str) -> Value:
         """Skip to where the next record should start, keeping nothing on the way."""
-        line, limit = self._line, self._start + self._at + _GIVE_UP_AFTER * self._source.max_record_size
+        line, limit = self._line, self._give_up_at()
         pretty = _OPENS_ALONE.match(self._buffer, self._at)
         if not pretty:
             resume = re.compile(rb"\n")
@@ -197,7 +209,7 @@ class _Stream:
             resume = re.compile(rb"\n(?=\{)|\n\}")
         while not (found := resume.search(self._buffer, self._at)):
             self._advance(max(self._at, len(self._buffer) - 16))
-            if self._start + self._at > max(limit, 64 * _LOOK_AHEAD * _GIVE_UP_AFTER):
+            if self._start + self._at > limit and self._source.is_compressed():
                 self._line = line
                 raise _GiveUpError(reason)
             if not self._read_more():

@@ -25,7 +25,7 @@ from rq.viewer import dialogs, keys, panels
 from rq.viewer.browser import Browser, Matches, View
 from rq.viewer.page import Page
 
-_SECONDS_BETWEEN_LOOKS = 1.0
+_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_COUNTS = 1.0, 0.3
 _ALWAYS_SHOWN = ("id", "run", "split", "step", "position", "extra")
 Move = Callable[[], View | None]
 
@@ -94,12 +94,13 @@ class Viewer(App[None]):
 
     def _look_for_news(self) -> None:
         if self.moves.empty():
-            self._move(self._browser.refresh)
+            self.moves.put_nowait(self._browser.refresh)
 
     def on_resize(self) -> None:
         self.call_after_refresh(lambda: self._strip.update(panels.score_strip(self.view, self.size.width - 2)))
 
     def _move(self, move: Move) -> None:
+        self._wants_next_match = False  # A search that ends later must not take the reader away from here
         self.moves.put_nowait(move)
 
     async def _make_moves(self) -> None:
@@ -251,20 +252,20 @@ class Viewer(App[None]):
         self.run_worker(self._find_everywhere(text), group="find", exclusive=True)
 
     async def _find_everywhere(self, text: str) -> None:
-        loop = asyncio.get_running_loop()
-
         def keep_going(count: int) -> bool:
             is_wanted = self.is_running and self.page.wanted == text
             if is_wanted:
                 self._matches_so_far = count
-                loop.call_soon_threadsafe(self._count_matches)
             return is_wanted
 
+        ticker = self.set_interval(_SECONDS_BETWEEN_COUNTS, self._count_matches)
         try:
             matches = await asyncio.to_thread(self._browser.matches, text, keep_going)
         except Error as error:
             self._say(str(error), "bold red")
             return
+        finally:
+            ticker.stop()
         if self.page.wanted == text:
             self._matches = matches
             self._count_matches()
