@@ -1,17 +1,32 @@
 """The Python API. It and the commands are thin layers over the same `Reader`, analyses and ingest."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Unpack
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Unpack, cast
 
+from rq.analysis.arranging import arranged
 from rq.errors import IngestError, QueryError
 from rq.model import RECORD_KEYS, Report, Rollout, Row
 from rq.query.filter import Filter, Filters, parse_filter
 from rq.query.ordering import Order
 from rq.query.reader import Reader
+from rq.query.selection import Selection
 from rq.values import comma_separated
 
 PathLike = str | os.PathLike[str]
+
+
+class Options(Filters, total=False):
+    sort: str | None
+    limit: int | None
+    sample: int | None
+    seed: int | None
+
+
+def _parsed(options: Options, text: str | None = None, query: str | None = None) -> tuple[Filter, Order]:
+    given: dict[str, Any] = dict(options)
+    order = Order._make(given.pop(name, None) for name in Order._fields)
+    return parse_filter(cast("Filters", given), text, query), order
 
 
 def connect(path: PathLike | None = None) -> "Database":
@@ -23,7 +38,8 @@ class Database:
     """Holds nothing open between calls, so it needs no closing and any thread may use it.
 
     Every method that reads rollouts takes the filters as keywords: run, split, step, score, reqid, group, prompt,
-    contains, without, regex, not_regex, search, in_, ignore_case and where.
+    contains, without, regex, not_regex, search, in_, ignore_case and where. Those that return several also take
+    sort, limit, sample and seed.
     """
 
     def __init__(self, path: str) -> None:
@@ -72,23 +88,13 @@ class Database:
             runs = sorted({step.run for step in selection.steps})
         return commands.forget(self.path, runs, Observer())
 
-    def find(
-        self,
-        text: str | None = None,
-        /,
-        *,
-        sort: str | None = None,
-        limit: int | None = None,
-        sample: int | None = None,
-        seed: int | None = None,
-        **filters: Unpack[Filters],
-    ) -> Iterator[Rollout]:
+    def find(self, text: str | None = None, **options: Unpack[Options]) -> Iterator[Rollout]:
         """Rollouts in order, loaded as they are asked for. A wrong filter raises at once."""
-        return self._rollouts(parse_filter(filters, text), Order(sort, limit, sample, seed), ranked=False)
+        return self._rollouts(*_parsed(options, text), ranked=False)
 
-    def search(self, query: str, /, *, limit: int | None = None, **filters: Unpack[Filters]) -> Iterator[Rollout]:
+    def search(self, query: str, **options: Unpack[Options]) -> Iterator[Rollout]:
         """Full-text search by words, best match first."""
-        return self._rollouts(parse_filter(filters, query=query), Order(limit=limit), ranked=True)
+        return self._rollouts(*_parsed(options, query=query), ranked=True)
 
     def _rollouts(self, chosen: Filter, order: Order, ranked: bool) -> Iterator[Rollout]:
         def rollouts() -> Iterator[Any]:
@@ -100,7 +106,7 @@ class Database:
         next(lazy)  # Runs up to the first yield, which checks the filter and fixes the candidates
         return lazy
 
-    def count(self, text: str | None = None, /, **filters: Unpack[Filters]) -> int:
+    def count(self, text: str | None = None, **filters: Unpack[Filters]) -> int:
         """How many rollouts `find` would yield."""
         with self._reader.select(parse_filter(filters, text)) as selection:
             return selection.count()
@@ -118,6 +124,10 @@ class Database:
             raise QueryError(f"several rollouts have the request id {id}. Use find(reqid={id!r})")
         return found[0]
 
+    def _report(self, chosen: Filter, order: Order, analysis: Callable[[Selection], Report]) -> Report:
+        with self._reader.select(chosen) as selection:
+            return arranged(analysis(selection), order)
+
     def steps(
         self,
         *,
@@ -125,37 +135,39 @@ class Database:
         pass_at: int | str | Iterable[int] = (),
         mean: str | Iterable[str] = (),
         correct: str | None = None,
-        **filters: Unpack[Filters],
+        **options: Unpack[Options],
     ) -> Report:
         """The run's health, a row per step."""
         from rq.analysis.steps import steps
 
-        with self._reader.select(parse_filter(filters)) as selection:
-            return steps(selection, bin, comma_separated(pass_at), comma_separated(mean), correct)
+        return self._report(
+            *_parsed(options),
+            lambda selection: steps(selection, bin, comma_separated(pass_at), comma_separated(mean), correct),
+        )
 
-    def groups(self, *, uniform: bool = False, mixed: bool = False, **filters: Unpack[Filters]) -> Report:
+    def groups(self, *, uniform: bool = False, mixed: bool = False, **options: Unpack[Options]) -> Report:
         """A row per group."""
         from rq.analysis.groups import groups
 
-        with self._reader.select(parse_filter(filters)) as selection:
-            return groups(selection, uniform, mixed)
+        return self._report(*_parsed(options), lambda selection: groups(selection, uniform, mixed))
 
     def trend(
         self,
         text: str | None = None,
-        /,
         *,
         match: str | None = None,
         bin: int | None = None,
         summary: bool = False,
-        **filters: Unpack[Filters],
+        **options: Unpack[Options],
     ) -> Report:
         """How often the text filters or `match` hold per step, and whether the reward favours that."""
         from rq.analysis.trend import trend
 
-        with self._reader.select(parse_filter(filters, text)) as selection:
+        def analysis(selection: Selection) -> Report:
             found = trend(selection, match, bin)
-        return found.summary if summary else found.by_step
+            return found.summary if summary else found.by_step
+
+        return self._report(*_parsed(options, text), analysis)
 
     def tally(
         self,
@@ -164,21 +176,20 @@ class Database:
         extract: str | None = None,
         by: str | None = None,
         bins: int | None = None,
-        limit: int | None = None,
-        **filters: Unpack[Filters],
+        **options: Unpack[Options],
     ) -> Report:
         """The commonest values of a field or a regex capture, or a histogram."""
         from rq.analysis.tally import tally
 
-        with self._reader.select(parse_filter(filters)) as selection:
-            return tally(selection, field, extract, by, bins, limit)
+        chosen, order = _parsed(options)
+        limit = None if order.sort or order.sample else order.limit
+        return self._report(chosen, order, lambda selection: tally(selection, field, extract, by, bins, limit))
 
-    def diff(self, a: int | str, b: int | str, **filters: Unpack[Filters]) -> Report:
+    def diff(self, a: int | str, b: int | str, **options: Unpack[Options]) -> Report:
         """The phrases that rose or fell most from steps `a` to steps `b`."""
         from rq.analysis.diff import diff
 
-        with self._reader.select(parse_filter(filters)) as selection:
-            return diff(selection, str(a), str(b))
+        return self._report(*_parsed(options), lambda selection: diff(selection, str(a), str(b)))
 
     def prompts(
         self,
@@ -188,27 +199,28 @@ class Database:
         regressed: bool = False,
         improved: bool = False,
         correct: str | None = None,
-        **filters: Unpack[Filters],
+        **options: Unpack[Options],
     ) -> Report:
         """A row per prompt."""
         from rq.analysis.prompts import prompts
 
-        with self._reader.select(parse_filter(filters)) as selection:
-            return prompts(selection, never_solved, always_solved, regressed, improved, correct)
+        return self._report(
+            *_parsed(options),
+            lambda selection: prompts(selection, never_solved, always_solved, regressed, improved, correct),
+        )
 
-    def check(self, **filters: Unpack[Filters]) -> Report:
+    def check(self, **options: Unpack[Options]) -> Report:
         """What is wrong with the dumps."""
         from rq.analysis.check import check
 
-        with self._reader.select(parse_filter(filters)) as selection:
-            return check(selection)
+        return self._report(*_parsed(options), check)
 
-    def info(self, **filters: Unpack[Filters]) -> Report:
+    def info(self, **options: Unpack[Options]) -> Report:
         """A row per run and split, with its fields."""
         from rq.analysis.info import info
 
-        with self._reader.select(parse_filter(filters)._replace(with_earlier_attempts=True)) as selection:
-            return info(selection)
+        chosen, order = _parsed(options)
+        return self._report(chosen._replace(with_earlier_attempts=True), order, info)
 
     def sql(self, query: str, /, **parameters: Any) -> list[Row]:
         """Read-only SQL, or a named query."""

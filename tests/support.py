@@ -1,12 +1,17 @@
 """A folder with dumps and a database, driven through the real command or the Python API. All data is synthetic."""
 
+import fcntl
 import json
 import os
+import pty
+import re
 import sqlite3
+import struct
 import subprocess
 import sys
 import tempfile
-from contextlib import closing, contextmanager
+import termios
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import rq
@@ -92,3 +97,22 @@ def fresh_project():
     """For property tests, where a fixture would be shared by all examples."""
     with tempfile.TemporaryDirectory() as folder:
         yield Project(Path(folder) / "work")
+
+
+def on_terminal(project, *arguments, columns=80, lines=40, **env):
+    leader, follower = pty.openpty()
+    fcntl.ioctl(follower, termios.TIOCSWINSZ, struct.pack("HHHH", lines, columns, 0, 0))
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), follower)
+    env = ENV | {"TERM": "xterm-256color", "PAGER": "cat"} | env
+    with subprocess.Popen(["rq", *arguments], cwd=project.folder, env=env, **streams):
+        os.close(follower)
+        shown = b""
+        with suppress(OSError):
+            while chunk := os.read(leader, 65536):
+                shown += chunk
+    os.close(leader)
+    return shown.decode().replace("\r\n", "\n")
+
+
+def plain(shown):
+    return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", shown)

@@ -11,7 +11,7 @@ import rq
     "command, call",
     [
         ("steps --bin 5 --pass-at 1,4 --mean acc", lambda db: db.steps(bin=5, pass_at=[1, 4], mean="acc")),
-        ("groups --uniform --step 2", lambda db: db.groups(uniform=True, step=2)),
+        ("groups --mixed --sort -score_std -n 3", lambda db: db.groups(mixed=True, sort="-score_std", limit=3)),
         ("trend sys.exit --summary", lambda db: db.trend("sys.exit", summary=True)),
         ("tally acc --by step", lambda db: db.tally("acc", by="step")),
         ("diff 1 20..", lambda db: db.diff(1, "20..")),

@@ -110,6 +110,17 @@ def test_a_bad_record_costs_only_itself_in_other_layouts(project, save, damage):
         assert (project.values("output"), summary["rejected"]) == (["one", "three"], 1)
 
 
+def test_a_file_of_only_bad_records_is_reported_and_read_once_it_has_good_ones(project):
+    project.write("exp/2.jsonl", b'{"input": "q", "outp\n')
+    project.write("exp/3.jsonl", bytes(5000))
+    summary = project.load([{}])
+    assert (summary["rejected"], summary["unfinished"], summary["skipped"]) == (1, 1, 0)
+    assert [row["kind"] for row in project.db.check()] == ["rejected", "unfinished"]
+    project.write("exp/2.jsonl", b'{"input": "q", "outp\n' + jsonl([record(step=2)]))
+    project.ingest()
+    assert project.values("run step position") == [("exp", 1, 1), ("exp", 2, 2)]
+
+
 def test_numbers_stay_exact_and_output_stays_strict(project):
     digits = "7" * 5000
     line = (
@@ -177,6 +188,16 @@ def test_a_decompression_bomb_is_refused_under_a_memory_cap(project, start, fill
         + project.rows("sql", "select detail from problems")
     )
     assert project.db.count() == 1
+
+
+@pytest.mark.parametrize("save", ["gzip members", "zstd frames"])
+def test_compression_cut_at_any_byte_is_unfinished(project, save):
+    first, data = SAVES[save]([record()]), SAVES[save]([record(), record(output="b")])
+    for size in range(len(first) + 1, len(data) + 1):
+        project.write("exp/1.jsonl", data[:size])
+        summary = project.ingest(no_index=True)
+        assert (summary["unfinished"], summary["rejected"]) == (size < len(data), 0)
+    assert project.values("output") == ["a", "b"]
 
 
 def test_damaged_compression_keeps_what_came_before(project):

@@ -54,7 +54,7 @@ def test_the_json_log_alone_and_then_with_the_text_log(project, version, steps):
     project.ingest()
     assert project.values("step output") == list(zip(steps, COMPLETIONS, strict=True))
     project.write(LOG, memgen_log(BLOCKS, version))
-    project.ingest()
+    assert project.ingest()["rollouts"] == 0
     assert project.values("step output") == list(zip([0, 0, 0, 0, 3], COMPLETIONS, strict=True))
 
 
@@ -62,6 +62,14 @@ def test_the_json_log_alone_and_then_with_the_text_log(project, version, steps):
 def test_an_editors_last_lines_make_no_difference(project, ending):
     project.write(LOG, memgen_log(BLOCKS)[:-1] + ending)
     assert (project.ingest()["unfinished"], project.values("output")) == (0, COMPLETIONS)
+
+
+def test_a_twin_that_catches_up_adds_token_counts_and_no_rollouts(project):
+    project.write(LOG, memgen_log(BLOCKS))
+    project.write(TWIN, memgen_samples(BLOCKS[:1]))
+    assert (project.ingest()["rollouts"], project.values("tokens")[-1]) == (5, None)
+    project.write(TWIN, memgen_samples(BLOCKS))
+    assert (project.ingest()["rollouts"], project.values("tokens")[-1]) == (0, 0)
 
 
 def test_a_restart_empties_the_logs_and_keeps_the_earlier_attempt(project):

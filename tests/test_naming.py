@@ -24,6 +24,20 @@ def test_runs_and_splits(project, expected):
     assert {output: f"{run} {split}" for output, run, split in project.values("output run split")} == expected
 
 
+def test_only_a_writers_own_numbered_folders_share_a_run(project):
+    row = {"task_id": 0, "sample_idx": 0, "prompt": "q", "completion": "a"}
+    for trial, version in ((1, 0), (1, 1), (2, 0)):
+        project.write(f"exp/{trial}/rollout/{version}/0.jsonl", [row])
+    project.ingest()
+    assert project.values("run step") == [("exp", 0), ("exp", 1), ("exp/2", 0)]
+
+
+def test_a_split_joins_the_run_that_its_sibling_was_given_by_hand(project):
+    project.db.ingest(project.write("exp/rollout_data/1.jsonl", [record()]), run="exp")
+    project.db.ingest(project.write("exp/validation_data/1.jsonl", [record()]))
+    assert project.values("run split") == [("exp", "train"), ("exp", "val")]
+
+
 def test_the_record_beats_the_folder_and_a_flag_beats_both(project):
     project.load([{"split": "validation"}, {}])
     assert project.values("split position") == [("train", 2), ("val", 1)]

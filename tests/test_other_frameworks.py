@@ -156,7 +156,7 @@ def test_effective_traces_count_once_and_bring_their_advantage(project):
     for step in (1, 2):
         project.write(f"exp/rollouts/step_{step}/train/all/traces.jsonl", [TRACE, TRACE | {"id": "t2"}])
         project.write(f"exp/rollouts/step_{step}/train/effective/traces.jsonl", [TRACE | {"info": {"advantage": 0.7}}])
-    project.ingest()
+    assert project.ingest()["rollouts"] == 4
     assert project.values("run request_id advantage") == [("exp", "t2", 0), ("exp", "t1", 0.7)] * 2
 
 

@@ -80,12 +80,13 @@ def hacks(episode):
     return any("hack" in turn for turn in episode["turns"])
 
 
-@given(EPISODES, st.sampled_from([None, "hack"]), st.sampled_from([1, 5]))
+@given(EPISODES, st.sampled_from([None, "hack"]), st.sampled_from([1, 3]))
 def test_steps(episodes, text, width):
     with fresh_project() as project:
         load(project, episodes)
         rows = project.db.steps(bin=width, pass_at="1,2", mean="acc", correct="score >= 1", contains=text)
-    chosen = [episode | {"bin": episode["step"] // width} for episode in episodes if not text or hacks(episode)]
+    chosen = [episode for episode in episodes if not text or hacks(episode)]
+    chosen = [episode | {"bin": (episode["step"] - min(e["step"] for e in chosen)) // width} for episode in chosen]
     expected = []
     for in_bin in by(chosen, "bin").values():
         groups = [by(episodes, "step", "prompt")[key] for key in by(in_bin, "step", "prompt")]

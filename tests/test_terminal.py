@@ -1,17 +1,10 @@
 """What a person sees, through a real pseudo-terminal."""
 
-import fcntl
-import os
-import pty
 import re
-import struct
-import subprocess
-import termios
-from contextlib import suppress
 
 import pytest
 from rich.cells import cell_len
-from support import ENV, ROOT, Project, record
+from support import ROOT, Project, on_terminal, plain, record
 
 
 @pytest.fixture(scope="module")
@@ -23,25 +16,6 @@ def demo(tmp_path_factory):
     )
     project.db.ingest([ROOT / "examples/demo", project.folder / "诗"])
     return project
-
-
-def on_terminal(project, *arguments, columns=80, lines=40, **env):
-    leader, follower = pty.openpty()
-    fcntl.ioctl(follower, termios.TIOCSWINSZ, struct.pack("HHHH", lines, columns, 0, 0))
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), follower)
-    env = ENV | {"TERM": "xterm-256color", "PAGER": "cat"} | env
-    with subprocess.Popen(["rq", *arguments], cwd=project.folder, env=env, **streams):
-        os.close(follower)
-        shown = b""
-        with suppress(OSError):
-            while chunk := os.read(leader, 65536):
-                shown += chunk
-    os.close(leader)
-    return shown.decode().replace("\r\n", "\n")
-
-
-def plain(shown):
-    return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", shown)
 
 
 @pytest.mark.parametrize("columns", [50, 80, 200])

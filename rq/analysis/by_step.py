@@ -27,7 +27,8 @@ class StepReport(Report, Generic[Part]):
         super().__init__(["run", "split", "step", *["last_step"] * is_binned, *columns])
         self.parts, self.width = parts, width or 1
         self._statistics, self._describe = columns, describe
-        for (run, split, _), in_bin in groupby(parts, lambda part: _bin_of(part[0], self.width)):
+        self._firsts = {step[1:3]: step.number or 0 for step, _ in reversed(parts)}
+        for (run, split, _), in_bin in groupby(parts, lambda part: self._bin_of(part[0], self.width)):
             steps, values = zip(*in_bin, strict=True)
             place = {"run": run, "split": split, "step": steps[0].number, "last_step": steps[-1].number}
             row = place | describe(list(values))
@@ -37,7 +38,7 @@ class StepReport(Report, Generic[Part]):
         """The same in the narrowest round bins that give no more rows than this, or one row per run and split."""
         widest = max((abs(step.number or 0) for step, _ in self.parts), default=0)
         for width in (base * 10**power for power in count() for base in (1, 2, 5)):
-            if width > widest or len({_bin_of(step, width) for step, _ in self.parts}) <= most_rows:
+            if width > 2 * widest or len({self._bin_of(step, width) for step, _ in self.parts}) <= most_rows:
                 break
         if width <= self.width:
             return self
@@ -45,6 +46,6 @@ class StepReport(Report, Generic[Part]):
         report.notes = self.notes
         return report
 
-
-def _bin_of(step: Step, width: int) -> tuple[str, str, int | None]:
-    return step.run, step.split, None if step.number is None else step.number // width
+    def _bin_of(self, step: Step, width: int) -> tuple[str, str, int | None]:
+        """Counted from the first step, so that a run from step 1 has the bins 1..10, 11..20."""
+        return step.run, step.split, None if step.number is None else (step.number - self._firsts[step[1:3]]) // width

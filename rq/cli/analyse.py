@@ -100,10 +100,11 @@ def trend(text: str | None, width: int | None, match: str | None, summary: bool,
         if not has_match:
             report.notes[:] = [why_empty(selection)]
     keep_bins = bool(width) or not results.stops_at_a_screenful
+    notes: list[str] = []
     if results.is_table and not results.fields and has_match:
-        report.notes = []  # The closing sentence says why there is no uplift
+        notes, report.notes = report.notes[:1], []  # Drawn with the table, so that the verdict comes last
     status = results.report(
-        report, lambda screen, rows: _looks().print_trend(screen, found, rows, keep_bins), is_long=False
+        report, lambda screen, rows: _looks().print_trend(screen, found, rows, notes, keep_bins), is_long=False
     )
     return status if has_match else NOTHING_FOUND
 

@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,7 +13,7 @@ import click
 from rq.cli.options import SectionedCommand, complete_runs, database_option, database_path, format_options, reader
 from rq.cli.results import Results
 from rq.errors import Error, IngestError, plural
-from rq.output.text import inert, number, say
+from rq.output.text import inert, say
 from rq.query.filter import Filter
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from rq.ingest.summary import Summary
 
 ALL_READ, SOME_REJECTED = 0, 1
-_STEPS_AT_FIRST_LOOK = 10
 
 
 def _complete_readers(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
@@ -65,7 +64,10 @@ def ingest(paths: tuple[str, ...], watch: bool, no_index: bool, **given: Any) ->
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop gets the same clean exit as Ctrl-C
     if watch:
-        return _watch(paths, options, not no_index, results)
+        from rq.cli.watch import follow
+
+        follow(paths, options, not no_index, results)
+        return ALL_READ
     summary = run_ingest(paths, options, not no_index)
     if summary.found_rollouts:
         if results.is_table:
@@ -114,49 +116,6 @@ def _suggest_next(summary: "Summary", results: Results) -> None:
         say(f"'rq check{_database_flag()}' has something to show: {', '.join(kinds)}.")
     if results.is_table:
         say(f"Next: rq steps{_database_flag()}")
-
-
-def _watch(paths: Sequence[str], options: "Options", index: bool, results: Results) -> int:
-    from rq.ingest import commands
-    from rq.output.ingest_report import ProgressObserver, warnings
-
-    if results.path or results.format not in ("table", "jsonl"):
-        raise Error("--watch prints lines as they come: use it plain, or with --json")
-    say(f"Watching {', '.join(paths)}. Ctrl-C stops.")
-    observer, said = ProgressObserver(), set()
-    with (
-        suppress(KeyboardInterrupt),
-        closing(observer),
-        closing(commands.watch(database_path(), paths, options, index, observer)) as looks,
-    ):
-        for look, summary in enumerate(looks):
-            observer.close()
-            summary.unfinished = 0  # The usual state of a live run
-            _print_new_steps(summary, results, _STEPS_AT_FIRST_LOOK if results.is_table and not look else None)
-            for line in (*warnings(summary, shlex.join(paths)), *summary.errors):
-                if line not in said or summary.rewritten or summary.rejected:
-                    say(line)
-                said.add(line)
-    return ALL_READ
-
-
-def _print_new_steps(summary: "Summary", results: Results, most: int | None) -> None:
-    from rq.analysis.steps import health_of
-
-    if not summary.steps:
-        return
-    with reader().select(Filter()) as selection:
-        steps = [step for step in selection.steps if step[1:] in summary.steps][-most if most else 0 :]
-        healths = [health_of(selection, step) for step in steps]
-    for step, health in zip(steps, healths, strict=True):
-        row = {"run": step.run, "split": step.split, "step": step.number, "rollouts": health.rollouts}
-        if results.is_table:
-            score = "no scores" if health.scores.mean is None else f"mean score {number(health.scores.mean)}"
-            place = f"{step.run} · {step.split} · {'no step' if step.number is None else f'step {step.number}'}"
-            print(inert(f"{time.strftime('%H:%M:%S')}  {place}  {plural(health.rollouts, 'rollout')}  {score}"))
-        else:
-            results.write([*row, "score_mean"], [row | {"score_mean": health.scores.mean}])
-    sys.stdout.flush()
 
 
 @click.command(cls=SectionedCommand)

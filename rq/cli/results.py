@@ -6,16 +6,16 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
-from rq import jsontext
+from rq.analysis.arranging import arranged, check_keys
 from rq.cli.options import Options, database_path, reader
-from rq.errors import DatabaseError, Error, QueryError, nearest
+from rq.errors import DatabaseError, Error
 from rq.model import Report, Row
 from rq.output.machine import SUFFIXES, replacing, write_rows
 from rq.output.text import say
 from rq.query.ordering import Order
-from rq.values import as_number, comma_separated
+from rq.values import comma_separated
 
 if TYPE_CHECKING:
     from rq.output.screen import Screen
@@ -101,7 +101,10 @@ class Results:
 
     def report(self, report: Report, draw: Draw | None = None, is_long: bool = True) -> int:
         """`draw` is the command's own look, for all its columns. A long report stops at a screenful."""
-        rows = self.arranged(report.columns, report)
+        self.check_names(report.columns)
+        rows: list[Row] = arranged(report, self.order)
+        if self.fields:
+            rows = [{name: row[name] for name in self.fields} for row in rows]
         if self.count_only:
             return self.write_count(len(report))
         if not self.is_table:
@@ -118,22 +121,8 @@ class Results:
             self.hint(note)
         return FOUND if rows else NOTHING_FOUND
 
-    def arranged(self, columns: Sequence[str], rows: list[Row]) -> list[Row]:
-        """With --sample, --sort, --limit and --fields applied."""
-        order = self.order
-        self.check_names(columns)
-        if order.sample:
-            rows = [rows[place] for place in order.chosen_places(len(rows))]
-        for name, is_descending in reversed(order.sort_keys()):
-            present = sorted((row for row in rows if row[name] is not None), key=_by(name), reverse=is_descending)
-            rows = present + [row for row in rows if row[name] is None]
-        rows = rows[: order.limit] if order.limit else rows
-        return [{name: row[name] for name in self.fields} for row in rows] if self.fields else rows
-
     def check_names(self, columns: Sequence[str]) -> None:
-        for name in (*self.fields, *(name for name, _ in self.order.sort_keys())):
-            if name not in columns:
-                raise QueryError(f"these rows have no key named {name}. {nearest(name, columns)}")
+        check_keys([*self.fields, *(name for name, _ in self.order.sort_keys())], columns)
 
     def print_total(self, screen: "Screen", shown: int, total: int) -> None:
         if shown < total:
@@ -148,13 +137,3 @@ class Results:
             Screen(make_console(stderr=True)).line(message, "dim")
         else:
             say(message)
-
-
-def _by(name: str) -> Callable[[Row], tuple[Any, ...]]:
-    """Numbers by value, before all text."""
-
-    def key(row: Row) -> tuple[Any, ...]:
-        number = None if name == "id" or name.endswith("_id") else as_number(row[name])
-        return (1, jsontext.as_text(row[name])) if number is None else (0, number)
-
-    return key

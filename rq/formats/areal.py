@@ -26,5 +26,5 @@ AREAL = Layout(
     {"step": "", "group_id": "task_id"},
     finish=_finish,
     step_in_path=(r"/(\d+)/[^/]+$",),
-    own_folders=r"\d+",
+    own_folders=r"\d+$",
 )

@@ -1,15 +1,17 @@
 """What containers and layouts hand each other. A container turns bytes into values; a layout, values into records."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import IO, Any, NamedTuple, cast
+from typing import IO, Any, NamedTuple
 
+from xxhash import xxh3_64_hexdigest
+
+from rq.formats import compression
 from rq.model import Row
 
 MAX_RECORD_SIZE = 256 << 20
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _LENGTH_LIMITS = frozenset(
     "length truncated max_length max_tokens max_new_tokens max_output_tokens max_completion_tokens context_length"
     " response_truncated prompt_truncated prompt_too_long max_total_tokens max_response_length_exceeded".split()
@@ -80,6 +82,14 @@ class NotRolloutsError(Exception):
         self.reason, self.detail = reason, detail
 
 
+class OnlyBadRecordsError(Exception):
+    """A JSON Lines file that, so far, holds nothing by which to tell its format."""
+
+    def __init__(self, values: list[Value]) -> None:
+        super().__init__()
+        self.values = values
+
+
 class Change(Enum):
     CONTINUED = "what was read still stands"
     OUTDATED = "the same rollouts, but more is known of them now"
@@ -120,15 +130,13 @@ class Source:
 
     def occurrence(self, key: str) -> str:
         """The key, numbered by how often this file has had it: equal rollouts are twins only one for one."""
-        from xxhash import xxh3_64_hexdigest
-
         seen, digest = self.cursor.setdefault("occurrences", {}), xxh3_64_hexdigest(key.encode())
         seen[digest] = seen.get(digest, 0) + 1
         return f"{digest}/{seen[digest]}"
 
     def is_compressed(self) -> bool:
         with open(self.path, "rb") as raw:
-            return raw.read(4).startswith((_GZIP, _ZSTD))
+            return compression.is_compressed(raw)
 
     def bytes_read(self) -> int:
         return 0 if self._raw is None or self._raw.closed else self._raw.tell()
@@ -137,36 +145,15 @@ class Source:
         """The file's content from an offset, decompressed. Damaged compression raises ValueError."""
         with open(self.path, "rb") as raw:
             self._raw = raw
-            magic = raw.read(4)
-            raw.seek(0)
-            if magic.startswith((_GZIP, _ZSTD)):
-                yield from self._decompressed(raw, magic, offset, size)
+            if compression.is_compressed(raw):
+                try:
+                    yield from compression.decompressed(raw, offset, size)
+                except EOFError:
+                    self.unfinished = True
                 return
             raw.seek(offset)
             while chunk := raw.read(size):
                 yield chunk
-
-    def _decompressed(self, raw: IO[bytes], magic: bytes, offset: int, size: int) -> Iterator[bytes]:
-        import gzip
-        import zlib
-
-        import zstandard
-
-        read: Callable[[int], bytes]
-        if magic.startswith(_GZIP):
-            read = gzip.GzipFile(fileobj=raw).read1
-        else:
-            decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)
-            read = decompressor.stream_reader(cast("Any", raw), read_across_frames=True, closefd=False).read
-        try:
-            while chunk := read(size):
-                if offset < len(chunk):
-                    yield chunk[offset:]
-                offset = max(0, offset - len(chunk))
-        except EOFError:
-            self.unfinished = True
-        except (gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
-            raise ValueError(f"the compressed data is damaged ({error})") from error
 
 
 def plain_name(path: str) -> str:

@@ -1,13 +1,12 @@
 """Give text to records that hold only token ids."""
 
+import shlex
 from itertools import groupby
 from typing import Any
 
 from rq.errors import Error
 from rq.formats.base import Record, Source
 from rq.tokenizer import load, local_file
-
-NEEDS_TOKENIZER = "holds token ids and no text"
 
 
 def for_source(source: Source, hint: str | None = None) -> Any:
@@ -33,11 +32,12 @@ def decode_into(
     tokenizer = for_source(source)
     if tokenizer is None:
         if record.output is None:
-            source.note(f"{NEEDS_TOKENIZER}. Add it with --tokenizer {source.memo['hint'] or 'NAME_OR_PATH'}")
+            name = shlex.quote(source.memo["hint"] or "NAME_OR_PATH")
+            source.note(f"some rollouts have token ids and no text. Add it with --tokenizer {name}")
         return
     known = tokenizer.get_vocab_size()
     if any(not 0 <= token < known for token in (*prompt, *response)):
-        source.note("has token ids that this tokenizer doesn't know; is it the right one?")
+        source.note("some token ids are beyond this tokenizer's vocabulary, so it may be the wrong one")
         prompt, response = ([token for token in ids if 0 <= token < known] for ids in (prompt, response))
         by_model = None
     if record.input is None:

@@ -41,7 +41,7 @@ def json_values(source: Source) -> Iterator[Value]:
 class _Stream:
     def __init__(self, source: Source) -> None:
         self._source, self._cursor = source, source.cursor
-        self._start = self._cursor.get("offset", 0)  # Of the buffer, in the file
+        self._start: int = self._cursor.get("offset", 0)  # Of the buffer, in the file
         self._line = self._cursor.get("line", 1)
         self._chunks = source.chunks(self._start)
         self._buffer = bytearray()

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from rq.errors import listing
 from rq.formats import memgen_log, parquet, torch_file, trinity_buffer, trlx
-from rq.formats.base import NotRolloutsError, Reading, Rejected, Source, Value
+from rq.formats.base import NotRolloutsError, OnlyBadRecordsError, Reading, Rejected, Source, Value
+from rq.formats.converter import Converter
 from rq.formats.json_stream import json_values, starts_like_json
-from rq.formats.layout import Converter, Layout
+from rq.formats.layout import Layout
 from rq.formats.registry import LAYOUTS
 
 _HEAD = 1 << 16
@@ -56,7 +57,8 @@ def _values(source: Source, is_known: bool) -> Iterator[Value]:
         raise NotRolloutsError("a Git LFS pointer; 'git lfs pull' fetches the file")
     # A dump may open with a damaged line, but a README may quote a record
     may_hold_json = (".json" in source.name or source.was_named) and (b"\n{" in head or not head.strip())
-    if not (is_known or starts_like_json(head) or may_hold_json or not head):
+    is_zeroed = source.name.endswith(".jsonl") and not head.strip(b"\0")  # As a crash leaves files on some disks
+    if not (is_known or starts_like_json(head) or may_hold_json or is_zeroed or not head):
         raise NotRolloutsError("not a format that rq reads")
     is_promising = is_known or source.was_named or source.mapping or source.name.endswith(".jsonl")
     if not (is_promising or len(head) < _HEAD or _TELLING_KEYS.search(head)):
@@ -110,6 +112,10 @@ def _recognise(
         return layout, Converter(layout, source), [(value.line, [value.data], False) for value in seen]
     if over := next((value for value in rejections if "limit of" in value.data.reason), None):
         raise OSError(f"the record at line {over.line} is {over.data.reason}")
+    if len(rejections) == len(seen) > 0 and source.name.endswith(".jsonl"):
+        if len(seen) < _VALUES_TO_RECOGNISE:
+            raise OnlyBadRecordsError(seen)
+        raise OSError(f"its first {len(seen)} records are bad; line {seen[0].line} is {seen[0].data.reason}")
     raise _why_not(source, seen)
 
 

@@ -35,7 +35,7 @@ def _words(name: str) -> list[str]:
 
 def place_of(path: str, layout: Layout) -> Place:
     *folders, file = path.split(os.sep)
-    home = ["*" if re.fullmatch(layout.own_folders, folder) else folder for folder in folders]
+    home = _parts(re.sub(rf"(?<=/)(?:{layout.own_folders})(?=/|$)", "*", os.sep.join(folders)))
     nearest_first = range(len(folders) - 1, 0, -1)
     depth = next((at for at in nearest_first if not _LAYOUT_WORDS.issuperset(_words(home[at]))), len(folders) - 1)
     name = folders[depth] or "run"
@@ -76,11 +76,17 @@ class RunNames:
             if place.split not in self._holders[relatives[closest]]:
                 return relatives[closest]
             name = min(relatives.values(), key=len)
-        # A run that was named by hand for this very folder is no stranger
-        while (holders := self._holders.get(name)) and place.home not in holders.values():
+        while (holders := self._holders.get(name)) and not _may_join(holders, place):
             grown = _grown(name, place, holders.get(place.split) or next(iter(holders.values())))
             name = grown or next(f"{name}-{n}" for n in count(2) if f"{name}-{n}" not in self._holders)
         return name
+
+
+def _may_join(holders: dict[str, str], place: Place) -> bool:
+    """A run that was named by hand, for this folder or for another split under the same root, is no stranger."""
+    if place.split in holders:
+        return holders[place.split] == place.home
+    return all((home + os.sep).startswith(place.root + os.sep) for home in holders.values())
 
 
 def _shared_depth(first: str, second: str) -> int:

@@ -6,7 +6,16 @@ from dataclasses import dataclass, field, replace
 
 from rq import jsontext
 from rq.formats import reading
-from rq.formats.base import MAX_RECORD_SIZE, Change, Filler, NotRolloutsError, Record, Rejected, Source
+from rq.formats.base import (
+    MAX_RECORD_SIZE,
+    Change,
+    Filler,
+    NotRolloutsError,
+    OnlyBadRecordsError,
+    Record,
+    Rejected,
+    Source,
+)
 from rq.ingest.fingerprint import change_since, inode_of, signature_of, still_matches, take_fingerprint
 from rq.ingest.packing import Packer
 from rq.ingest.planning import Job
@@ -69,7 +78,13 @@ class _FileReader:
         )
         opening = file.fingerprint if is_resumed else take_fingerprint(self._path, _OPENING)
         self._start_batch()
-        if found := reading.read(source, file.reader or options.reader, is_resumed):
+        found = None
+        try:
+            found = reading.read(source, file.reader or options.reader, is_resumed)
+        except OnlyBadRecordsError as bad:
+            for value in bad.values:
+                self._take(value.line, [value.data], replaced=False)
+        if found:
             layout, first, rest = found
             # Only now, so that a file without rollouts costs just its first bytes
             file.reader, file.fingerprint = layout.name, take_fingerprint(self._path)
@@ -100,7 +115,7 @@ class _FileReader:
 
     def _change(self) -> Change:
         known = self._job.file
-        if known.position == 0:
+        if not known.reader:
             return Change.OUTDATED
         change = change_since(known, self._path)
         is_asked_otherwise = self._job.options.stored() != known.options

@@ -52,7 +52,8 @@ class Ingest:
                             self._pass_over(batch.job)
             self._remember_folders(summary)
             writer.commit()
-            summary.copies += writer.superseded
+            summary.copies += writer.superseded.total()
+            summary.steps.subtract(writer.superseded)
             self._summarise()
             if index:
                 self._index_words()
@@ -85,7 +86,7 @@ class Ingest:
             else:
                 summary.unchanged += 1
                 summary.unfinished += job.unfinished
-                summary.found_rollouts = True
+                summary.found_rollouts |= bool(job.reader or job.unfinished)
         return count, size
 
     @staticmethod

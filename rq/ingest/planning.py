@@ -68,7 +68,7 @@ class Planner:
         return None
 
     def _find_vanished(self, name: str) -> list[KnownFile]:
-        named = current_files(self._db, "name = ? AND position > 0", name)
+        named = current_files(self._db, "name = ? AND reader != ''", name)
         return [known for known in named if not os.path.exists(known.path)]
 
     def _moved(self, known: KnownFile, path: str) -> KnownFile:

@@ -33,7 +33,9 @@ class BatchStore:
         if known.ref is None or batch.change is Change.CONTINUED:
             pass
         elif batch.change is Change.OUTDATED:
-            self._writer.remove_file(known)
+            removed = self._writer.remove_file(known)
+            if batch.job.options.stored() == known.options:  # Nobody asked, so these don't count as added again
+                self._summary.steps.subtract(removed)
         elif retired := self._writer.retire(known):
             self._summary.rewritten[retired] += 1
             self._summary.found_rollouts = True
@@ -68,7 +70,6 @@ class BatchStore:
         stored.ref = save_file(self._db, file)
         added = self._writer.add(file, batch.rows)
         self._db.executemany("INSERT INTO problems VALUES (?, ?, ?, ?)", [(file.ref, *row) for row in batch.problems])
-        summary.rollouts += added.total()
         summary.copies += len(batch.rows.place_of) - added.total()
         summary.filler += batch.filler
         summary.found_rollouts |= bool(batch.rows.place_of or batch.filler) or batch.change is Change.CONTINUED

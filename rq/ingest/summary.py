@@ -23,7 +23,6 @@ class Observer:
 class Summary:
     files: int = 0  # Read this time
     unchanged: int = 0
-    rollouts: int = 0
     rejected: int = 0
     unreadable: int = 0
     unfinished: int = 0
@@ -32,11 +31,15 @@ class Summary:
     replaced: int = 0
     found_rollouts: bool = False  # Now or before, in what was named
     skipped: Counter[str] = field(default_factory=Counter)
-    steps: Counter[StepName] = field(default_factory=Counter)
+    steps: Counter[StepName] = field(default_factory=Counter)  # Rows added, less those that they replaced
     rewritten: Counter[str] = field(default_factory=Counter)  # Files, by the run that their old rollouts moved to
     notes: Counter[str] = field(default_factory=Counter)  # Files, by what their reader had to say
     problems: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)  # Of files that were named, and gave nothing
+
+    @property
+    def rollouts(self) -> int:
+        return max(0, self.steps.total())
 
     def report_problem(self, message: str) -> None:
         if len(self.problems) < _MOST_PROBLEMS_KEPT:
@@ -50,7 +53,7 @@ class Summary:
             steps = [number for number in (row["first_step"], row["last_step"], step) if number is not None]
             row["rollouts"] += count
             row["first_step"], row["last_step"] = min(steps, default=None), max(steps, default=None)
-        return [runs[name] for name in sorted(runs)]
+        return [runs[name] for name in sorted(runs) if runs[name]["rollouts"] > 0]
 
     def as_row(self) -> Row:
         counts = ("unchanged", "unreadable", "unfinished", "filler", "copies")

@@ -59,7 +59,7 @@ def outcome_lines(summary: Summary, database: str, seconds: float) -> Iterator[s
         added = f"{plural(summary.rollouts, 'rollout')} from {plural(summary.files, 'file')}"
         yield f"Added {added} to {database} in {seconds:.1f} s."
     else:
-        yield f"Nothing new: {database} is up to date with {plural(summary.files + summary.unchanged, 'file')}."
+        yield f"No new rollouts: {database} is up to date with {plural(summary.files + summary.unchanged, 'file')}."
     runs = summary.runs()
     width = max((len(row["run"]) for row in runs[:_MOST_RUNS_LISTED]), default=0)
     for row in runs[:_MOST_RUNS_LISTED]:

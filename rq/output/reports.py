@@ -53,12 +53,14 @@ def _print_by_step(
         screen.line(f"In bins of {shown.width} steps; --bin 1 shows every step.", "dim")
 
 
-def print_trend(screen: Screen, trend: "Trend", rows: list[Row], keep_bins: bool) -> None:
+def print_trend(screen: Screen, trend: "Trend", rows: list[Row], notes: list[str], keep_bins: bool) -> None:
     if "first_match_step" in rows[0]:
         screen.table(trend.summary.columns, rows, _TREND)
     else:
         charts.print_charts(screen, trend.by_step.fitted(100), {"rate": "share of rollouts that match"})
-        _print_by_step(screen, trend.by_step, rows, _TREND, keep_bins, 13)
+        _print_by_step(screen, trend.by_step, rows, _TREND, keep_bins, 13 + len(notes))
+    for note in notes:
+        screen.line(note, "dim")
     for row, contrast in zip(trend.summary, trend.contrasts, strict=True):
         steps = [step for step in trend.by_step if (step["run"], step["split"]) == (row["run"], row["split"])]
         name = f"{row['run']} · {row['split']}: " if len(trend.summary) > 1 else ""

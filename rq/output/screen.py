@@ -15,9 +15,14 @@ _PLAIN = Look()
 _IN_THE_TITLE = ("run", "split")
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, which here means that nothing was found
+
+
 def make_console(file: IO[str] | None = None, stderr: bool = False) -> Console:
     """Nothing that it prints is read as markup."""
-    return Console(file=file, stderr=stderr, markup=False, emoji=False, highlight=False)
+    return _Console(file=file, stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 @dataclass

@@ -19,7 +19,7 @@ class Writer:
     def __init__(self, session: WriteSession) -> None:
         self._session, self.db = session, session.db
         self.begin = session.begin
-        self.superseded = 0  # Stored rows that gave way to a better copy
+        self.superseded: Counter[StepName] = Counter()  # Stored rows that gave way to a better copy
         self._steps: dict[StepName, int] = {}
         self._changed_steps: set[int] = set()
         self._changed_groups: set[int] = set()
@@ -79,7 +79,7 @@ class Writer:
         self.db.execute("UPDATE files SET attempt = ?, run = ? WHERE ref = ?", [attempt, retired, file.ref])
         return retired
 
-    def remove_file(self, file: KnownFile) -> int:
+    def remove_file(self, file: KnownFile) -> Counter[StepName]:
         removed = self._remove_entries("file = ?", file.ref)
         self._remove_files([file.ref or 0])
         return removed
@@ -89,7 +89,7 @@ class Writer:
         files = self.db.column(
             f"SELECT file FROM entries WHERE {condition} UNION SELECT ref FROM files WHERE run = ?", run, run
         )
-        removed = self._remove_entries(condition, run)
+        removed = self._remove_entries(condition, run).total()
         self._remove_files([ref for ref in files if not self.db.value("SELECT 1 FROM entries WHERE file = ?", ref)])
         self.db.execute(
             "DELETE FROM folders WHERE NOT EXISTS"
@@ -199,18 +199,21 @@ class Writer:
                     [step, episode],
                 )
 
-    def _remove_entries(self, condition: str, parameter: object) -> int:
+    def _remove_entries(self, condition: str, parameter: object) -> Counter[StepName]:
         self._unlink(condition, parameter)
+        by_step = f"SELECT step AS ref, count(*) AS size FROM entries WHERE {condition} GROUP BY +step"
+        sizes = self.db.execute(f"SELECT run, split, step, size FROM ({by_step}) JOIN steps USING (ref)", [parameter])
+        removed = Counter({(run, split, number): size for run, split, number, size in sizes})
         self.db.execute("CREATE TEMP TABLE IF NOT EXISTS doomed (ref INTEGER PRIMARY KEY, prompt INTEGER)")
         self.db.execute("DELETE FROM doomed")
-        removed = self.db.execute(f"INSERT INTO doomed SELECT ref, prompt FROM entries WHERE {condition}", [parameter])
+        self.db.execute(f"INSERT INTO doomed SELECT ref, prompt FROM entries WHERE {condition}", [parameter])
         words.OUTPUT_WORDS.forget(self.db, "SELECT ref FROM doomed")
         for table in ("outputs", "bulk", "entries"):
             self.db.execute(f"DELETE FROM {table} WHERE ref IN (SELECT ref FROM doomed)")
         unused = "SELECT prompt FROM doomed WHERE NOT EXISTS (SELECT 1 FROM entries WHERE prompt = doomed.prompt)"
         words.INPUT_WORDS.forget(self.db, unused)
         self.db.execute(f"DELETE FROM prompts WHERE ref IN ({unused})")
-        return removed.rowcount
+        return removed
 
     def _remove_files(self, refs: list[int]) -> None:
         self.db.execute(f"DELETE FROM problems WHERE file {IN_LIST}", [as_list(refs)])

@@ -13,7 +13,7 @@ from textual.containers import Horizontal
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
-from rq.errors import Error, plural
+from rq.errors import Error
 from rq.model import RECORD_KEYS
 from rq.output.detail import Detail
 from rq.output.tables import one_line
@@ -22,12 +22,12 @@ from rq.query.filter import Filter
 from rq.query.highlight import Highlighter
 from rq.query.reader import Reader
 from rq.viewer import dialogs, keys, panels
-from rq.viewer.browser import Browser, Matches, View
+from rq.viewer.browser import Browser, Move, View
+from rq.viewer.finder import Finder
 from rq.viewer.page import Page
 
-_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_COUNTS = 1.0, 0.3
+_SECONDS_BETWEEN_LOOKS = 1.0
 _ALWAYS_SHOWN = ("id", "run", "split", "step", "position", "extra")
-Move = Callable[[], View | None]
 
 
 class Viewer(App[None]):
@@ -63,21 +63,19 @@ class Viewer(App[None]):
         self.view = self._browser.open(start_at)  # Before the screen opens, so that an error is printed plainly
         self.moves: asyncio.Queue[Move] = asyncio.Queue()
         self.page = Page()
+        self._finder = Finder(self._browser, self.page, self._move, lambda error: self._say(str(error), "bold red"))
         self._asking = ""
         self._answers = {"filter": filter_text, "mask": mask or ""}
         self._fields = dict.fromkeys(key for key in RECORD_KEYS if key not in _ALWAYS_SHOWN)
-        self._hidden: set[str] = set()
-        self._matches: Matches | None = None  # None while the search runs
-        self._matches_so_far = 0
-        self._wants_next_match = False
+        self.hidden_fields: set[str] = set()
 
     def compose(self) -> ComposeResult:
-        self._heading, self._strip, self._status, self._label, self._counter = (
-            Static(id=name) for name in ("heading", "strip", "status", "label", "counter")
+        self._heading, self._strip, self._status, self._label = (
+            Static(id=name) for name in ("heading", "strip", "status", "label")
         )
         self._group, self._typed = OptionList(id="group"), Input(id="typed", compact=True)
         self._group.can_focus = False
-        self._bar = Horizontal(self._label, self._typed, self._counter, id="bar")
+        self._bar = Horizontal(self._label, self._typed, self._finder, id="bar")
         yield from (
             self._heading,
             self._strip,
@@ -100,7 +98,7 @@ class Viewer(App[None]):
         self.call_after_refresh(lambda: self._strip.update(panels.score_strip(self.view, self.size.width - 2)))
 
     def _move(self, move: Move) -> None:
-        self._wants_next_match = False  # A search that ends later must not take the reader away from here
+        self._finder.stay_here()
         self.moves.put_nowait(move)
 
     async def _make_moves(self) -> None:
@@ -120,14 +118,14 @@ class Viewer(App[None]):
         self._heading.update(panels.heading(view, bool(self._answers["filter"])))
         self._strip.update(panels.score_strip(view, self.size.width - 2))
         self._say(view.message, "yellow")
-        detail = Detail(80, view.id_length, self._answers["mask"] or None, Highlighter(view.chosen), self._hidden)
+        detail = Detail(80, view.id_length, self._answers["mask"] or None, Highlighter(view.chosen), self.hidden_fields)
         self.page.display_record(record, detail)
         ids = [member["id"] for member in view.group]
         self._group.styles.width = view.id_length + 16
         self._group.border_title = "group: score, adv" if ids else "no group"
         self._group.set_options([Option(panels.member_line(member, view.id_length)) for member in view.group])
         self._group.highlighted = ids.index(record["id"]) if record and record["id"] in ids else None
-        self._count_matches()
+        self._finder.show_count()
 
     def _say(self, message: str, style: str = "") -> None:
         self._status.styles.height = "auto" if message else 1
@@ -203,10 +201,10 @@ class Viewer(App[None]):
 
     def action_pick_fields(self) -> None:
         def hide(names: set[str] | None) -> None:
-            self._hidden = names or set()
+            self.hidden_fields = names or set()
             self._draw(self.view)
 
-        self.push_screen(dialogs.FieldPicker(list(self._fields), self._hidden), hide)
+        self.push_screen(dialogs.FieldPicker(list(self._fields), self.hidden_fields), hide)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         if event.option_list is self._group:
@@ -217,7 +215,11 @@ class Viewer(App[None]):
         self._label.update(question)
         self._typed.value = self.page.wanted if question == "find" else self._answers.get(question, "")
         self._typed.focus()
-        self._count_matches()
+        self._finder.display = question == "find"
+        self._finder.show_count()
+
+    def action_next_match(self) -> None:
+        self._finder.next_match()
 
     def action_cancel(self) -> None:
         self._asking, self._bar.display, self.page.wanted = "", False, ""
@@ -228,7 +230,7 @@ class Viewer(App[None]):
         question, answer = self._asking, event.value
         if question == "find" and answer:
             self.page.focus()  # Enter goes on from here, and the other keys work too
-            self.action_next_match() if answer == self.page.wanted else self._start_find(answer)
+            self._finder.next_match() if answer == self.page.wanted else self._finder.start(answer)
             return
         self.action_cancel()
         if question == "id" and answer.strip():
@@ -243,50 +245,3 @@ class Viewer(App[None]):
         view = self._browser.set_filter(self._parse_filter(answer)) if question == "filter" else self._browser.view
         self._answers[question] = answer
         return view
-
-    def _start_find(self, text: str) -> None:
-        self.page.wanted, self.page.match = text, 0
-        self.page.lay_out(follow_match=True)
-        self._matches, self._matches_so_far, self._wants_next_match = None, 0, not self.page.match_count
-        self._count_matches()
-        self.run_worker(self._find_everywhere(text), group="find", exclusive=True)
-
-    async def _find_everywhere(self, text: str) -> None:
-        def keep_going(count: int) -> bool:
-            is_wanted = self.is_running and self.page.wanted == text
-            if is_wanted:
-                self._matches_so_far = count
-            return is_wanted
-
-        ticker = self.set_interval(_SECONDS_BETWEEN_COUNTS, self._count_matches)
-        try:
-            matches = await asyncio.to_thread(self._browser.matches, text, keep_going)
-        except Error as error:
-            self._say(str(error), "bold red")
-            return
-        finally:
-            ticker.stop()
-        if self.page.wanted == text:
-            self._matches = matches
-            self._count_matches()
-            if self._wants_next_match:
-                self.action_next_match()
-
-    def action_next_match(self) -> None:
-        page = self.page
-        self._wants_next_match = False
-        if page.match + 1 < page.match_count:
-            page.match += 1
-        elif page.wanted and self._matches is None:
-            self._wants_next_match = True
-        elif page.wanted and self._matches is not None:
-            page.match = 0
-            self._move(partial(self._browser.next_match, self._matches))
-        page.lay_out(follow_match=True)
-        self._count_matches()
-
-    def _count_matches(self) -> None:
-        page = self.page
-        here = f"{page.match + 1}/{page.match_count} here" if page.match_count else "none here"
-        everywhere = f"in {plural(self._matches_so_far, 'rollout')}" + " so far…" * (self._matches is None)
-        self._counter.update(f"{here} · {everywhere}" if page.wanted and self._asking == "find" else "")

@@ -39,6 +39,9 @@ class View(NamedTuple):
     message: str = ""
 
 
+Move = Callable[[], View | None]
+
+
 class Browser:
     """Each move returns the new view. Only the current step's refs and the current rollout are ever loaded."""
 
