@@ -48,4 +48,7 @@ def side_by_side(commands: list[list[str]], rounds: int) -> list[Run]:
     warm = [run(command, lambda: None) for command in commands]
     times = [[run(command).seconds for command in commands] for _ in range(rounds)]
     medians = map(statistics.median, zip(*times, strict=True))
-    return [first._replace(seconds=median) for first, median in zip(warm, medians, strict=True)]
+    # A command that ends within a few looks has not been seen at its peak
+    return [
+        Run(median, first.output, first.megabytes * (median > 0.3)) for first, median in zip(warm, medians, strict=True)
+    ]

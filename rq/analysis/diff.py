@@ -23,7 +23,7 @@ from rq.query.scan import Chunk, Work, scan
 from rq.query.selection import Selection
 from rq.store.connection import IN_LIST, as_list
 
-_SAMPLE_ROWS, _SAMPLE_CHARS = 2500, 10 << 20  # Per side
+_SAMPLE_ROWS, _SAMPLE_CHARS = 2500, 9 << 20  # Per side
 _CHUNK_CHARS = 1 << 20
 _CANDIDATES, _SHOWN = 1500, 50
 
@@ -114,6 +114,9 @@ def _candidates(selection: Selection, scope: str, a: _Side, b: _Side) -> dict[st
     in_b: Counter[str] = Counter()
     for number, found in enumerate(scan(selection.db, work, chain(*chunks), 0)):
         (in_a if number < len(chunks[0]) else in_b).update(found)
+    # In a large sample most phrases are too rare to rank
+    least = min(len(a.sample), len(b.sample)) // 400
+    frequent = {phrase for counts in (in_a, in_b) for phrase, count in counts.items() if count >= least}
     surprises: dict[tuple[int, int], float] = {}
 
     def rank(phrase: str) -> tuple[float, int, str]:
@@ -122,7 +125,7 @@ def _candidates(selection: Selection, scope: str, a: _Side, b: _Side) -> dict[st
             surprises[hits] = _surprise(hits[0], len(a.sample), hits[1], len(b.sample))
         return surprises[hits], len(phrase), phrase
 
-    return {phrase: in_a[phrase] + in_b[phrase] for phrase in nlargest(_CANDIDATES, in_a.keys() | in_b.keys(), rank)}
+    return {phrase: in_a[phrase] + in_b[phrase] for phrase in nlargest(_CANDIDATES, frequent, rank)}
 
 
 def _holders(selection: Selection, scope: str, refs: list[int], phrases: list[str]) -> Iterator[list[list[int]]]:
