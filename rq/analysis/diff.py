@@ -90,7 +90,7 @@ def _side(selection: Selection, steps: str) -> _Side:
         raise QueryError(f"there are no rollouts in steps {steps}. 'rq steps' lists the steps")
     db = selection.db
     rollouts = len(refs)
-    if db.value("SELECT 1 FROM entries WHERE lead IS NOT NULL"):
+    if side.has_episodes:
         rollouts = db.value(
             f"SELECT count(DISTINCT coalesce(lead, ref)) FROM entries WHERE ref {IN_LIST}", as_list(refs)
         )

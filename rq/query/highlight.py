@@ -23,10 +23,6 @@ class Highlighter:
         self._patterns = [compile_pattern(t.text, t.is_regex, chosen.ignore_case) for t in chosen.texts if t.is_wanted]
         self._patterns += map(_term_pattern, terms)
 
-    @property
-    def is_active(self) -> bool:
-        return bool(self._patterns)
-
     def spans(self, text: str, side: str, most: int = _MOST_SPANS) -> list[Span]:
         """`side` is input or output."""
         if not self._patterns or self.scope not in (side, "any", "model" if side == "output" else side):

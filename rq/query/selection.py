@@ -119,10 +119,15 @@ class Selection:
             self.db.execute(f"INSERT INTO {table} (ref) SELECT e.ref FROM entries AS e WHERE {self.condition}")
         return table
 
+    @property
+    def has_episodes(self) -> bool:
+        """Whether any rollout in the database is written as several rows."""
+        return bool(self.db.value("SELECT 1 FROM entries WHERE lead IS NOT NULL"))
+
     @cached_property
     def counted_table(self) -> str:
         """The same with an episode as its last row, if any of its rows passes. Statistics are over these."""
-        if not self.db.value("SELECT 1 FROM entries WHERE lead IS NOT NULL"):
+        if not self.has_episodes:
             return self.matching_table
         table, rows = temporary_refs(self.db), f"(SELECT ref FROM {self.matching_table})"
         self.db.execute(
