@@ -15,8 +15,8 @@ from rich.text import Text
 
 from rq.cli import cli
 from rq.cli.view import parse_filter_bar
-from rq.query.filter import Filter
-from rq.query.reader import Reader
+from rq.query.filters.filter import Filter
+from rq.query.runner import Reader
 
 DOCS = Path(__file__).parent
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Unpack, cast
 
 from rq.analysis.arranging import arranged
-from rq.errors import IngestError, QueryError
-from rq.model import RECORD_KEYS, Report, Rollout, Row
-from rq.query.filter import Filter, Filters, parse_filter
+from rq.core.errors import IngestError, QueryError
+from rq.core.report import RECORD_KEYS, Report, Rollout, Row
+from rq.core.values import comma_separated
+from rq.query.filters.filter import Filter, Filters, parse_filter
 from rq.query.ordering import Order
-from rq.query.reader import Reader
+from rq.query.runner import Reader
 from rq.query.selection import Selection
-from rq.values import comma_separated
 
 PathLike = str | os.PathLike[str]
 

@@ -11,7 +11,7 @@ import pytest
 from support import ENV, ROOT
 
 from rq.cli import cli
-from rq.model import RECORD_KEYS
+from rq.core.report import RECORD_KEYS
 from rq.query.raw_sql import named_queries
 
 

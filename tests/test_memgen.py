@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from support import fresh_project
 from writers import EQUALS, RULE, memgen_log, memgen_samples
 
-from rq.formats import memgen_log as parser
 from rq.formats.base import NotRolloutsError, Rejected, Source
+from rq.formats.containers import memgen_log as parser
 
 LOG, TWIN = "exp/logs/grpo_logs.txt", "exp/logs/grpo_samples.jsonl"
 BLOCKS = [

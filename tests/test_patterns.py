@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from support import Project, record
 
 import rq
-from rq.query import text_filter
-from rq.query.narrowing import required_words
-from rq.query.patterns import compile_pattern, definition, hyperscan_database, matcher
+from rq.query.text import text_filter
+from rq.query.text.narrowing import required_words
+from rq.query.text.patterns import compile_pattern, definition, hyperscan_database, matcher
 
 ATOMS = [
     *"abkKsS1 _.é答σ",

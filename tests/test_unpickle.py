@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import ROOT
 
-from rq import jsontext
-from rq.formats.plain import Plain, budget_for
-from rq.formats.trinity_buffer import read_blob
-from rq.formats.unpickle import unpickle
+from rq.core import jsontext
+from rq.formats.containers.json_data import Plain, budget_for
+from rq.formats.containers.trinity_buffer import read_blob
+from rq.formats.containers.unpickle import unpickle
 
 
 def blobs():

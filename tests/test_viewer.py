@@ -6,7 +6,7 @@ import pytest
 from support import record
 
 from rq.cli.view import parse_filter_bar
-from rq.query.reader import Reader
+from rq.query.runner import Reader
 from rq.viewer.app import Viewer
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from rq import jsontext
-from rq.errors import QueryError, nearest
-from rq.model import Report, Row
+from rq.core import jsontext
+from rq.core.errors import QueryError, nearest
+from rq.core.report import Report, Row
+from rq.core.values import as_number
 from rq.query.ordering import Order
-from rq.values import as_number
 
 
 def check_keys(names: Iterable[str], columns: Sequence[str]) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from itertools import count, groupby
 from typing import Generic, TypeVar
 
-from rq.errors import QueryError
-from rq.model import Report, Row
+from rq.core.errors import QueryError
+from rq.core.report import Report, Row
 from rq.query.steps import Step
 
 Part = TypeVar("Part")

@@ -7,14 +7,14 @@ from operator import itemgetter
 from statistics import median
 from typing import NamedTuple
 
-from rq.errors import listing, plural
-from rq.model import Report
-from rq.query.columns import in_refs
+from rq.core.errors import listing, plural
+from rq.core.report import Report
 from rq.query.selection import Selection
 from rq.query.steps import Step, all_steps
 from rq.store.connection import Connection
-from rq.store.health import CONFLICTS, Health
-from rq.store.summaries import step_fields, step_health
+from rq.store.record import in_refs
+from rq.store.summaries.cache import step_fields, step_health
+from rq.store.summaries.health import CONFLICTS, Health
 
 _NEIGHBOURS = 3
 

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
-from rq.errors import QueryError
+from rq.core.errors import QueryError
 from rq.query.selection import Selection
 from rq.store.groups import SOLVED_FROM
-from rq.store.health import Health
-from rq.store.summaries import step_health
+from rq.store.summaries.cache import step_health
+from rq.store.summaries.health import Health
 
 DEFAULT = f"e.score >= {SOLVED_FROM!r}"
 _ADVICE = "say what counts as right with --correct, as in --correct 'acc = 1' or --correct 'score > 0'"

@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 from rq.analysis.overlaps import Candidate, merge_overlapping
 from rq.analysis.phrases import LONGEST_TEXT, count_phrases, find_phrases
-from rq.errors import QueryError
-from rq.model import Report
-from rq.query.columns import chunked
-from rq.query.patterns import compile_pattern
-from rq.query.ranges import parse_steps
-from rq.query.scan import Chunk, Work, scan
+from rq.core.errors import QueryError
+from rq.core.report import Report
+from rq.query.filters.ranges import parse_steps
 from rq.query.selection import Selection
+from rq.query.text.patterns import compile_pattern
+from rq.query.text.scan import Chunk, Work, scan
 from rq.store.connection import IN_LIST, as_list
+from rq.store.record import chunked
 
 _SAMPLE_ROWS, _SAMPLE_CHARS = 2500, 9 << 20  # Per side
 _CHUNK_CHARS = 1 << 20

@@ -1,7 +1,7 @@
 """A row per group. The facts are the whole group's; a filter only chooses which groups."""
 
-from rq.errors import QueryError
-from rq.model import Report
+from rq.core.errors import QueryError
+from rq.core.report import Report
 from rq.query.selection import Selection
 
 _COLUMNS = "run split step group_id prompt_id rollouts distinct_outputs score_mean score_std uniform".split()

@@ -6,13 +6,13 @@ from operator import itemgetter
 import orjson
 
 from rq.analysis.steps import health_of
-from rq.model import Report, Row
-from rq.query.columns import in_refs
+from rq.core.report import Report, Row
 from rq.query.selection import Selection
 from rq.query.steps import Step
-from rq.store.fields import NUMERIC_TEXT, Field, Fields, measure_fields
-from rq.store.health import Health
-from rq.store.summaries import step_fields
+from rq.store.record import in_refs
+from rq.store.summaries.cache import step_fields
+from rq.store.summaries.fields import NUMERIC_TEXT, Field, Fields, measure_fields
+from rq.store.summaries.health import Health
 
 _COLUMNS = "run split rollouts steps first_step last_step score_mean files formats notes fields".split()
 

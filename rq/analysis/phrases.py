@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, compress
 
-from rq.query.patterns import Pattern, hyperscan_database
-from rq.query.scan import Chunk, Texts
-from rq.query.search_syntax import UNSPACED
+from rq.query.text.patterns import Pattern, hyperscan_database
+from rq.query.text.scan import Chunk, Texts
+from rq.query.text.search_syntax import UNSPACED
 
 LONGEST_TEXT = 24_000  # Of a longer one, both ends are read when choosing candidates
 _MOST_WORDS, _LONGEST_PHRASE = 4, 80

@@ -4,7 +4,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from rq.analysis import correctness
-from rq.model import Report
+from rq.core.report import Report
 from rq.query.selection import Selection
 
 _COLUMNS = "run split prompt_id visits rollouts solved score_first score_last input".split()

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from rq.analysis import correctness
 from rq.analysis.by_step import StepReport
-from rq.errors import QueryError
-from rq.model import Row
-from rq.query.columns import in_refs
+from rq.core.errors import QueryError
+from rq.core.report import Row
+from rq.core.stats import pass_at
+from rq.core.values import as_integer
 from rq.query.selection import Selection
 from rq.query.steps import Step
-from rq.stats import pass_at
-from rq.store.health import Health, measure_health
-from rq.store.lengths import Lengths, measure_lengths
-from rq.store.summaries import step_health, step_lengths
-from rq.values import as_integer
+from rq.store.record import in_refs
+from rq.store.summaries.cache import step_health, step_lengths
+from rq.store.summaries.health import Health, measure_health
+from rq.store.summaries.lengths import Lengths, measure_lengths
 
 _COLUMNS = (
     "rollouts unscored score_mean score_std score_min score_max groups uniform_groups all_right all_wrong"

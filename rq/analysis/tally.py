@@ -2,12 +2,12 @@
 
 import math
 
-from rq import jsontext
-from rq.errors import QueryError
-from rq.model import Report
-from rq.query.columns import temporary_name, temporary_refs
-from rq.query.expressions import json_value
+from rq.core import jsontext
+from rq.core.errors import QueryError
+from rq.core.report import Report
+from rq.query.fields.expressions import json_value
 from rq.query.selection import Selection
+from rq.store.record import temporary_name, temporary_refs
 
 _MOST_LISTED_NUMBERS = 24
 _BINS = 16
@@ -104,7 +104,7 @@ def _edges(index: int | None, width: float) -> list[float | None]:
 
 
 def _captures(selection: Selection, regex: str) -> tuple[str, str, str]:
-    from rq.query.extraction import captures
+    from rq.query.text.extraction import captures
 
     table = temporary_name()
     selection.db.execute(f"CREATE TEMP TABLE {table} (ref INTEGER, value TEXT, PRIMARY KEY (ref, value)) WITHOUT ROWID")

@@ -3,10 +3,10 @@
 from itertools import groupby
 from typing import Any
 
-from rq import tokenizer as tokenizers
-from rq.errors import QueryError
-from rq.model import Report, Row
-from rq.values import as_number
+from rq.conversation import tokenizer as tokenizers
+from rq.core.errors import QueryError
+from rq.core.report import Report, Row
+from rq.core.values import as_number
 
 _MEASURES = {
     "reward": ("rewards", "token_rewards", "token_level_reward", "score"),

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from rq.analysis.by_step import StepReport
 from rq.analysis.steps import health_of
-from rq.errors import QueryError
-from rq.model import Report, Row
+from rq.core.errors import QueryError
+from rq.core.report import Report, Row
+from rq.core.stats import Moments
 from rq.query.ordering import in_file_order
 from rq.query.selection import Selection
 from rq.query.steps import Step
-from rq.stats import Moments
 from rq.store.connection import as_list
 
 _STATISTICS = "rollouts matches rate score_match score_other uplift uplift_se mixed_groups first_id".split()

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import click
 
-from rq.errors import Error, nearest
+from rq.core.errors import Error, nearest
 
 _MODULES = {
     "ingest": "ingest",

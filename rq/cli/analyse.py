@@ -7,10 +7,10 @@ import click
 
 from rq.cli.options import complete_fields, filter_of, query_command, reader
 from rq.cli.results import FOUND, NOTHING_FOUND, ROWS_ON_A_SCREEN, Results
-from rq.model import Report, Row
-from rq.query.filter import Filter
+from rq.core.report import Report, Row
+from rq.core.values import comma_separated
+from rq.query.filters.filter import Filter
 from rq.query.selection import Selection
-from rq.values import comma_separated
 
 if TYPE_CHECKING:
     from rq.output.screen import Screen

@@ -6,7 +6,7 @@ import click
 
 from rq.cli.options import filter_of, query_command, reader
 from rq.cli.results import FOUND, NOTHING_FOUND, ROWS_ON_A_SCREEN, Results
-from rq.query.filter import Filter
+from rq.query.filters.filter import Filter
 from rq.query.selection import Selection
 
 

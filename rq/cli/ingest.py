@@ -12,9 +12,9 @@ import click
 
 from rq.cli.options import SectionedCommand, complete_runs, database_option, database_path, format_options, reader
 from rq.cli.results import Results
-from rq.errors import Error, IngestError, plural
+from rq.core.errors import Error, IngestError, plural
 from rq.output.text import inert, say
-from rq.query.filter import Filter
+from rq.query.filters.filter import Filter
 
 if TYPE_CHECKING:
     from rq.ingest.options import Options

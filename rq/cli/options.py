@@ -7,12 +7,12 @@ from typing import Any, TypeVar, cast
 
 import click
 
-from rq.errors import Error
-from rq.model import RECORD_KEYS
+from rq.core.errors import Error
+from rq.core.report import RECORD_KEYS
 from rq.output.machine import FORMATS
 from rq.output.text import say
-from rq.query.filter import SCOPES, AllOf, Filter, Filters, parse_filter
-from rq.query.reader import Reader
+from rq.query.filters.filter import SCOPES, AllOf, Filter, Filters, parse_filter
+from rq.query.runner import Reader
 
 Options = dict[str, Any]
 Command = TypeVar("Command", bound=Callable[..., Any])

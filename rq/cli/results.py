@@ -10,12 +10,12 @@ from typing import IO, TYPE_CHECKING
 
 from rq.analysis.arranging import arranged, check_keys
 from rq.cli.options import Options, database_path, reader
-from rq.errors import DatabaseError, Error
-from rq.model import Report, Row
+from rq.core.errors import DatabaseError, Error
+from rq.core.report import Report, Row
+from rq.core.values import comma_separated
 from rq.output.machine import SUFFIXES, replacing, write_rows
 from rq.output.text import say
 from rq.query.ordering import Order
-from rq.values import comma_separated
 
 if TYPE_CHECKING:
     from rq.output.screen import Screen

@@ -9,9 +9,9 @@ import click
 from rq.cli.find import list_rollouts, nothing_found
 from rq.cli.options import filter_of, query_command, reader
 from rq.cli.results import FOUND, NOTHING_FOUND, Results
-from rq.errors import NotFoundError, QueryError
-from rq.model import Row
-from rq.query.filter import Filter
+from rq.core.errors import NotFoundError, QueryError
+from rq.core.report import Row
+from rq.query.filters.filter import Filter
 from rq.query.lookup import resolve
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def show(typed: str, tokens: bool, tokenizer: str | None, **options: Any) -> int
 
 def _show_text(kind: str, records: list[Row], given: Filter, results: Results) -> None:
     from rq.output.detail import Detail
-    from rq.query.highlight import Highlighter
+    from rq.query.text.highlight import Highlighter
 
     with results.screen() as screen:
         detail = Detail(screen.console.width, screen.id_length, results.mask, Highlighter(given))

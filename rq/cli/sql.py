@@ -7,9 +7,9 @@ import click
 
 from rq.cli.options import SectionedCommand, database_option, output_options, reader
 from rq.cli.results import FOUND, NOTHING_FOUND, ROWS_ON_A_SCREEN, Results
-from rq.model import Report
+from rq.core.report import Report
+from rq.core.values import as_integer, as_number
 from rq.query.raw_sql import named_queries, run_sql
-from rq.values import as_integer, as_number
 
 
 def _complete_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:

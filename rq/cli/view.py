@@ -8,10 +8,10 @@ import click
 
 from rq.cli.ingest import report_warnings, run_ingest
 from rq.cli.options import SectionedCommand, database_option, database_path, display_options, filter_of, filter_options
-from rq.errors import Error, import_extra
+from rq.core.errors import Error, import_extra
 from rq.output.text import for_display
-from rq.query.filter import Filter
-from rq.query.reader import Reader
+from rq.query.filters.filter import Filter
+from rq.query.runner import Reader
 
 
 @click.command(cls=SectionedCommand)

@@ -9,13 +9,13 @@ from contextlib import closing, suppress
 from rq.analysis.steps import health_of
 from rq.cli.options import database_path, reader
 from rq.cli.results import Results
-from rq.errors import Error, plural
+from rq.core.errors import Error, plural
 from rq.ingest import commands
 from rq.ingest.options import Options
 from rq.ingest.summary import Summary
 from rq.output.ingest_report import ProgressObserver, warnings
 from rq.output.text import inert, number, say
-from rq.query.filter import Filter
+from rq.query.filters.filter import Filter
 
 _STEPS_AT_FIRST_LOOK = 10
 

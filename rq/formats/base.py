@@ -8,8 +8,8 @@ from typing import IO, Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
+from rq.core.report import Row
 from rq.formats import compression
-from rq.model import Row
 
 MAX_RECORD_SIZE = 256 << 20
 _LENGTH_LIMITS = frozenset(

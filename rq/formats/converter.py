@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from rq import chat, jsontext
+from rq.conversation import chat
+from rq.core import jsontext
+from rq.core.report import Row
+from rq.core.values import INT64, MISSING, as_integer, as_number, dig
 from rq.formats.base import Filler, Record, Rejected, Source
 from rq.formats.layout import COMMON_KEYS, Layout
 from rq.formats.scores import formula_score, sum_components, weighted_terms
-from rq.model import Row
-from rq.values import INT64, MISSING, as_integer, as_number, dig
 
 
 def _identifier(value: Any) -> str | None:

@@ -4,9 +4,9 @@ import shlex
 from itertools import groupby
 from typing import Any
 
-from rq.errors import Error
+from rq.conversation.tokenizer import load, local_file
+from rq.core.errors import Error
 from rq.formats.base import Record, Source
-from rq.tokenizer import load, local_file
 
 
 def for_source(source: Source, hint: str | None = None) -> Any:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from rq.core.report import Row
 from rq.formats.base import Change, Filler, Record, Source
-from rq.model import Row
 
 Keys = Mapping[str, str]  # A field of the record -> its spellings, best first, separated by spaces
 

@@ -4,11 +4,12 @@ import codecs
 import re
 from collections.abc import Iterator
 
-from rq.errors import listing
-from rq.formats import memgen_log, parquet, torch_file, trinity_buffer, trlx
+from rq.core.errors import listing
 from rq.formats.base import NotRolloutsError, OnlyBadRecordsError, Reading, Rejected, Source, Value
+from rq.formats.containers import memgen_log, parquet, torch_file, trinity_buffer
+from rq.formats.containers.json_stream import json_values, starts_like_json
 from rq.formats.converter import Converter
-from rq.formats.json_stream import json_values, starts_like_json
+from rq.formats.frameworks import trlx
 from rq.formats.layout import Layout
 from rq.formats.registry import LAYOUTS
 

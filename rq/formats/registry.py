@@ -1,21 +1,21 @@
 """Every layout, in the order in which they are tried: the most particular first."""
 
-from rq.formats.areal import AREAL
-from rq.formats.art import ART
-from rq.formats.atropos import ATROPOS
-from rq.formats.exported import EXPORTED
-from rq.formats.generic import GENERIC, RL_LOGGING_BOARD
-from rq.formats.memgen import MEMGEN, MEMGEN_LOG
-from rq.formats.nemo import NEMO_GYM, NEMO_RL, NEMO_RL_EVAL
-from rq.formats.roll import ROLL
-from rq.formats.skyrl import SKYRL
-from rq.formats.slime import MILES_SIDECAR, SLIME
-from rq.formats.trinity import TRINITY
-from rq.formats.trl import MS_SWIFT, TRL
-from rq.formats.trlx import TRLX
-from rq.formats.verifiers import TRACES, VERIFIERS
-from rq.formats.verl import ABSOLUTE_ZERO, ABSOLUTE_ZERO_EVAL, VERL
-from rq.formats.wandb import WANDB
+from rq.formats.frameworks.areal import AREAL
+from rq.formats.frameworks.art import ART
+from rq.formats.frameworks.atropos import ATROPOS
+from rq.formats.frameworks.exported import EXPORTED
+from rq.formats.frameworks.generic import GENERIC, RL_LOGGING_BOARD
+from rq.formats.frameworks.memgen import MEMGEN, MEMGEN_LOG
+from rq.formats.frameworks.nemo import NEMO_GYM, NEMO_RL, NEMO_RL_EVAL
+from rq.formats.frameworks.roll import ROLL
+from rq.formats.frameworks.skyrl import SKYRL
+from rq.formats.frameworks.slime import MILES_SIDECAR, SLIME
+from rq.formats.frameworks.trinity import TRINITY
+from rq.formats.frameworks.trl import MS_SWIFT, TRL
+from rq.formats.frameworks.trlx import TRLX
+from rq.formats.frameworks.verifiers import TRACES, VERIFIERS
+from rq.formats.frameworks.verl import ABSOLUTE_ZERO, ABSOLUTE_ZERO_EVAL, VERL
+from rq.formats.frameworks.wandb import WANDB
 
 LAYOUTS = {
     layout.name: layout

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from rq.core.report import Row
+from rq.core.values import MISSING, as_number, dig
 from rq.formats.base import Source
-from rq.model import Row
-from rq.values import MISSING, as_number, dig
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _KEY = r"""(?:"[^"]+"|[^\s*+"-]+)"""

@@ -5,9 +5,9 @@ import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 
-from rq.errors import IngestError
+from rq.core.errors import IngestError
 from rq.ingest.options import Options
-from rq.ingest.passes import Ingest
+from rq.ingest.pipeline import Ingest
 from rq.ingest.summary import Observer, Summary
 from rq.store.files import STDIN
 from rq.store.session import WriteSession

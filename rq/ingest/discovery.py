@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from rq.errors import IngestError
-from rq.formats.memgen import fuller_twin
-from rq.formats.trinity_config import read_configuration
+from rq.core.errors import IngestError
+from rq.core.values import natural_key
+from rq.formats.frameworks.memgen import fuller_twin
+from rq.formats.frameworks.trinity_config import read_configuration
 from rq.store.files import STDIN
-from rq.values import natural_key
 
 _NEVER_DUMPS = frozenset(
     {".git", ".venv", "__pycache__", "node_modules", "site-packages", ".ipynb_checkpoints", "__MACOSX"}

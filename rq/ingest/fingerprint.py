@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64
 
+from rq.core.jsontext import loads
 from rq.formats.base import Change, Source
 from rq.formats.reading import is_database
 from rq.formats.registry import LAYOUTS
-from rq.jsontext import loads
 from rq.store.files import KnownFile
 
 _HASHED_WHOLE = 128 << 20  # The rest is sampled, or following a large file would read all of it at every step

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import orjson
 
-from rq.errors import IngestError, nearest
+from rq.conversation.tokenizer import load as load_tokenizer
+from rq.core.errors import IngestError, nearest
 from rq.formats.layout import MAPPABLE
 from rq.formats.registry import LAYOUTS
-from rq.tokenizer import load as load_tokenizer
 
 
 class Options(NamedTuple):

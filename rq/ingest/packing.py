@@ -6,13 +6,13 @@ from typing import Any
 import zstandard
 from xxhash import xxh3_64_hexdigest
 
-from rq import jsontext
+from rq.core import jsontext
+from rq.core.values import id_key
 from rq.formats.base import Record
 from rq.ingest.naming import current_name
 from rq.ingest.options import Options
-from rq.store.fields import MOST_KEYS
-from rq.store.rows import OWN_ID, SAME_PROMPT, WRITERS_KEY, Columns, Place, Rows, number_id
-from rq.values import id_key
+from rq.store.packed import OWN_ID, SAME_PROMPT, WRITERS_KEY, Columns, Place, Rows, number_id
+from rq.store.summaries.fields import MOST_KEYS
 
 _BULKY_FROM = 256
 _REPETITION_WINDOW = 2048

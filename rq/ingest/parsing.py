@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from rq import jsontext
+from rq.core import jsontext
 from rq.formats import reading
 from rq.formats.base import (
     MAX_RECORD_SIZE,
@@ -20,7 +20,7 @@ from rq.ingest.fingerprint import change_since, inode_of, signature_of, still_ma
 from rq.ingest.packing import Packer
 from rq.ingest.planning import Job
 from rq.store.files import KnownFile
-from rq.store.rows import NO_ROWS, Rows
+from rq.store.packed import NO_ROWS, Rows
 
 _BATCH_SIZE = 6 << 20
 _MOST_PROBLEMS_IN_A_BATCH = 5_000

@@ -2,7 +2,7 @@
 
 import os
 
-from rq import jsontext
+from rq.core import jsontext
 from rq.formats.base import Change
 from rq.formats.registry import LAYOUTS
 from rq.ingest.naming import Place, RunNames, place_of

@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from rq.model import Row
-from rq.store.rows import StepName
+from rq.core.report import Row
+from rq.store.packed import StepName
 
 _MOST_PROBLEMS_KEPT = 20
 

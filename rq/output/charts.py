@@ -5,7 +5,7 @@ from itertools import cycle, groupby
 
 from rich.text import Text
 
-from rq.model import Row
+from rq.core.report import Row
 from rq.output.screen import Screen
 from rq.output.text import inert, number
 

@@ -9,13 +9,13 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
-from rq import jsontext
-from rq.chat import as_turns
-from rq.model import Row
+from rq.conversation.chat import as_turns
+from rq.conversation.turns import ROLES
+from rq.core import jsontext
+from rq.core.report import Row
 from rq.output.tables import MATCH_STYLE, cell
 from rq.output.text import for_display, inert, masked, number, step_range
-from rq.query.highlight import Highlighter
-from rq.turns import ROLES
+from rq.query.text.highlight import Highlighter
 
 _STYLES = (
     (re.compile(r"<tool_call>.*?(?:</tool_call>|\Z)", re.DOTALL), "cyan"),

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from rq.errors import plural
+from rq.core.errors import plural
 from rq.ingest.summary import Observer, Summary
 from rq.output.text import inert, say, step_range
 

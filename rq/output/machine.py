@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
-from rq import jsontext
-from rq.errors import Error
-from rq.model import Row
+from rq.core import jsontext
+from rq.core.errors import Error
+from rq.core.report import Row
 from rq.output.text import inert
 
 FORMATS = ("table", "jsonl", "json", "csv", "tsv", "markdown", "parquet")

@@ -5,10 +5,10 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
-from rq import jsontext
-from rq.errors import import_extra
-from rq.model import Row
-from rq.values import INT64
+from rq.core import jsontext
+from rq.core.errors import import_extra
+from rq.core.report import Row
+from rq.core.values import INT64
 
 _GROUP_ROWS, _GROUP_CHARS = 50_000, 32 << 20
 _EXACT_IN_A_FLOAT = range(-(2**53), 2**53)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from rich.padding import Padding
 from rich.text import Text
 
-from rq.errors import plural
-from rq.model import Row
+from rq.core.errors import plural
+from rq.core.report import Row
 from rq.output import charts
 from rq.output.screen import Screen
 from rq.output.tables import Look

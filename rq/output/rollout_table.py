@@ -4,12 +4,12 @@ from functools import partial
 
 from rich.text import Text
 
-from rq.model import Row
+from rq.conversation.turns import last_user_turn
+from rq.core.report import Row
 from rq.output.screen import Screen
 from rq.output.tables import MATCH_STYLE, Look, one_line
 from rq.output.text import for_display
-from rq.query.highlight import Highlighter
-from rq.turns import last_user_turn
+from rq.query.text.highlight import Highlighter
 
 KEYS = ("id", "run", "split", "step", "score", "advantage", "chars", "request_id", "input", "output")
 _WIDE = 150

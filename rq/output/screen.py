@@ -7,7 +7,7 @@ from typing import IO
 from rich.console import Console
 from rich.text import Text
 
-from rq.model import Row
+from rq.core.report import Row
 from rq.output.tables import Look, build_table
 from rq.output.text import inert
 

@@ -9,10 +9,10 @@ from rich.cells import cell_len
 from rich.table import Table
 from rich.text import Text
 
-from rq import jsontext
-from rq.model import Row
+from rq.conversation.turns import last_user_turn
+from rq.core import jsontext
+from rq.core.report import Row
 from rq.output.text import for_display, inert, masked, number, step_range
-from rq.turns import last_user_turn
 
 MATCH_STYLE = "bold black on yellow"
 _ID_COLUMNS = frozenset({"id", "group_id", "prompt_id", "first_id", "example_id"})

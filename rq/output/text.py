@@ -3,7 +3,7 @@
 import re
 import sys
 
-from rq import jsontext
+from rq.core import jsontext
 
 # One character for one, so that the places of matches hold. C1 controls and bidi overrides steer terminals too.
 _INERT = (
@@ -24,7 +24,7 @@ def inert(text: str, keep: str = "") -> str:
 def for_display(text: str, mask: str | None) -> str:
     """With runs of a pad token collapsed, and matches of --mask as *."""
     if mask:
-        from rq.query.patterns import compile_pattern, with_pcre2
+        from rq.query.text.patterns import compile_pattern, with_pcre2
 
         text = with_pcre2(compile_pattern(mask, True, False), lambda regex: regex.sub("*", text))
     return re.sub(_PAD_RUN, lambda run: f"{run[1]}×{run[0].count(run[1])}", text)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.cells import set_cell_size
 from rich.text import Text
 
-from rq.model import Report, Row
+from rq.core.report import Report, Row
 from rq.output.tables import one_line
 
 _TOKEN_WIDTH = 26

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from rq.query.columns import in_refs
 from rq.query.selection import Selection
+from rq.store.record import in_refs
 
 
 def why_empty(selection: Selection) -> str:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from rq.model import RECORD_KEYS, Row
+from rq.core.report import RECORD_KEYS, Row
 from rq.query.ordering import Order, ordered_refs
 from rq.query.records import load_records
 from rq.query.selection import Selection
 
 if TYPE_CHECKING:
-    from rq.query.highlight import Highlighter
+    from rq.query.text.highlight import Highlighter
 
 
 class Listing:
@@ -38,7 +38,7 @@ class Listing:
                 yield {name: self._field(record, name) for name in self.columns}
 
     def highlighter(self) -> "Highlighter":
-        from rq.query.highlight import Highlighter
+        from rq.query.text.highlight import Highlighter
 
         return Highlighter(self.selection.filter)
 

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from rq.errors import NotFoundError, QueryError
-from rq.query.columns import in_refs
-from rq.query.conditions import id_prefix, request_condition
-from rq.query.filter import Filter
+from rq.core.errors import NotFoundError, QueryError
+from rq.query.filters.conditions import id_prefix, request_condition
+from rq.query.filters.filter import Filter
 from rq.query.steps import all_steps, choose_steps, steps_of_runs
 from rq.store.connection import Connection
+from rq.store.record import in_refs
 
 _MOST_NAMED = 6
 

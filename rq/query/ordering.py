@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import orjson
 
-from rq.errors import QueryError
-from rq.query.columns import temporary_refs
+from rq.core.errors import QueryError
+from rq.core.values import comma_separated, natural_key
 from rq.query.selection import Selection
 from rq.store.connection import IN_LIST, Connection
-from rq.values import comma_separated, natural_key
+from rq.store.record import temporary_refs
 
 
 class Order(NamedTuple):

@@ -5,10 +5,10 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rq import jsontext
-from rq.errors import QueryError, listing
-from rq.model import Row
-from rq.query.sql_text import add_functions, tokens, users_sql
+from rq.core import jsontext
+from rq.core.errors import QueryError, listing
+from rq.core.report import Row
+from rq.query.fields.sql_text import add_functions, tokens, users_sql
 from rq.store.connection import Connection, sql_folder
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}

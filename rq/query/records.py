@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from rq import jsontext
-from rq.model import Row
-from rq.query.columns import COLUMNS, JSON_COLUMNS, chunked
+from rq.core import jsontext
+from rq.core.report import Row
 from rq.store.connection import IN_LIST, Connection, as_list
+from rq.store.record import COLUMNS, JSON_COLUMNS, chunked
 
 _ROWS_AT_ONCE = 128
 LONG_OUTPUT = 1 << 18  # Loaded alone, or only its start

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from rq.query.columns import chunked, in_refs, temporary_refs
-from rq.query.conditions import lookups, score_condition
-from rq.query.filter import Filter
+from rq.query.filters.conditions import lookups, score_condition
+from rq.query.filters.filter import Filter
 from rq.query.steps import Step, all_steps, choose_steps, steps_of_runs
 from rq.store.connection import Connection, as_list
+from rq.store.record import chunked, in_refs, temporary_refs
 
 if TYPE_CHECKING:
-    from rq.query.expressions import Names
-    from rq.query.text_filter import TextFilter
+    from rq.query.fields.expressions import Names
+    from rq.query.text.text_filter import TextFilter
 
 
 class Selection:
@@ -38,7 +38,7 @@ class Selection:
 
     @cached_property
     def names(self) -> "Names":
-        from rq.query.expressions import Names
+        from rq.query.fields.expressions import Names
 
         return Names(self.db, [step.ref for step in self.run_steps])
 
@@ -46,7 +46,7 @@ class Selection:
     def _text_filter(self) -> "TextFilter | None":
         if not self.filter.texts:
             return None
-        from rq.query.text_filter import TextFilter
+        from rq.query.text.text_filter import TextFilter
 
         return TextFilter(self.db, self.filter)
 
@@ -68,7 +68,7 @@ class Selection:
             return " AND ".join([*leading, f"+{in_steps}" if leading else in_steps, *others])
 
         for query in chosen.searches:
-            from rq.query.search import search_hits
+            from rq.query.text.search import search_hits
 
             table = search_hits(self.db, query, chosen.scope, joined(), self.is_ranked and not self.hits, self.notify)
             self.hits = self.hits or table

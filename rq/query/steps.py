@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from rq.errors import QueryError, listing
-from rq.query.filter import Filter
+from rq.core.errors import QueryError, listing
+from rq.query.filters.filter import Filter
 from rq.store.connection import Connection
 
 

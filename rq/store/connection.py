@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from rq.errors import DatabaseError
+from rq.core.errors import DatabaseError
 
 APPLICATION_ID = 0x72712E64  # "rq.d"
 SCHEMA_VERSION = 1

@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from rq.stats import Moments
+from rq.core.stats import Moments
 from rq.store.connection import IN_LIST, Connection, as_list
 
 MOST_ROWS_SHARING_AN_INPUT = 256

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from rq.errors import DatabaseError
+from rq.core.errors import DatabaseError
 
 
 class WriterLock:

@@ -9,7 +9,7 @@ from rq.store import words
 from rq.store.connection import IN_LIST, as_list
 from rq.store.files import KnownFile
 from rq.store.groups import link_episodes, summarise_groups
-from rq.store.rows import OWN_ID, SAME_PROMPT, Place, Rows, StepName, hex_id, number_id
+from rq.store.packed import OWN_ID, SAME_PROMPT, Place, Rows, StepName, hex_id, number_id
 from rq.store.session import WriteSession
 
 _ROWS_PER_STATEMENT = 64

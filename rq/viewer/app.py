@@ -13,14 +13,14 @@ from textual.containers import Horizontal
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
-from rq.errors import Error
-from rq.model import RECORD_KEYS
+from rq.core.errors import Error
+from rq.core.report import RECORD_KEYS
 from rq.output.detail import Detail
 from rq.output.tables import one_line
 from rq.output.text import for_display
-from rq.query.filter import Filter
-from rq.query.highlight import Highlighter
-from rq.query.reader import Reader
+from rq.query.filters.filter import Filter
+from rq.query.runner import Reader
+from rq.query.text.highlight import Highlighter
 from rq.viewer import dialogs, keys, panels
 from rq.viewer.browser import Browser, Move, View
 from rq.viewer.finder import Finder

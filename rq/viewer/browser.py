@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from rq.errors import NotFoundError
-from rq.model import RECORD_KEYS, Row
+from rq.core.errors import NotFoundError
+from rq.core.report import RECORD_KEYS, Row
 from rq.query import browsing
-from rq.query.filter import Filter, TextTest
+from rq.query.filters.filter import Filter, TextTest
 from rq.query.hints import why_empty
 from rq.query.lookup import resolve, short_id_length
 from rq.query.ordering import Order
-from rq.query.reader import Reader
 from rq.query.records import load_records
+from rq.query.runner import Reader
 from rq.query.selection import Selection
 from rq.query.steps import Step
-from rq.store.summaries import step_health
+from rq.store.summaries.cache import step_health
 
 SORTS = {None: "file order", "-score": "best first", "score": "worst first"}
 _LISTED_KEYS = ("id", "score", "advantage", "chars", "request_id")

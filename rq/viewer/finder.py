@@ -6,7 +6,7 @@ from functools import partial
 
 from textual.widgets import Static
 
-from rq.errors import Error, plural
+from rq.core.errors import Error, plural
 from rq.viewer.browser import Browser, Matches, Move
 from rq.viewer.page import Page
 

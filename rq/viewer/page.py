@@ -10,7 +10,7 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from rq.model import RECORD_KEYS, Row
+from rq.core.report import RECORD_KEYS, Row
 from rq.output.detail import Detail
 from rq.output.tables import MATCH_STYLE, one_line
 from rq.query.records import LONG_OUTPUT

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from rq.model import Row
+from rq.core.report import Row
 from rq.output.tables import cell, one_line
 from rq.output.text import number, step_range
 from rq.viewer.browser import SORTS, View

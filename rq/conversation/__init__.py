@@ -1,0 +1,1 @@
+"""Chat messages, the turns of a flattened conversation, and tokens."""

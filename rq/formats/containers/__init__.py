@@ -1,0 +1,1 @@
+"""A container cuts a file's bytes into JSON values."""

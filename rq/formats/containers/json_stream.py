@@ -1,0 +1,225 @@
+"""Cut a file into JSON values: one per line, pretty-printed, in one array, or run together.
+
+Holds one record in memory. A bad record costs only itself, and an unfinished last one is left for later.
+"""
+
+import codecs
+import re
+from collections.abc import Iterator
+
+from rq.core import jsontext
+from rq.formats.base import Rejected, Source, Value
+
+# Between values. A backslash and an n is what Absolute Zero writes for a newline; a BOM recurs in joined files.
+_GAP = re.compile(rb"(?:[ \t\r\n,]++|\\n|\xef\xbb\xbf)*+")
+_STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
+# Up to the next bracket. A line that starts with a brace starts a record, so the one before it was cut short.
+_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}\n]++|' + _STRING + rb"|\n(?=[^{]))*+")
+_TO_BRACKET_IN_LINE = re.compile(rb'(?:[^"\[\]{}\n]++|' + _STRING + rb")*+")
+_SCALAR = re.compile(_STRING + rb'|[^\s,\]"][^,\]\n]*+')
+_OPENS_ALONE = re.compile(rb"\{[ \t\r]*(?:\n|\Z)")
+_OPENS_ARRAY = re.compile(rb"\[\s*+(?:[{\]]|null)")  # Of records, that is, and not "[INFO] starting"
+_ARRAY_UNDECIDED = re.compile(rb"\[\s*+(?:n|nu|nul)?\Z")
+_MOST_FAILURES_IN_A_ROW = 10_000
+_SHORTEST_SEARCH = 64 << 20
+_LOOK_AHEAD = 1 << 18
+_BRACE = ord("{")
+
+
+class _UnfinishedError(Exception):
+    pass
+
+
+class _GiveUpError(Exception):
+    pass
+
+
+def json_values(source: Source) -> Iterator[Value]:
+    return _Stream(source).values()
+
+
+class _Stream:
+    def __init__(self, source: Source) -> None:
+        self._source, self._cursor = source, source.cursor
+        self._start: int = self._cursor.get("offset", 0)  # Of the buffer, in the file
+        self._line = self._cursor.get("line", 1)
+        self._chunks = source.chunks(self._start)
+        self._buffer = bytearray()
+        self._at = 0
+        self._at_end = False
+        self._damage: str | None = None
+
+    def values(self) -> Iterator[Value]:
+        cursor, failures = self._cursor, 0
+        if cursor.get("abandoned"):
+            return
+        try:
+            while self._skip_gap():
+                before = self._at
+                yield from self._whole_lines()
+                if self._at != before:
+                    failures = 0
+                elif (value := self._next_value()) is not None:
+                    failures = failures + 1 if type(value.data) is Rejected else 0
+                    cursor["offset"], cursor["line"] = self._start + self._at, self._line
+                    yield value
+                    if failures >= _MOST_FAILURES_IN_A_ROW:
+                        raise _GiveUpError(f"{failures:,} bad records in a row")
+            cursor["offset"], cursor["line"] = self._start + self._at, self._line
+            self._source.unfinished |= bool(cursor.get("in_array"))
+        except _UnfinishedError:
+            self._source.unfinished = True
+        except _GiveUpError as error:
+            self._damage = str(error)
+        if self._damage:
+            cursor["abandoned"], self._source.unfinished = True, False
+            yield Value(self._line, Rejected(f"{self._damage}. The rest of the file was not read"))
+
+    def _read_more(self) -> bool:
+        """Extend the buffer, and drop what lies before the current place."""
+        self._start += self._at
+        del self._buffer[: self._at]
+        self._at = 0
+        before = len(self._buffer)
+        # Doubling keeps a record that is scanned again after each read from taking quadratic time
+        wanted = min(2 * before, self._source.max_record_size + 1)
+        try:
+            for chunk in self._chunks:
+                self._buffer += chunk
+                if len(self._buffer) >= wanted:
+                    return True
+        except ValueError as error:
+            self._damage = str(error)
+        self._at_end = True
+        return len(self._buffer) > before
+
+    def _advance(self, to: int) -> None:
+        self._line += self._buffer.count(b"\n", self._at, to)
+        self._at = to
+
+    def _give_up_at(self) -> int:
+        """A small compressed file can go on almost for ever, so it is read only so far in search of a record."""
+        return self._start + self._at + max(self._source.max_record_size - 16, _SHORTEST_SEARCH)
+
+    def _skip_gap(self) -> bool:
+        limit = self._give_up_at()
+        while True:
+            gap = _GAP.match(self._buffer, self._at)
+            assert gap
+            self._advance(gap.end())
+            if len(self._buffer) - self._at >= _LOOK_AHEAD or self._at_end:
+                return self._at < len(self._buffer)
+            if self._start + self._at > limit and self._source.is_compressed():
+                raise _GiveUpError(f"blank space {self._source.too_large().reason}")
+            self._read_more()
+
+    def _whole_lines(self) -> Iterator[Value]:
+        """The common case: lines that are one object each."""
+        buffer, at, cursor, longest = self._buffer, self._at, self._cursor, self._source.max_record_size + 1
+        if (at and buffer[at - 1] != ord("\n")) or cursor.get("in_array"):
+            return
+        while (end := buffer.find(b"\n", at, at + longest)) > at + 2 and buffer[at] == _BRACE:
+            try:
+                data, replaced = jsontext.parse(buffer[at:end])
+            except ValueError:
+                return
+            line, at = self._line, end + 1
+            self._at, self._line = at, line + 1
+            cursor["offset"], cursor["line"], cursor["by_line"] = self._start + at, line + 1, True
+            yield Value(line, data, replaced)
+
+    def _next_value(self) -> Value | None:
+        cursor, line, first = self._cursor, self._line, self._buffer[self._at : self._at + 1]
+        in_array = cursor.get("in_array", False)
+        opens_array = first == b"[" and not (in_array or cursor.get("by_line"))
+        if opens_array and _ARRAY_UNDECIDED.match(self._buffer, self._at):
+            raise _UnfinishedError
+        if first == b"]" if in_array else opens_array and _OPENS_ARRAY.match(self._buffer, self._at):
+            self._at += 1
+            cursor.update(in_array=not in_array, offset=self._start + self._at, line=line)
+            return None
+        if first not in b"{[":
+            return self._scalar() if in_array else self._reject("not a JSON object")
+        spans_lines = not cursor.get("by_line") or bool(_OPENS_ALONE.match(self._buffer, self._at))
+        length = self._measure(_TO_BRACKET if spans_lines else _TO_BRACKET_IN_LINE)
+        if isinstance(length, str):
+            return self._reject(length)
+        text = self._buffer[self._at : self._at + length]
+        self._advance(self._at + length)
+        try:
+            return Value(line, *jsontext.parse(text))
+        except ValueError as error:
+            # What trails a broken record on its line is part of it, unless another record plainly follows
+            rest = re.compile(rb"(?!\s*(?:\\n|[{,\]]))[^\n]*").match(self._buffer, self._at)
+            self._at = rest.end() if rest and not in_array else self._at
+            return Value(line, Rejected(str(error)))
+
+    def _measure(self, to_bracket: re.Pattern[bytes]) -> int | str:
+        """The length of the object or list that starts here, or what is wrong with it."""
+        length = depth = 0
+        while True:
+            run = to_bracket.match(self._buffer, self._at + length)
+            assert run
+            length = run.end() - self._at
+            stop = self._buffer[run.end() : run.end() + 2]
+            if length >= self._source.max_record_size:
+                return self._source.too_large().reason
+            if stop and stop[0] in b"{[]}":
+                depth += 1 if stop[0] in b"{[" else -1
+                length += 1
+                if depth == 0:
+                    return length
+                if depth > jsontext.MAX_DEPTH:
+                    return jsontext.TOO_DEEP
+                continue
+            line_ended = stop == b"\n{" if to_bracket is _TO_BRACKET else stop[:1] == b"\n"
+            if line_ended or (stop[:1] == b'"' and self._buffer.find(b"\n", run.end()) >= 0):
+                return "not valid JSON (the record is cut short)"
+            if len(self._buffer) - self._at > self._source.max_record_size:
+                return self._source.too_large().reason
+            scanned = len(self._buffer) - self._at
+            if not self._read_more():
+                raise _UnfinishedError
+            while stop[:1] == b'"' and self._is_mid_text(scanned) and self._read_more():
+                pass
+
+    def _is_mid_text(self, scanned: int) -> bool:
+        """Whether a text that was open still is, as far as a quick look can tell, and within the limit."""
+        has_end = any(self._buffer.find(end, self._at + scanned) >= 0 for end in (b'"', b"\n"))
+        return not has_end and len(self._buffer) - self._at <= self._source.max_record_size
+
+    def _scalar(self) -> Value:
+        found = _SCALAR.match(self._buffer, self._at)
+        if found is None:
+            return self._reject("not a JSON object")
+        if found.end() == len(self._buffer) and self._at_end:
+            raise _UnfinishedError
+        self._at = found.end()
+        return Value(self._line, None if found[0].strip() == b"null" else Rejected("not a JSON object"))
+
+    def _reject(self, reason: str) -> Value:
+        """Skip to where the next record should start, keeping nothing on the way."""
+        line, limit = self._line, self._give_up_at()
+        pretty = _OPENS_ALONE.match(self._buffer, self._at)
+        if not pretty:
+            resume = re.compile(rb"\n")
+        elif self._cursor.get("in_array"):
+            resume = re.compile(rb"\},\r?\n(?=[ \t]{0,4}\{)|\n(?=\])")
+        else:
+            resume = re.compile(rb"\n(?=\{)|\n\}")
+        while not (found := resume.search(self._buffer, self._at)):
+            self._advance(max(self._at, len(self._buffer) - 16))
+            if self._start + self._at > limit and self._source.is_compressed():
+                self._line = line
+                raise _GiveUpError(reason)
+            if not self._read_more():
+                if "limit" not in reason and not pretty:
+                    raise _UnfinishedError
+                self._advance(len(self._buffer))
+                return Value(line, Rejected(reason))
+        self._advance(found.end())
+        return Value(line, Rejected(reason))
+
+
+def starts_like_json(head: bytes) -> bool:
+    return head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"{", b"[")

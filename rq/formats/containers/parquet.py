@@ -1,0 +1,58 @@
+"""Read a Parquet file's rows as JSON data."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rq.core import jsontext
+from rq.core.errors import Error, import_extra
+from rq.formats.base import NotRolloutsError, Rejected, Source, Value
+from rq.formats.containers.json_data import Plain
+
+MAGIC = b"PAR1"
+_ROWS_AT_ONCE = 64
+
+
+def parquet_values(source: Source) -> Iterator[Value]:
+    try:
+        parquet, arrow = import_extra("pyarrow.parquet", "parquet"), import_extra("pyarrow", "parquet")
+    except Error as error:
+        raise NotRolloutsError(f"Parquet: {error}") from error
+    with open(source.path, "rb") as file:
+        file.seek(-len(MAGIC), 2)
+        if file.read() != MAGIC or file.tell() == len(MAGIC):  # The footer is written last
+            source.unfinished = True
+            return
+        source.cursor["parquet"], number = True, 0
+        try:
+            reader = parquet.ParquetFile(file, arrow_extensions_enabled=True, buffer_size=1 << 20, pre_buffer=False)
+            for batch in reader.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+                with_json = [field for field in batch.schema if "arrow.json" in str(field.type)]
+                for row in batch.to_pylist():
+                    number += 1
+                    if number > source.cursor.get("row", 0):
+                        source.cursor["row"] = number
+                        yield _value(number, row, with_json, arrow)
+        except (arrow.ArrowException, UnicodeDecodeError) as error:
+            raise OSError(f"damaged Parquet ({str(error).strip()})") from error
+
+
+def _value(number: int, row: dict[str, Any], with_json: list[Any], arrow: Any) -> Value:
+    plain = Plain()
+    try:
+        decoded = {field.name: _json_decoded(row[field.name], field.type, arrow) for field in with_json}
+        return Value(number, plain(row | decoded), plain.replaced)
+    except ValueError as error:
+        return Value(number, Rejected(str(error)))
+
+
+def _json_decoded(value: Any, kind: Any, arrow: Any) -> Any:
+    """Decode where the column's type says JSON. The text alone can't tell: a model may well write JSON."""
+    if value is None:
+        return None
+    if getattr(kind, "extension_name", None) == "arrow.json":
+        return jsontext.loads(value)
+    if arrow.types.is_struct(kind):
+        return {field.name: _json_decoded(value[field.name], field.type, arrow) for field in kind}
+    if isinstance(value, list) and hasattr(kind, "value_type"):
+        return [_json_decoded(item, kind.value_type, arrow) for item in value]
+    return value

@@ -1,0 +1,183 @@
+"""Read Trinity-RFT's SQLite buffers, of all four generations, in short read-only batches that never block a trainer."""
+
+import sqlite3
+import struct
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from rq.core import jsontext
+from rq.core.report import Row
+from rq.formats.base import Change, NotRolloutsError, Rejected, Source, Value
+from rq.formats.containers.json_data import Plain, budget_for
+from rq.formats.containers.unpickle import Built, unpickle
+
+MAGIC = b"SQLite format 3\0"
+_BLOB_COLUMNS = {"experience_bytes", "serialized_exp"}
+_ROWS_AT_ONCE, _BYTES_AT_ONCE = 200, 8 << 20
+_TENSOR_CODES = {
+    "I8": "b", "I16": "h", "I32": "i", "I64": "q", "U8": "B", "BOOL": "?",
+    "F16": "e", "F32": "f", "F64": "d", "BF16": "bfloat",
+}  # fmt: skip
+_EID_COLUMNS = {"task_id": "task", "run_id": "run", "msg_id": "suffix"}
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(f"{Path(source.path).as_uri()}?mode=ro", uri=True, timeout=30)) as db:
+            db.text_factory = lambda text: text.decode(errors="replace")
+            db.row_factory = sqlite3.Row
+            yield db
+    except sqlite3.Error as error:
+        raise OSError(str(error)) from error
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _buffers(db: sqlite3.Connection, limit: int) -> dict[str, str]:
+    """A SELECT for each table of rollouts. Tables are known by their columns: their names are the user's."""
+    names = [
+        row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage ORDER BY 1")
+    ]
+    columns = {name: [row[1] for row in db.execute(f"PRAGMA table_info({_quoted(name)})")] for name in names}
+    selects = {}
+    for name, own in columns.items():
+        holder = name if _BLOB_COLUMNS & set(own) else f"{name}_blob"
+        blob = _BLOB_COLUMNS.intersection(columns.get(holder, ()))
+        if blob and {"id", "reward"} <= set(own):
+            data = f"b.{blob.pop()}"
+            others = ", ".join(f"t.{_quoted(column)}" for column in own if column not in _BLOB_COLUMNS)
+            selects[name] = (
+                f"SELECT {others}, length({data}) AS blob_size, CASE WHEN length({data}) <= {limit} THEN {data} END"
+                f" AS blob FROM {_quoted(name)} AS t LEFT JOIN {_quoted(holder)} AS b ON b.id = t.id"
+            )
+    return selects
+
+
+def _mark(row: sqlite3.Row) -> list[Any]:
+    """Tells this row from one that took its id after the buffer was made anew."""
+    blob = row["blob"]
+    return [row["id"], xxh3_64_hexdigest(blob if isinstance(blob, bytes) else b"")]
+
+
+def revisit(source: Source) -> Change:
+    """A buffer's bytes change whenever the trainer reads it, so only its rows say what has happened."""
+    if "tables" not in source.cursor:
+        return Change.CONTINUED
+    change = Change.CONTINUED
+    with _opened(source) as db:
+        selects = _buffers(db, source.max_record_size)
+        for name, read in source.cursor["tables"].items():
+            for mark in (read["first"], read["last"]):
+                rows = db.execute(f"{selects[name]} WHERE t.id = ?", mark[:1]).fetchall() if name in selects else []
+                if [_mark(row) for row in rows] != [mark]:
+                    return Change.REWRITTEN
+            for first, last in read["unscored"]:  # The serving proxy fills rewards in later
+                for start in range(first, last + 1, _ROWS_AT_ONCE):
+                    scored = f"SELECT 1 FROM {_quoted(name)} WHERE id BETWEEN ? AND ? AND reward IS NOT NULL"
+                    if db.execute(scored, [start, min(last, start + _ROWS_AT_ONCE)]).fetchall():
+                        change = Change.OUTDATED
+    return change
+
+
+def buffer_values(source: Source) -> Iterator[Value]:
+    with _opened(source) as db:
+        selects = _buffers(db, source.max_record_size)
+        if not selects:
+            raise NotRolloutsError("a SQLite database with no table of rollouts")
+        tables = source.cursor.setdefault("tables", {})
+        for name, select in selects.items():
+            while rows := _next_rows(db, select, tables[name]["last"][0] if name in tables else -1):
+                for row in rows:
+                    read = tables.setdefault(name, {"first": _mark(row), "unscored": []})
+                    read["last"] = _mark(row)
+                    if row["reward"] is None:
+                        _extend_ranges(read["unscored"], row["id"])
+                    yield _value(dict(row) | ({"table": name} if len(selects) > 1 else {}), source)
+
+
+def _next_rows(db: sqlite3.Connection, select: str, after: int) -> list[sqlite3.Row]:
+    rows, size = [], 0
+    with closing(db.execute(f"{select} WHERE t.id > ? ORDER BY t.id LIMIT {_ROWS_AT_ONCE}", [after])) as cursor:
+        while size < _BYTES_AT_ONCE and (row := cursor.fetchone()):
+            rows.append(row)
+            size += row["blob_size"] or 0
+    return rows
+
+
+def _extend_ranges(ranges: list[list[int]], number: int) -> None:
+    if ranges and ranges[-1][1] == number - 1:
+        ranges[-1][1] = number
+    else:
+        ranges.append([number, number])
+
+
+def _value(columns: Row, source: Source) -> Value:
+    number, blob, size = columns.pop("id"), columns.pop("blob"), columns.pop("blob_size")
+    if not isinstance(blob, bytes):
+        too_large = (size or 0) > source.max_record_size
+        return Value(number, source.too_large() if too_large else Rejected("the row has no experience blob"))
+    try:
+        experience, replaced = read_blob(blob)
+        return Value(number, _with_columns(experience, Plain()(columns)), replaced)
+    except ValueError as error:
+        return Value(
+            number, Rejected(f"the blob {error}" if str(error).startswith(("holds", "expands")) else str(error))
+        )
+
+
+def _with_columns(experience: Row, columns: Row) -> Row:
+    """From generation C on the columns override the blob, as in Trinity's own loader."""
+    experience = {key: value for key, value in experience.items() if value is not None}
+    eid, info = experience.get("eid"), experience.get("info")
+    for column, value in columns.items():
+        if column in ("consumed", "message_list") or value is None:  # A read counter; a copy of `messages`
+            continue
+        if column in _EID_COLUMNS and isinstance(eid, dict):
+            if str(value) != str(eid.get(_EID_COLUMNS[column])):
+                eid[_EID_COLUMNS[column]] = value
+        elif column == "model_version" and isinstance(info, dict):
+            info[column] = value
+        elif column in ("prompt", "response"):
+            experience.setdefault(f"{column}_text", value)
+        else:
+            experience[column] = value
+    return experience
+
+
+def read_blob(blob: bytes) -> tuple[Row, bool]:
+    """An experience's attributes, and whether a character was replaced. Raises ValueError."""
+    plain = Plain(budget_for(len(blob)))
+    if blob.startswith(b"TRXP"):
+        try:
+            return _read_container(blob, plain), plain.replaced
+        except (LookupError, TypeError, AttributeError, OverflowError, struct.error) as error:
+            raise ValueError(f"not a readable TRXP container ({str(error)[:80]})") from None
+    built = unpickle(blob)[0]
+    if not (isinstance(built, Built) and built.name.endswith(".Experience") and isinstance(built.state, dict)):
+        raise ValueError("not a Trinity experience")
+    return plain(built.state), plain.replaced
+
+
+def _read_container(blob: bytes, plain: Plain) -> Row:
+    """A header, a pickle of everything but the tensors, then the tensors in safetensors format."""
+    version, pickled, tensor_size = struct.unpack_from("<BQQ", blob, 4)
+    if version != 1 or 21 + pickled + tensor_size > len(blob):
+        raise ValueError(f"a TRXP container that is cut short or of an unknown version ({version})")
+    [item] = plain(unpickle(blob[21 : 21 + pickled])[0])["items"]
+    experience: Row = {**item}
+    tensors = blob[21 + pickled : 21 + pickled + tensor_size]
+    if tensors:
+        data_start = 8 + struct.unpack_from("<Q", tensors)[0]
+        for name, tensor in jsontext.loads(tensors[8:data_start]).items():
+            if name.startswith("0:"):
+                start, end = (data_start + offset for offset in tensor["data_offsets"])
+                data, code = memoryview(tensors)[start:end], _TENSOR_CODES[tensor["dtype"]]
+                experience[name[2:]] = plain(plain.elements(data, "<", code, tensor["shape"]))
+    return experience

@@ -1,0 +1,1 @@
+"""A module for each trainer: the layouts in which it spells a rollout."""

@@ -1,0 +1,30 @@
+"""AReaL: a folder per weight version, and in it a file per task."""
+
+from rq.core.values import as_integer
+from rq.formats.base import Record, Source
+from rq.formats.layout import Layout, has
+
+
+def _finish(record: Record, _: Source) -> None:
+    if record.step is None:
+        record.step = as_integer(record.extra.get("tail_version"))
+    if {"seqlen", "prompt_len"} <= record.extra.keys():
+        record.tokens = as_integer(record.extra["seqlen"] - record.extra["prompt_len"])
+    segments = [segment for segment in record.extra.get("segments") or [] if segment["role"] != "prompt"]
+    if segments and "".join(segment["text"] for segment in segments) == record.output:
+        record.foreign_spans, start = [], 0
+        for segment in segments:
+            end = start + len(segment["text"].encode())
+            if segment["role"] != "gen":
+                record.foreign_spans.append([start, end])
+            start = end
+
+
+AREAL = Layout(
+    "areal",
+    has("task_id", "sample_idx", "completion"),
+    {"step": "", "group_id": "task_id"},
+    finish=_finish,
+    step_in_path=(r"/(\d+)/[^/]+$",),
+    own_folders=r"\d+$",
+)

@@ -1,0 +1,40 @@
+"""rq's own JSON Lines and Parquet output."""
+
+import re
+
+from rq.conversation import chat
+from rq.core.report import RECORD_KEYS
+from rq.formats.base import Exported, Record, Source
+from rq.formats.frameworks.trinity import read_eid
+from rq.formats.frameworks.verl import read_uid
+from rq.formats.layout import MAPPABLE, Layout, has
+
+
+def _own_id(value: object) -> str | None:
+    return value if isinstance(value, str) and re.fullmatch("[0-9a-f]{16}", value) else None
+
+
+def _finish(record: Record, source: Source) -> None:
+    row = record.extra
+    record.extra = {key: value for key, value in row.items() if key not in (*RECORD_KEYS, "snippet")} | row["extra"]
+    # An export has no column for episodes or roles, but what they were worked out from is in it
+    request_id = record.request_id
+    if isinstance(record.extra.get("eid"), dict):
+        read_eid(record, record.extra["eid"])
+    else:
+        read_uid(record, record.extra.get("uid", request_id))
+    record.request_id, record.group_id = request_id, None
+    for turns in filter(None, map(chat.as_turns, record.extra.values())):
+        text, spans = chat.render_output(turns[chat.first_model_turn(turns) :])
+        if text == record.output:
+            record.foreign_spans = spans
+    record.exported = Exported(_own_id(row["id"]), str(row["run"]), _own_id(row.get("group_id")))
+
+
+EXPORTED = Layout(
+    "rq",
+    has("id", "run", "split", "output", "prompt_id", "position", "extra"),
+    {name: name if name in RECORD_KEYS and name != "group_id" else "" for name in MAPPABLE},
+    finish=_finish,
+    step_in_path=(),
+)

@@ -1,0 +1,39 @@
+"""Rows with common key spellings or chat messages, and anything else through --map."""
+
+from rq.conversation import chat
+from rq.core.report import Row
+from rq.formats.base import Record, Source
+from rq.formats.layout import COMMON_KEYS, Layout
+
+_OUTPUTS = COMMON_KEYS["output"].split()
+
+
+def _has_any(row: Row, *fields: str) -> bool:
+    return any(key in row for name in fields for key in COMMON_KEYS[name].split())
+
+
+def looks_like_a_rollout(row: Row, source: Source) -> bool:
+    """Metrics and configurations have keys such as `response` too, but not with text beside a prompt or score."""
+    if source.mapping.keys() & {"output", "messages"}:
+        return True
+    for key in COMMON_KEYS["messages"].split():
+        if any(turn.role == "assistant" for turn in chat.as_turns(chat.decoded(row.get(key))) or []):
+            return True
+    has_text = any(isinstance(row.get(key), str) or chat.as_turns(row.get(key)) is not None for key in _OUTPUTS)
+    return has_text and (bool(source.mapping) or _has_any(row, "input", "score", "step", "request_id"))
+
+
+def _count_tokens(record: Record, _: Source) -> None:
+    if isinstance(tokens := record.extra.get("response_tokens"), list):
+        record.tokens = len(tokens)
+
+
+GENERIC = Layout("generic", looks_like_a_rollout)
+
+RL_LOGGING_BOARD = Layout(
+    "rlloggingboard",
+    lambda row, _: (
+        {"prompt", "response", "reward"} <= row.keys() and ("ref_response" in row or "response_tokens" in row)
+    ),
+    finish=_count_tokens,
+)

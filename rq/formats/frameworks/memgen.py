@@ -1,0 +1,44 @@
+"""MemGen's samples, from its text log or its JSON log."""
+
+import os
+
+from rq.formats.base import Record, Source
+from rq.formats.containers import memgen_log
+from rq.formats.layout import Layout, has
+
+_KEYS = {"split": "mode", "ground_truth": "ground_truth", "tokens": "token_count"}
+
+
+def fuller_twin(path: str) -> str | None:
+    """The text log beside a JSON log. It has the same rollouts, with their steps and prompts."""
+    name = os.path.basename(path)
+    log = os.path.join(os.path.dirname(path), name.replace(memgen_log.TWIN_NAME, memgen_log.LOG_NAME))
+    return log if name.startswith(memgen_log.TWIN_NAME) and os.path.isfile(log) and os.path.getsize(log) else None
+
+
+def _finish(record: Record, source: Source) -> None:
+    if record.stop_reason == "unknown":
+        record.stop_reason, record.extra["stop_reason"] = None, "unknown"
+    if record.input:
+        # A group is a run of samples with one prompt and image, within a block
+        cursor = source.cursor
+        draw = [cursor.get("block"), record.input, record.extra.get("image_path")]
+        if draw != cursor.get("draw"):
+            cursor["draw"], cursor["draws"] = draw, cursor.get("draws", 0) + 1
+        record.group_id = f"{source.name}:{cursor['draws']}"
+    if record.step is None:
+        source.note(f"{memgen_log.TWIN_NAME} has no step or split; {memgen_log.LOG_NAME} beside it would give them")
+
+
+MEMGEN_LOG = Layout(
+    "memgen-log",
+    lambda _, source: "trainer" in source.cursor,
+    _KEYS,
+    finish=_finish,
+    step_in_path=(),
+    companion=memgen_log.twin_path,
+    absorbs_companion=True,
+    revisit=memgen_log.revisit,
+)
+
+MEMGEN = Layout("memgen", has("reward", "token_count", "completion"), _KEYS, finish=_finish, step_in_path=())

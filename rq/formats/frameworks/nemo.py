@@ -1,0 +1,60 @@
+"""NeMo-RL's training and evaluation dumps, and NeMo Gym's rollouts."""
+
+from rq.core.report import Row
+from rq.formats.base import Record, Source
+from rq.formats.layout import Layout
+from rq.formats.unpacking import are_lists, repeated_value
+
+
+def _unwrapped(line: Row, _: Source) -> list[Row]:
+    row = {key: value[0] if isinstance(value, list) and len(value) == 1 else value for key, value in line.items()}
+    turns = [row["content"]] if isinstance(row["content"], str) else row["content"]
+    if all(isinstance(turn, str) for turn in turns):
+        # Training dumps drop the roles: the prompt, then model and environment by turns. A lone text is the output
+        roles = ["user"] * (len(turns) > 1) + ["assistant", "environment"] * len(turns)
+        row["content"] = [{"role": role, "content": text} for role, text in zip(roles, turns, strict=False)]
+        row["prompt"] = turns[0] if len(turns) > 1 else None
+    return [row]
+
+
+def _finish(record: Record, _: Source) -> None:
+    if isinstance(mask := record.extra.get("token_loss_mask"), list):
+        trained = [bool(flag) for flag in mask]
+        record.tokens = sum(trained)
+        if record.advantage is None:
+            record.advantage = repeated_value(record.extra.get("advantages"), trained)
+
+
+NEMO_RL = Layout(
+    "nemo-rl",
+    lambda row, _: {"content", "idx"} <= row.keys() and ("rewards" in row or "input_lengths" in row),
+    # With dynamic sampling, `rewards` is the unfiltered batch's and doesn't line up with the text
+    {"messages": "content", "score": "filtered_rewards rewards"},
+    rows=_unwrapped,
+    finish=_finish,
+)
+
+NEMO_RL_EVAL = Layout(
+    "nemo-rl-eval",
+    lambda row, _: are_lists(row, "evaluation_data"),
+    rows=lambda saved, _: saved["evaluation_data"],
+    step_in_path=(),
+    split="val",
+)
+
+NEMO_GYM = Layout(
+    "nemo-gym",
+    lambda row, _: "responses_create_params" in row and ("response" in row or "reward" in row),
+    {
+        "input": "responses_create_params.input",
+        "output": "response.output",
+        "score": "reward reward_components",
+        "request_id": "_ng_rollout_id response.id",
+        "group_id": "_ng_task_index",
+        "ground_truth": "expected_answer answer",
+        "stop_reason": "response.incomplete_details.reason response.status",
+        "tokens": "response.usage.output_tokens",
+    },
+    needs_output=False,
+    step_in_path=(),
+)

@@ -1,0 +1,36 @@
+"""ROLL: a whole step as one line of columns."""
+
+from collections.abc import Iterator
+
+from rq.core.report import Row
+from rq.core.values import dig
+from rq.formats.base import Record, Source
+from rq.formats.layout import Layout
+from rq.formats.unpacking import are_lists, columns, with_json_decoded
+
+
+def _rows(batch: Row, _: Source) -> Iterator[Row]:
+    for row in columns(batch, "global_step"):
+        yield with_json_decoded(row, "messages", "tools", "trajectory_data", "sampling_params")
+
+
+def _group_by_environment(record: Record, _: Source) -> None:
+    if environment := dig(record.extra, "trajectory_data.env_info"):
+        record.group_id = "/".join(str(environment.get(key)) for key in ("tag", "group_id", "episode_id"))
+
+
+ROLL = Layout(
+    "roll",
+    lambda row, _: are_lists(row, "global_step", "responses") or are_lists(row, "global_step", "trajectory_data"),
+    {
+        "output": "responses",
+        "score": "scores trajectory_data.reward_info.episode_reward",
+        "split": "trajectory_data.env_info.mode",
+        "request_id": "trajectory_data.trajectory_id",
+        "group_id": "id",
+        "ground_truth": "ground_truth",
+        "stop_reason": "trajectory_data.failure_info.stop_reason",
+    },
+    rows=_rows,
+    finish=_group_by_environment,
+)

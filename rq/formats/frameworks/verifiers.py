@@ -1,0 +1,110 @@
+"""verifiers and prime-rl: flat rows, traces, and episodes of traces."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from rq.core.report import Row
+from rq.core.values import as_number, dig
+from rq.formats.base import Record, Source
+from rq.formats.layout import STEP_FOLDER, Layout
+from rq.formats.scores import total
+from rq.formats.unpacking import are_lists
+
+
+def _is_flat(row: Row, _: Source) -> bool:
+    return {"prompt", "completion"} <= row.keys() and ("example_id" in row or {"id", "task", "reward"} <= row.keys())
+
+
+def _is_trace(row: Row, _: Source) -> bool:
+    trace = dig(row, "traces.0", row)
+    return isinstance(trace, dict) and ("rewards" in trace or "stop_condition" in trace) and are_lists(trace, "nodes")
+
+
+def _finish_flat(record: Record, _: Source) -> None:
+    record.truncated = record.extra.get("is_truncated") is True
+    if record.group_id and record.extra.get("group_id") is None:  # Each environment numbers its own examples
+        environment = record.extra.get("env_name")
+        record.group_id = f"{environment}/{record.group_id}" if environment else record.group_id
+
+
+def _branches(line: Row, _: Source) -> Iterator[Row]:
+    """A trace is a tree of messages. Each path to a leaf is a row, and the rows are one episode."""
+    episode = {"episode": {key: value for key, value in line.items() if key != "traces"}} if "traces" in line else {}
+    for trace in line["traces"] if episode else [line]:
+        nodes = trace.get("nodes") or []
+        leaves = sorted(set(range(len(nodes))) - {node.get("parent") for node in nodes})
+        for leaf in leaves or [None]:  # type: ignore[list-item]
+            yield episode | trace | {"nodes": _path(nodes, leaf)} | ({"leaf": leaf} if len(leaves) > 1 else {})
+
+
+def _path(nodes: list[Row], index: int | None) -> list[Row]:
+    path: list[Row] = []
+    while index is not None:
+        if len(path) == len(nodes):
+            raise ValueError("its nodes form a cycle")
+        path.append(nodes[index])
+        index = nodes[index].get("parent")
+    return path[::-1]
+
+
+def _weighted(reward: Any) -> float | None:
+    if not isinstance(reward, dict):
+        return as_number(reward)
+    score, weight = as_number(reward.get("score")), as_number(reward.get("weight", 1))
+    return None if score is None or weight is None else score * weight
+
+
+def _finish_trace(record: Record, source: Source) -> None:
+    trace = record.extra
+    if rewards := trace.get("rewards"):
+        record.score = total([_weighted(reward) for reward in rewards.values()])
+        if "score" not in source.mapping:
+            source.note(f"score is the weighted sum of rewards: {', '.join(rewards)}")
+    calls = trace.get("calls") or trace["nodes"]
+    record.truncated = any(call.get("finish_reason") == "length" for call in calls)
+    record.stop_reason = record.stop_reason or next(
+        (c["finish_reason"] for c in calls[::-1] if c.get("finish_reason")), None
+    )
+    if record.tokens is None and (used := total([as_number(dig(call, "usage.completion_tokens")) for call in calls])):
+        record.tokens = int(used)
+    if record.request_id:
+        record.episode, record.turn = (record.request_id, trace["leaf"]) if "leaf" in trace else (None, None)
+        # prime-rl copies the traces that it trains on to effective/, where they gain their advantage
+        record.twin, record.twin_rank = f"{record.request_id}/{trace.get('leaf')}", "/effective/" in source.path
+
+
+VERIFIERS = Layout(
+    "verifiers",
+    _is_flat,
+    {
+        "score": "reward",
+        "step": "eval_step step",
+        "group_id": "group_id example_id id",
+        "ground_truth": "answer",
+        "tokens": "token_usage.output_tokens",
+    },
+    finish=_finish_flat,
+    step_in_path=(rf"/{STEP_FOLDER}/",),
+    path_knows_step_best=True,
+    own_folders=f"{STEP_FOLDER}|all|effective",
+)
+
+TRACES = replace(
+    VERIFIERS,
+    name="verifiers-traces",
+    recognise=_is_trace,
+    keys={
+        "messages": "nodes",
+        "score": "",
+        "step": "eval_step run.step episode.run.work.step episode.run.step",
+        "split": "kind episode.run.work.type",
+        "request_id": "id",
+        "group_id": "group_id info.group_id episode.group.id task.data.idx",
+        "ground_truth": "task.data.answer task.data.ground_truth task.data.expected_answer task.data.solution",
+        "advantage": "advantage info.advantage",
+    },
+    rows=_branches,
+    finish=_finish_trace,
+    needs_output=False,
+)

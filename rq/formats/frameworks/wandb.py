@@ -1,0 +1,56 @@
+"""Weights & Biases tables, whichever trainer logged them."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from rq.core import jsontext
+from rq.core.report import Row
+from rq.formats.base import Record, Source
+from rq.formats.layout import COMMON_KEYS, Layout
+from rq.formats.unpacking import are_lists, sum_reward_columns
+
+_FILE = re.compile(r"(.+)_(\d+)_[0-9a-f]+\.table\.json(?:\.gz|\.zst)?")
+_WIDE = re.compile(r"(input|output|label|score)_(\d+)")
+_OUTPUTS = f"{COMMON_KEYS['output']} text"
+
+
+def _is_table(table: Row, source: Source) -> bool:
+    if not are_lists(table, "columns", "data"):
+        return False
+    names = set(map(str, table["columns"]))
+    outputs = {*_OUTPUTS.split(), "output_1", "messages", source.mapping.get("output")}
+    return bool(names & outputs) and (names & outputs != {"text"} or bool(names & {"score", "reward"}))
+
+
+def _rows(table: Row, _: Source) -> Iterator[Row]:
+    for cells in table["data"]:
+        row = dict(zip(map(str, table["columns"]), cells, strict=True))
+        samples: dict[str, Row] = {}  # verl and EasyR1 put a whole step in one row: input_1, output_1, input_2...
+        for name in list(row) if "output_1" in row else []:
+            if wide := _WIDE.fullmatch(name):
+                samples.setdefault(wide[2], {})[wide[1]] = row.pop(name)
+        yield from (
+            [row | sample for sample in samples.values() if sample.get("output") is not None] if samples else [row]
+        )
+
+
+def _file_number(source: Source) -> int | None:
+    own = _FILE.fullmatch(os.path.basename(source.path))
+    others = filter(None, map(_FILE.fullmatch, os.listdir(source.beside("."))))
+    return own and len({other[2] for other in others if other[1] == own[1] and int(other[2]) < int(own[2])})
+
+
+def _finish(record: Record, source: Source) -> None:
+    if record.step is not None:  # Some trainers log all earlier rows again with each new one
+        record.twin = source.occurrence(jsontext.dumps([record.step, record.input, record.output, record.score]))
+        sum_reward_columns(record, source)
+        return
+    if "step" not in source.cursor:
+        source.cursor["step"] = _file_number(source)
+    if source.cursor["step"] is not None:
+        record.step = source.cursor["step"]
+        source.note("these W&B tables record no step: they are numbered from 0, in the order they were logged")
+
+
+WANDB = Layout("wandb", _is_table, {"output": _OUTPUTS}, rows=_rows, finish=_finish, step_in_path=())

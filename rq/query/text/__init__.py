@@ -1,0 +1,1 @@
+"""Substrings, regexes and word searches over outputs and prompts."""

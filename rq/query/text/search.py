@@ -1,0 +1,98 @@
+"""Answer a word search: from the index, from a temporary index of what it lacks, and by scanning for exact terms."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from rq.query.text.search_syntax import Node, Term, as_fts, parse_search
+from rq.store.connection import Connection
+from rq.store.record import chunked, temporary_name, temporary_refs
+from rq.store.words import INPUT_WORDS, OUTPUT_WORDS
+
+_SLOW_FROM_ROWS = 20_000
+Hits = dict[int, float]  # Lower is better, as with FTS5's rank
+
+
+def search_hits(db: Connection, query: str, scope: str, among: str, ranked: bool, notify: Callable[[str], None]) -> str:
+    """A temporary table of the entries that match. `among` is a condition on `e` that the caller will apply too."""
+    tree, table = parse_search(query), temporary_refs(db)
+    for part in ("output", "input") if scope == "any" else (scope,):
+        found = temporary_refs(db) if part == "input" else table
+        _Corpus(db, part, among, ranked, notify).collect(tree, found)
+        if part == "input":
+            db.execute(
+                f"INSERT INTO {table} SELECT e.ref, p.rank"
+                f" FROM {found} AS p CROSS JOIN entries AS e ON e.prompt = p.ref"
+                " WHERE true ON CONFLICT DO UPDATE SET rank = min(rank, excluded.rank)"
+            )
+    return table
+
+
+class _Corpus:
+    """Outputs, the model's part of them, or prompts."""
+
+    def __init__(self, db: Connection, scope: str, among: str, ranked: bool, notify: Callable[[str], None]) -> None:
+        self._db, self._scope, self._notify = db, scope, notify
+        self._index = INPUT_WORDS if scope == "input" else OUTPUT_WORDS
+        self._rank = "rank" if ranked else "0"
+        self._ref = "e.prompt" if scope == "input" else "e.ref"
+        self._members = f"SELECT DISTINCT {self._ref} FROM entries AS e WHERE {among}"
+
+    def collect(self, tree: Node | Term, table: str) -> None:
+        if words := as_fts(tree):
+            for select in self._selects:
+                self._db.execute(f"INSERT INTO {table} {select}", [words])
+        else:
+            self._db.executemany(f"INSERT INTO {table} VALUES (?, ?)", sorted(self._evaluate(tree, None).items()))
+
+    @cached_property
+    def _everything(self) -> list[int]:
+        return sorted(self._db.column(self._members))
+
+    @cached_property
+    def _selects(self) -> list[str]:
+        """One over the word index, and one over whatever it doesn't hold in the form that is searched."""
+        db, index = self._db, self._index
+        select = f"SELECT rowid, {self._rank} FROM {index.name} WHERE {index.name} MATCH ?"
+        through = index.indexed_through(db)
+        if self._scope != "model" and not db.value(f"SELECT 1 FROM {index.table} WHERE ref > ?", through):
+            return [select]
+        from rq.query.text.scan import read_texts
+
+        refs = self._everything if self._scope == "model" else db.column(f"{self._members} AND {self._ref} > {through}")
+        if len(refs) > _SLOW_FROM_ROWS:
+            cause = "--in model has no word index" if self._scope == "model" else "the word index is behind"
+            cure = "a regex is faster" if self._scope == "model" else "'rq ingest' completes it"
+            self._notify(f"Indexing {len(refs):,} texts for this search, which is slow: {cause}, and {cure}")
+        spare = temporary_name()
+        db.execute(f"CREATE VIRTUAL TABLE temp.{spare} USING fts5 (text, content = '')")
+        for chunk in chunked(sorted(refs)):
+            texts = read_texts(db, self._scope, chunk)
+            db.executemany(f"INSERT INTO {spare} (rowid, text) VALUES (?, CAST(? AS TEXT))", texts)
+        remainder = f"SELECT rowid, {self._rank} FROM {spare} WHERE {spare} MATCH ?"
+        return [remainder] if self._scope == "model" else [select, remainder]
+
+    def _evaluate(self, node: Node | Term, within: Hits | None) -> Hits:
+        """The matches, or at least those that are in `within`."""
+        if words := as_fts(node):
+            return {ref: rank for select in self._selects for ref, rank in self._db.execute(select, [words])}
+        if isinstance(node, Term):
+            from rq.query.text.patterns import compile_pattern
+            from rq.query.text.scan import keep_passing
+
+            pattern = compile_pattern(node.text, False, node.text.lower() != node.text.upper())
+            refs = self._everything if within is None else sorted(within)
+            return dict.fromkeys(keep_passing(self._db, [(pattern, True)], self._scope, refs), 0.0)
+        if node.operator == "NOT":
+            unwanted = self._evaluate(node.operands[0], within)
+            return {ref: 0.0 for ref in (self._everything if within is None else within) if ref not in unwanted}
+        hits: Hits = {}
+        if node.operator == "OR":
+            for operand in node.operands:
+                for ref, rank in self._evaluate(operand, within).items():
+                    hits[ref] = hits.get(ref, 0.0) + rank
+            return hits
+        first, *others = sorted(node.operands, key=lambda operand: as_fts(operand) is None)  # Scan last, and less
+        hits = self._evaluate(first, within)
+        for operand in others:
+            hits = {ref: hits[ref] + rank for ref, rank in self._evaluate(operand, hits).items() if ref in hits}
+        return hits
