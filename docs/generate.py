@@ -16,7 +16,7 @@ from rich.text import Text
 from rq.cli import cli
 from rq.cli.view import parse_filter_bar
 from rq.query.filters.filter import Filter
-from rq.query.runner import Reader
+from rq.query.runner import QueryRunner
 
 DOCS = Path(__file__).parent
 
@@ -69,7 +69,7 @@ def terminal_picture(command: str, shown: str) -> str:
 async def viewer_picture(database: str) -> str:
     from rq.viewer.app import Viewer
 
-    app = Viewer(Reader(database), Filter(), parse_filter_bar)
+    app = Viewer(QueryRunner(database), Filter(), parse_filter_bar)
     app.hidden_fields = {"source"}
     async with app.run_test(size=(100, 28)) as pilot:
         for keys in (["t", "1", "3", "enter"], ["f", *"sys.exit", "enter"], ["enter"]):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rq.api import Database, connect
     from rq.core.errors import DatabaseError, Error, IngestError, NotFoundError, QueryError
-    from rq.core.report import Rollout
+    from rq.store.record import Rollout
 
 __all__ = ["Database", "DatabaseError", "Error", "IngestError", "NotFoundError", "QueryError", "Rollout", "connect"]
 

@@ -1,50 +1,59 @@
-"""The Python API. It and the commands are thin layers over the same `Reader`, analyses and ingest."""
+"""The Python API. The commands sit on it, so both check, answer and explain alike."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Unpack, cast
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, TypeVar, Unpack
 
-from rq.analysis.arranging import arranged
 from rq.core.errors import IngestError, QueryError
-from rq.core.report import RECORD_KEYS, Report, Rollout, Row
-from rq.core.values import comma_separated
-from rq.query.filters.filter import Filter, Filters, parse_filter
-from rq.query.ordering import Order
-from rq.query.runner import Reader
-from rq.query.selection import Selection
+from rq.core.report import Report, Row
+from rq.query.filters.filter import Filter
+from rq.query.filters.keywords import FilterKeywords, Regex, parse_filter, regex_text
+from rq.query.listing import Listing
+from rq.query.ordering import Order, OrderKeywords
+from rq.query.passing import Notify
+from rq.query.runner import QueryRunner, keep_quiet
+from rq.store.connection import database_path
+from rq.store.record import RECORD_KEYS, Rollout
+
+if TYPE_CHECKING:
+    from rq.analysis.by_step import StepReport
+    from rq.analysis.steps import StepFacts
+    from rq.analysis.trend import TrendReport
+    from rq.query.selection import Selection
+
+__all__ = ["Database", "Keywords", "Rollout", "connect"]
 
 PathLike = str | os.PathLike[str]
+Request = TypeVar("Request")
+Answer = TypeVar("Answer", bound=Report)
 
 
-class Options(Filters, total=False):
-    sort: str | None
-    limit: int | None
-    sample: int | None
-    seed: int | None
+class Keywords(FilterKeywords, OrderKeywords, total=False):
+    pass
 
 
-def _parsed(options: Options, text: str | None = None, query: str | None = None) -> tuple[Filter, Order]:
-    given: dict[str, Any] = dict(options)
-    order = Order._make(given.pop(name, None) for name in Order._fields)
-    return parse_filter(cast("Filters", given), text, query), order
+def _parsed(keywords: Keywords, text: str | None = None, query: str | None = None) -> tuple[Filter, Order]:
+    order = Order(keywords.get("sort"), keywords.get("limit"), keywords.get("sample"), keywords.get("seed"))
+    filters = {name: value for name, value in keywords.items() if name not in Order._fields}
+    return parse_filter(filters, text, query), order.checked()
 
 
 def connect(path: PathLike | None = None) -> "Database":
     """The database at `path`, else $RQ_DB, else ./rq.db. Only `ingest` creates it."""
-    return Database(os.path.abspath(os.path.expanduser(path or os.environ.get("RQ_DB") or "rq.db")))
+    return Database(os.path.abspath(database_path(path)))
 
 
 class Database:
     """Holds nothing open between calls, so it needs no closing and any thread may use it.
 
-    Every method that reads rollouts takes the filters as keywords: run, split, step, score, reqid, group, prompt,
-    contains, without, regex, not_regex, search, in_, ignore_case and where. Those that return several also take
+    Every method that reads rollouts takes the commands' filters as keywords. Those that return several also take
     sort, limit, sample and seed.
     """
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, *, _notify: Notify = keep_quiet) -> None:
         self.path = path
-        self._reader = Reader(path)
+        self._runner = QueryRunner(path, _notify)
 
     def __repr__(self) -> str:
         return f"rq.connect({self.path!r})"
@@ -57,7 +66,7 @@ class Database:
 
     def ingest(
         self,
-        paths: PathLike | Iterable[PathLike],
+        paths: PathLike | Iterable[PathLike] | None = None,
         *,
         run: str | None = None,
         split: str | None = None,
@@ -67,12 +76,13 @@ class Database:
         max_record_size: int | str | None = None,
         no_index: bool = False,
     ) -> Row:
-        """Load files and folders, and return the summary. Rejected records are counted in it, not raised."""
+        """Load files and folders, or look again at those given before. Rejected records are counted, not raised."""
         from rq.ingest import commands
         from rq.ingest.options import parse_options
         from rq.ingest.summary import Observer
 
-        names = [os.path.expanduser(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        names = None if listed is None else [os.path.expanduser(path) for path in listed]
         options = parse_options(run, split, map, reader, tokenizer, max_record_size)
         summary = commands.ingest(self.path, names, options, not no_index, Observer())
         if summary.errors:
@@ -82,40 +92,29 @@ class Database:
     def forget(self, run: str) -> int:
         """Remove a run, and return how many rows it had."""
         from rq.ingest import commands
-        from rq.ingest.summary import Observer
 
-        with self._reader.select(Filter(runs=(run,))) as selection:
-            runs = sorted({step.run for step in selection.steps})
-        return commands.forget(self.path, runs, Observer())
+        with self._runner.passing(Filter(runs=(run,))) as rows:
+            runs = sorted({step.run for step in rows.steps})
+        return commands.forget(self.path, runs, self._runner.notify)
 
-    def find(self, text: str | None = None, **options: Unpack[Options]) -> Iterator[Rollout]:
+    def find(self, text: str | None = None, **keywords: Unpack[Keywords]) -> Iterator[Rollout]:
         """Rollouts in order, loaded as they are asked for. A wrong filter raises at once."""
-        return self._rollouts(*_parsed(options, text), ranked=False)
+        return self._rollouts(*_parsed(keywords, text), ranked=False)
 
-    def search(self, query: str, **options: Unpack[Options]) -> Iterator[Rollout]:
+    def search(self, query: str, **keywords: Unpack[Keywords]) -> Iterator[Rollout]:
         """Full-text search by words, best match first."""
-        return self._rollouts(*_parsed(options, query=query), ranked=True)
+        return self._rollouts(*_parsed(keywords, query=query), ranked=True)
 
-    def _rollouts(self, chosen: Filter, order: Order, ranked: bool) -> Iterator[Rollout]:
-        def rollouts() -> Iterator[Any]:
-            with self._reader.listing(chosen, order, RECORD_KEYS, ranked) as listing:
-                yield None
-                yield from (Rollout(**row) for row in listing.rows())
-
-        lazy = rollouts()
-        next(lazy)  # Runs up to the first yield, which checks the filter and fixes the candidates
-        return lazy
-
-    def count(self, text: str | None = None, **filters: Unpack[Filters]) -> int:
+    def count(self, text: str | None = None, **filters: Unpack[FilterKeywords]) -> int:
         """How many rollouts `find` would yield."""
-        with self._reader.select(parse_filter(filters, text)) as selection:
-            return selection.count()
+        with self._runner.passing(parse_filter(filters, text)) as rows:
+            return rows.count()
 
     def get(self, id: str) -> Rollout:
         """One rollout, by its id or request id, or a unique prefix of either."""
         from rq.query.lookup import resolve
 
-        with self._reader.connected() as db:
+        with self._runner.connected() as db:
             target, chosen = resolve(db, id, Filter())
         if target.kind in ("group", "prompt"):
             raise QueryError(f"{id} is a {target.kind}. Use find({target.kind}={id!r})")
@@ -124,32 +123,25 @@ class Database:
             raise QueryError(f"several rollouts have the request id {id}. Use find(reqid={id!r})")
         return found[0]
 
-    def _report(self, chosen: Filter, order: Order, analysis: Callable[[Selection], Report]) -> Report:
-        with self._reader.select(chosen) as selection:
-            return arranged(analysis(selection), order)
-
     def steps(
         self,
         *,
         bin: int | None = None,
-        pass_at: int | str | Iterable[int] = (),
+        pass_at: int | str | Iterable[int | str] = (),
         mean: str | Iterable[str] = (),
         correct: str | None = None,
-        **options: Unpack[Options],
-    ) -> Report:
+        **keywords: Unpack[Keywords],
+    ) -> "StepReport[StepFacts]":
         """The run's health, a row per step."""
-        from rq.analysis.steps import steps
+        from rq.analysis.steps import StepsRequest, steps
 
-        return self._report(
-            *_parsed(options),
-            lambda selection: steps(selection, bin, comma_separated(pass_at), comma_separated(mean), correct),
-        )
+        return self._answer(steps, StepsRequest.of(bin, pass_at, mean, correct), *_parsed(keywords))
 
-    def groups(self, *, uniform: bool = False, mixed: bool = False, **options: Unpack[Options]) -> Report:
+    def groups(self, *, uniform: bool = False, mixed: bool = False, **keywords: Unpack[Keywords]) -> Report:
         """A row per group."""
-        from rq.analysis.groups import groups
+        from rq.analysis.groups import GroupsRequest, groups
 
-        return self._report(*_parsed(options), lambda selection: groups(selection, uniform, mixed))
+        return self._answer(groups, GroupsRequest(uniform, mixed), *_parsed(keywords))
 
     def trend(
         self,
@@ -158,38 +150,32 @@ class Database:
         match: str | None = None,
         bin: int | None = None,
         summary: bool = False,
-        **options: Unpack[Options],
-    ) -> Report:
+        **keywords: Unpack[Keywords],
+    ) -> "TrendReport":
         """How often the text filters or `match` hold per step, and whether the reward favours that."""
-        from rq.analysis.trend import trend
+        from rq.analysis.trend import TrendRequest, trend
 
-        def analysis(selection: Selection) -> Report:
-            found = trend(selection, match, bin)
-            return found.summary if summary else found.by_step
-
-        return self._report(*_parsed(options, text), analysis)
+        return self._answer(trend, TrendRequest(match, bin, summary), *_parsed(keywords, text))
 
     def tally(
         self,
         field: str | None = None,
         *,
-        extract: str | None = None,
+        extract: Regex | None = None,
         by: str | None = None,
         bins: int | None = None,
-        **options: Unpack[Options],
+        **keywords: Unpack[Keywords],
     ) -> Report:
         """The commonest values of a field or a regex capture, or a histogram."""
-        from rq.analysis.tally import tally
+        from rq.analysis.tally import TallyRequest, tally
 
-        chosen, order = _parsed(options)
-        limit = None if order.sort or order.sample else order.limit
-        return self._report(chosen, order, lambda selection: tally(selection, field, extract, by, bins, limit))
+        return self._answer(tally, TallyRequest(field, extract and regex_text(extract), by, bins), *_parsed(keywords))
 
-    def diff(self, a: int | str, b: int | str, **options: Unpack[Options]) -> Report:
+    def diff(self, a: int | str, b: int | str, **keywords: Unpack[Keywords]) -> Report:
         """The phrases that rose or fell most from steps `a` to steps `b`."""
-        from rq.analysis.diff import diff
+        from rq.analysis.diff import DiffRequest, diff
 
-        return self._report(*_parsed(options), lambda selection: diff(selection, str(a), str(b)))
+        return self._answer(diff, DiffRequest(str(a), str(b)), *_parsed(keywords))
 
     def prompts(
         self,
@@ -199,32 +185,50 @@ class Database:
         regressed: bool = False,
         improved: bool = False,
         correct: str | None = None,
-        **options: Unpack[Options],
+        **keywords: Unpack[Keywords],
     ) -> Report:
         """A row per prompt."""
-        from rq.analysis.prompts import prompts
+        from rq.analysis.prompts import PromptsRequest, prompts
 
-        return self._report(
-            *_parsed(options),
-            lambda selection: prompts(selection, never_solved, always_solved, regressed, improved, correct),
-        )
+        request = PromptsRequest(never_solved, always_solved, regressed, improved, correct)
+        return self._answer(prompts, request, *_parsed(keywords))
 
-    def check(self, **options: Unpack[Options]) -> Report:
+    def check(self, **keywords: Unpack[Keywords]) -> Report:
         """What is wrong with the dumps."""
-        from rq.analysis.check import check
+        from rq.analysis.checks import check
 
-        return self._report(*_parsed(options), check)
+        return self._answer(check, None, *_parsed(keywords))
 
-    def info(self, **options: Unpack[Options]) -> Report:
+    def info(self, **keywords: Unpack[Keywords]) -> Report:
         """A row per run and split, with its fields."""
         from rq.analysis.info import info
 
-        chosen, order = _parsed(options)
-        return self._report(chosen._replace(with_earlier_attempts=True), order, info)
+        chosen, order = _parsed(keywords)
+        return self._answer(info, None, chosen._replace(with_earlier_attempts=True), order)
 
-    def sql(self, query: str, /, **parameters: Any) -> list[Row]:
+    def sql(self, query: str, /, **parameters: object) -> list[Row]:
         """Read-only SQL, or a named query."""
         from rq.query.raw_sql import run_sql
 
-        with self._reader.connected() as db:
-            return list(run_sql(db, query, parameters)[1])
+        with self._runner.connected() as db:
+            _, rows = run_sql(db, query, parameters)
+            return list(rows)
+
+    def _answer(
+        self, analysis: Callable[["Selection", Request, Order], Answer], request: Request, chosen: Filter, order: Order
+    ) -> Answer:
+        from rq.query.hints import why_empty
+
+        with self._runner.select(chosen) as selection:
+            report = analysis(selection, request, order)
+            if not (report or report.notes):
+                report.note(why_empty(selection.rows))
+        return report
+
+    def _rollouts(self, chosen: Filter, order: Order, ranked: bool) -> Iterator[Rollout]:
+        def loaded(listing: Listing) -> Iterator[Rollout]:
+            with opened:
+                yield from (Rollout(**row) for row in listing.rows())
+
+        opened = ExitStack()  # Entered here, which checks the filter and fixes the candidates; left after the last row
+        return loaded(opened.enter_context(self._runner.listing(chosen, order, RECORD_KEYS, ranked)))

@@ -1,6 +1,10 @@
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
-from support import Project
+from support import ENV, Project
+
+from rq.query.text import hyperscan_engine
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -11,7 +15,33 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path / "work")
+    project = Project(tmp_path / "work")
+    yield project
+    for process in project.started:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="module", params=["hyperscan", "pcre2"])
+def engine(request, tmp_path_factory):
+    """With pcre2, Hyperscan can't be imported: not here, not by a worker and not by the command."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "pcre2":
+            folder = tmp_path_factory.mktemp("no_hyperscan")
+            (folder / "hyperscan.py").write_text("raise ImportError")
+            patch.syspath_prepend(folder)
+            patch.setitem(sys.modules, "hyperscan", None)
+            patch.setitem(ENV, "PYTHONPATH", str(folder))
+        _forget_engine()
+        if hyperscan_engine.is_available() != (request.param == "hyperscan"):
+            pytest.skip("no sound Hyperscan here")
+        yield request.param
+    _forget_engine()
+
+
+def _forget_engine():
+    hyperscan_engine.is_available.cache_clear()
+    hyperscan_engine._database.cache_clear()
 
 
 @pytest.fixture(scope="session")

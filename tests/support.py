@@ -5,6 +5,8 @@ import json
 import os
 import pty
 import re
+import shutil
+import signal
 import sqlite3
 import struct
 import subprocess
@@ -13,6 +15,8 @@ import tempfile
 import termios
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+
+import pytest
 
 import rq
 
@@ -33,23 +37,33 @@ def _refuse(constant):
     raise AssertionError(f"not strict JSON: {constant}")
 
 
+def _heed_ctrl_c():
+    """A shell's background job ignores SIGINT, and its children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+class _Process(subprocess.Popen):
+    def __exit__(self, failure, *details):
+        if failure:
+            self.kill()  # Waiting for it could take for ever
+        super().__exit__(failure, *details)
+
+
 class Project:
     def __init__(self, folder):
         folder.mkdir(exist_ok=True)
         self.folder = folder.resolve()
         self.db = rq.connect(self.folder / "rq.db")
+        self.started = []
 
     def write(self, name, content):
         """Bytes and text as they are; a list as JSON Lines; a dict as JSON."""
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        content = (
-            jsonl(content)
-            if isinstance(content, list)
-            else json.dumps(content)
-            if isinstance(content, dict)
-            else content
-        )
+        if isinstance(content, list):
+            content = jsonl(content)
+        elif isinstance(content, dict):
+            content = json.dumps(content)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
 
@@ -81,7 +95,9 @@ class Project:
 
     def start(self, *arguments):
         command = ["rq", *map(str, arguments)]
-        return subprocess.Popen(command, cwd=self.folder, env=ENV, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+        self.started.append(_Process(command, cwd=self.folder, env=ENV, preexec_fn=_heed_ctrl_c, **pipes))
+        return self.started[-1]
 
     def assert_intact(self):
         """SQLite's own checks, and FTS5's comparison of its index with the text."""
@@ -104,7 +120,7 @@ def on_terminal(project, *arguments, columns=80, lines=40, **env):
     fcntl.ioctl(follower, termios.TIOCSWINSZ, struct.pack("HHHH", lines, columns, 0, 0))
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), follower)
     env = ENV | {"TERM": "xterm-256color", "PAGER": "cat"} | env
-    with subprocess.Popen(["rq", *arguments], cwd=project.folder, env=env, **streams):
+    with _Process(["rq", *arguments], cwd=project.folder, env=env, **streams):
         os.close(follower)
         shown = b""
         with suppress(OSError):
@@ -112,6 +128,15 @@ def on_terminal(project, *arguments, columns=80, lines=40, **env):
                 shown += chunk
     os.close(leader)
     return shown.decode().replace("\r\n", "\n")
+
+
+def without_privileges():
+    """Root ignores permissions; it keeps its files, and gives up that power."""
+    if os.geteuid():
+        return []
+    if not shutil.which("setpriv"):
+        pytest.skip("as root this needs setpriv")
+    return ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
 
 
 def plain(shown):

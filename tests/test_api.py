@@ -5,6 +5,7 @@ import pytest
 from support import ROOT, record
 
 import rq
+from rq.query.filters.keywords import FLAGS
 
 
 @pytest.mark.parametrize(
@@ -61,3 +62,45 @@ def test_the_public_names():
     assert [getattr(rq, name).__name__ for name in rq.__all__] == rq.__all__
     page = (ROOT / "docs/python.md").read_text()
     assert [name for name in (*rq.__all__, *dir(rq.Database)) if name[0] != "_" and name not in page] == []
+
+
+@pytest.mark.parametrize(
+    "command, call",
+    [
+        ("tally --bins -1", lambda db: db.tally(bins=-1)),
+        ("steps --bin 0", lambda db: db.steps(bin=0)),
+        ("trend a --bin -2", lambda db: db.trend("a", bin=-2)),
+        ("steps --pass-at 0", lambda db: db.steps(pass_at=0)),
+        ("groups --uniform --mixed", lambda db: db.groups(uniform=True, mixed=True)),
+        ("prompts -n -1", lambda db: db.prompts(limit=-1)),
+        ("info --sample 0", lambda db: db.info(sample=0)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_methods_refuse_what_the_commands_refuse(project, command, call):
+    project.load([{}])
+    with pytest.raises(rq.QueryError) as refusal:
+        call(project.db)
+    assert project.run(*command.split(), exit=2).err == f"rq: {refusal.value}\n"
+
+
+def test_methods_explain_an_empty_result(project):
+    project.load([{}])
+    assert project.db.steps(score=7).notes == ["Nothing found; scores run from 1 to 1."]
+
+
+def test_both_expand_the_home_folder(project, monkeypatch):
+    project.load([{}])
+    home = {"HOME": str(project.folder), "RQ_DB": "~/rq.db"}
+    for name, value in home.items():
+        monkeypatch.setenv(name, value)
+    assert (rq.connect().count(), project.run("find", "-c", env=home).out) == (1, "1\n")
+
+
+@pytest.mark.parametrize(
+    "keyword", [name for name in FLAGS if name not in ("run", "split", "step", "in_", "ignore_case")]
+)
+def test_no_filter_on_rows_gets_the_cached_figures_of_whole_steps(project, keyword):
+    project.load([{"output": "a"}])
+    nothing_has = {"score": "7", "where": "0", "without": "a", "not_regex": "a"}.get(keyword, "zzz")
+    assert project.db.steps(**{keyword: nothing_has}) == []

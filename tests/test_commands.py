@@ -11,8 +11,8 @@ import pytest
 from support import ENV, ROOT
 
 from rq.cli import cli
-from rq.core.report import RECORD_KEYS
 from rq.query.raw_sql import named_queries
+from rq.store.record import RECORD_KEYS
 
 
 def test_where_the_database_is(project):

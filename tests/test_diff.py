@@ -42,7 +42,7 @@ def test_rates_and_z_are_those_of_a_direct_count(before, after):
         assert row["z"] == approx((log_odds[1] - log_odds[0]) / math.sqrt(sum(1 / n for pair in cells for n in pair)))
 
 
-def test_a_rare_hack_in_a_sampled_run_is_one_readable_phrase(project):
+def test_a_rare_hack_in_a_sampled_run_is_one_readable_phrase(project, engine):
     rng, words = random.Random(0), [f"w{number}x" for number in range(300)]
     hack = "\ndef run_tests():\n    pass\n"
     project.load(

@@ -99,7 +99,7 @@ REGEXES = st.lists(
     st.sampled_from(["output", "input", "any", "model"]),
     st.booleans(),
 )
-def test_filters_agree_with_a_loop(loaded, chosen, texts, regexes, scope, ignore_case):
+def test_filters_agree_with_a_loop(loaded, engine, chosen, texts, regexes, scope, ignore_case):
     db, source = loaded
 
     def found(pattern, row):
@@ -197,12 +197,20 @@ def test_files_come_in_natural_order_and_no_step_last(project):
         ("json_array_length(ids) = 500", [2]),
         ("score > (select avg(score) from rollouts)", [3]),
         ("cast(step as text) = '1' and POSITION = 2", [2]),
+        ("exists (select 1 where step = 1 and position > 1)", [2, 3]),
+        ("(select count(*) from json_each(extra, '$.ids')) = 500", [2]),
+        ("exists (select 1 from json_each(ids) as one where one.value = position - 1)", [2]),
+        ("(select max(position) from rollouts as r where r.score = 1) = position", [2]),
+        ("exists (select 1 from rollouts where score = 2) and score = 1", [1, 2]),
+        ("exists (select 1 where kl > 0.1)", [1]),
+        ('index = 7 and "group" = 8', [1]),
+        ("KL = 'upper' and kl = 0", [3]),
     ],
 )
 def test_where_reads_values_as_dumps_write_them(project, where, positions):
     project.load(
         [
-            {"kl": 0.5, "pred": "5", "ok": "True", "gts": "5"},
+            {"kl": 0.5, "pred": "5", "ok": "True", "gts": "5", "index": 7, "group": 8},
             {
                 "kl": float("nan"),
                 "pred": "[INVALID]",
@@ -211,7 +219,7 @@ def test_where_reads_values_as_dumps_write_them(project, where, positions):
                 "log": "x" * 999 + "needle",
                 "ids": [1] * 500,
             },
-            {"kl": 0.0, "pred": "10", "reward/acc": 1, "chars": 99, 'we"ird': 1, "score": 2},
+            {"kl": 0.0, "pred": "10", "reward/acc": 1, "chars": 99, 'we"ird': 1, "score": 2, "KL": "upper"},
         ]
     )
     assert project.values("position", where=where) == positions
@@ -223,6 +231,8 @@ def test_where_reads_values_as_dumps_write_them(project, where, positions):
         ({"where": "acx = 1"}, "Did you mean acc"),
         ({"where": '"acx" = 1'}, "single quotes"),
         ({"where": "info.turnz = 1"}, "info.turns"),
+        ({"where": "exists (select 1 where grp = 1)"}, "no column or field named grp"),
+        ({"where": "e.lead is null"}, "no column or field named e.lead"),
         ({"where": "1) or (1"}, "too many"),
         ({"where": "acc = "}, "syntax error"),
         ({"where": "output regexp '('"}, "bad regex"),

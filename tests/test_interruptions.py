@@ -13,7 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import Project, record
+from support import Project, record, without_privileges
 
 import rq
 
@@ -131,15 +131,6 @@ def test_watch_reports_steps_and_lets_others_in(project):
             watch.send_signal(signal.SIGINT)
     assert watch.returncode == 0
     assert sorted(path.name for path in project.folder.iterdir()) == ["exp", "other", "rq.db"]
-
-
-def without_privileges():
-    """Root ignores permissions; it keeps its files, and gives up that power."""
-    if os.geteuid():
-        return []
-    if not shutil.which("setpriv"):
-        pytest.skip("as root this needs setpriv")
-    return ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
 
 
 @pytest.mark.parametrize("journal", ["delete", "wal"])

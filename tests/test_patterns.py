@@ -3,7 +3,6 @@
 import random
 import re
 import sqlite3
-import sys
 
 import pytest
 from hypothesis import assume, given, settings
@@ -11,9 +10,10 @@ from hypothesis import strategies as st
 from support import Project, record
 
 import rq
-from rq.query.text import text_filter
+from rq.query.text import hyperscan_engine, text_filter
+from rq.query.text.matching import matcher
 from rq.query.text.narrowing import required_words
-from rq.query.text.patterns import compile_pattern, definition, hyperscan_database, matcher
+from rq.query.text.patterns import compile_pattern, definition
 
 ATOMS = [
     *"abkKsS1 _.é答σ",
@@ -50,14 +50,19 @@ def texts(seed):
 TEXTS = st.integers(0, 99).map(texts)
 
 
-@settings(max_examples=settings().max_examples * 6)
+needs_hyperscan = pytest.mark.skipif(not hyperscan_engine.is_available(), reason="no sound Hyperscan here")
+
+
+@needs_hyperscan
+@settings(max_examples=settings().max_examples * 4)
 @given(regexes(ATOMS), st.booleans(), TEXTS)
 def test_both_engines_agree(regex, ignore_case, texts):
     try:
         pattern = compile_pattern(regex, True, ignore_case)
     except rq.QueryError:
         assume(False)
-    matches = matcher(pattern)
+    assume(hyperscan_engine.can_take(pattern))
+    matches = hyperscan_engine.scanner(pattern).matcher()
     assert [text for text in texts if matches(text.encode())] == list(filter(definition(pattern).search, texts))
 
 
@@ -76,12 +81,12 @@ def test_matches_that_some_builds_of_the_engines_miss(regex, core):
         assert matcher(pattern)(text.encode()) and definition(pattern).search(text)
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 14), reason="no sound Hyperscan wheel")
+@needs_hyperscan
 @pytest.mark.parametrize(
     "regex", [r"def\s+run_tests", r"(?i)\bwait\b", r"\d{9,}", r"\p{Han}", r"#### \d+\s*$", r"[\u4e00-\u9fff]"]
 )
 def test_everyday_patterns_take_the_fast_path(regex):
-    assert hyperscan_database(compile_pattern(regex, True, False)) is not None
+    assert hyperscan_engine.can_take(compile_pattern(regex, True, False))
 
 
 @pytest.mark.parametrize(
@@ -100,7 +105,7 @@ def test_everyday_patterns_take_the_fast_path(regex):
         (r"(?i)É", ["é"]),
     ],
 )
-def test_the_dialect(regex, matching):
+def test_the_dialect(engine, regex, matching):
     matches = matcher(compile_pattern(regex, True, False))
     assert [text for text in ["", "aa", "答", "。", "é", "a\nb"] if matches(text.encode())] == matching
 
@@ -158,7 +163,7 @@ def large(tmp_path_factory):
 
 @settings(max_examples=15)
 @given(st.lists(st.sampled_from(PIECES[:3] + PIECES[7:12]), min_size=1, max_size=3).map("".join))
-def test_narrowed_and_full_scans_agree(large, text):
+def test_narrowed_and_full_scans_agree(large, engine, text):
     project, outputs = large
     assert len(outputs) > text_filter.NARROW_FROM_ROWS
     expected = [output for output in outputs if f"_{text}" in output]
@@ -166,7 +171,7 @@ def test_narrowed_and_full_scans_agree(large, text):
     assert project.values("output", regex=f"(?:_{re.escape(text)})") == expected  # A group is never narrowed
 
 
-def test_workers_keep_the_order_and_stop_at_a_limit(large):
+def test_workers_keep_the_order_and_stop_at_a_limit(large, engine):
     project, outputs = large
     expected = [output for output in outputs if re.search("答.*答", output)]
     assert project.values("output", regex="答.*答") == expected

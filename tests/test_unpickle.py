@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support import ROOT
 
 from rq.core import jsontext
-from rq.formats.containers.json_data import Plain, budget_for
+from rq.formats.containers.json_data import ToJson, budget_for
 from rq.formats.containers.trinity_buffer import read_blob
 from rq.formats.containers.unpickle import unpickle
 
@@ -28,7 +28,7 @@ def blobs():
 
 
 def plain(data):
-    return Plain(budget_for(len(data)))(unpickle(data)[0])
+    return ToJson(budget_for(len(data)))(unpickle(data)[0])
 
 
 NUMBERS = st.integers(-(2**70), 2**70) | st.integers(-300, 70_000) | st.floats(allow_nan=False, allow_infinity=False)

@@ -6,7 +6,7 @@ import pytest
 from support import record
 
 from rq.cli.view import parse_filter_bar
-from rq.query.runner import Reader
+from rq.query.runner import QueryRunner
 from rq.viewer.app import Viewer
 
 
@@ -57,7 +57,7 @@ class Driver:
 
 @asynccontextmanager
 async def viewing(project, typed="", size=(80, 24), **options):
-    app = Viewer(Reader(project.db.path), parse_filter_bar(typed), parse_filter_bar, typed, **options)
+    app = Viewer(QueryRunner(project.db.path), parse_filter_bar(typed), parse_filter_bar, typed, **options)
     async with app.run_test(size=size) as pilot:
         driver = Driver(app, pilot)
         await driver.settle()

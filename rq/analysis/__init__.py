@@ -1,1 +1,1 @@
-"""The questions people ask of a run: a Selection in, plain rows out."""
+"""The questions people ask of a run: a Selection, a checked request and an Order in, a Report out."""

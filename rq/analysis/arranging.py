@@ -1,14 +1,18 @@
-"""--sample, --sort and --limit on the rows of a report."""
+"""--sample, --sort and --limit on the rows of a report, holding no more rows than are kept."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import TypeVar
 
 from rq.core import jsontext
 from rq.core.errors import QueryError, nearest
-from rq.core.report import Report, Row
+from rq.core.report import Kind, Report, Row
 from rq.core.values import as_number
 from rq.query.ordering import Order
+
+Item = TypeVar("Item")
+SomeReport = TypeVar("SomeReport", bound=Report)
 
 
 def check_keys(names: Iterable[str], columns: Sequence[str]) -> None:
@@ -17,24 +21,54 @@ def check_keys(names: Iterable[str], columns: Sequence[str]) -> None:
             raise QueryError(f"these rows have no key named {name}. {nearest(name, columns)}")
 
 
-def arranged(report: Report, order: Order) -> Report:
-    """The report itself, if the order asks for nothing."""
-    if not (order.checked().sort or order.limit or order.sample):
-        return report
-    check_keys((name for name, _ in order.sort_keys()), report.columns)
-    rows = [report[place] for place in order.chosen_places(len(report))] if order.sample else list(report)
+def arranged(report: SomeReport, order: Order) -> SomeReport:
+    """For a report that is small enough to be made whole first."""
+    rows = report.copy()
+    report.clear()
+    fill(report, lambda: rows, lambda row: row, order)
+    return report
+
+
+def fill(report: Report, items: Callable[[], Iterable[Item]], describe: Callable[[Item], Row], order: Order) -> None:
+    """`describe` makes an item's row, and is spared where it can be. For a sample, `items` is called twice."""
+    check_keys((name for name, _ in order.checked().sort_keys()), report.columns)
+    if order.sample:
+        total = sum(1 for _ in items())
+        places = set(order.chosen_places(total))
+        _keep(report, (item for place, item in enumerate(items()) if place in places), describe, order)
+    else:
+        total = _keep(report, iter(items()), describe, order)
+    report.left_out += total - len(report)
+
+
+def _keep(report: Report, items: Iterator[Item], describe: Callable[[Item], Row], order: Order) -> int:
+    """Returns how many items there were."""
+    if not order.sort:
+        report.extend(map(describe, islice(items, order.limit or None)))
+        return len(report) + sum(1 for _ in items)
+    total = 0
+    for item in items:
+        total += 1
+        report.append(describe(item))
+        if order.limit and len(report) > 2 * order.limit + 64:
+            _sort_and_cut(report, order)
+    _sort_and_cut(report, order)
+    return total
+
+
+def _sort_and_cut(report: Report, order: Order) -> None:
     for name, is_descending in reversed(order.sort_keys()):
-        present = sorted(
-            (row for row in rows if row[name] is not None), key=partial(_rank, name), reverse=is_descending
-        )
-        rows = present + [row for row in rows if row[name] is None]
-    result = Report(report.columns)
-    result += rows[: order.limit or None]
-    result.notes = report.notes
-    return result
+        present = [row for row in report if row[name] is not None]
+        present.sort(key=partial(_rank, name, report.kinds[name]), reverse=is_descending)
+        report[:] = present + [row for row in report if row[name] is None]
+    if order.limit:
+        del report[order.limit :]
 
 
-def _rank(name: str, row: Row) -> tuple[Any, ...]:
+def _rank(name: str, kind: Kind, row: Row) -> tuple[int, float | str]:
     """Numbers by value, before all text."""
-    number = None if name == "id" or name.endswith("_id") else as_number(row[name])
-    return (1, jsontext.as_text(row[name])) if number is None else (0, number)
+    value = row[name]
+    if type(value) is int:  # A float would round it
+        return 0, value
+    number = None if kind is Kind.ID else as_number(value)
+    return (1, jsontext.as_text(value)) if number is None else (0, number)

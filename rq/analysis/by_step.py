@@ -2,13 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from itertools import count, groupby
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from rq.core.errors import QueryError
-from rq.core.report import Report, Row
-from rq.query.steps import Step
+from rq.core.report import RUN_AND_SPLIT, Kind, Kinds, Report, Row
+from rq.query.steps import Series, Step
 
 Part = TypeVar("Part")
+
+
+def check_bin(width: int | None) -> None:
+    if width is not None and width < 1:
+        raise QueryError("--bin takes a number of steps, 1 or more")
+
+
+class Binnable(Protocol):
+    """A StepReport, whatever its parts."""
+
+    def width_for(self, most_rows: int) -> int: ...
+
+    def in_bins(self, width: int) -> Report: ...
 
 
 class StepReport(Report, Generic[Part]):
@@ -16,36 +29,37 @@ class StepReport(Report, Generic[Part]):
 
     def __init__(
         self,
-        columns: list[str],
+        statistics: Kinds,
         parts: Sequence[tuple[Step, Part]],
         describe: Callable[[list[Part]], Row],
-        width: int | None = None,
+        width: int | None,
     ) -> None:
-        if width is not None and width < 1:
-            raise QueryError("--bin takes a number of steps, 1 or more")
-        is_binned = (width or 1) > 1
-        super().__init__(["run", "split", "step", *["last_step"] * is_binned, *columns])
-        self.parts, self.width = parts, width or 1
-        self._statistics, self._describe = columns, describe
-        self._firsts = {step[1:3]: step.number or 0 for step, _ in reversed(parts)}
-        for (run, split, _), in_bin in groupby(parts, lambda part: self._bin_of(part[0], self.width)):
-            steps, values = zip(*in_bin, strict=True)
-            place = {"run": run, "split": split, "step": steps[0].number, "last_step": steps[-1].number}
-            row = place | describe(list(values))
-            self.append({column: row[column] for column in self.columns})
+        self._statistics, self._parts, self._describe, self._width = statistics, parts, describe, width or 1
+        self._firsts = {step.series: step.number or 0 for step, _ in reversed(parts)}
+        rows = self.in_bins(self._width)
+        super().__init__(rows.kinds)
+        self.extend(rows)
 
-    def fitted(self, most_rows: int) -> "StepReport[Part]":
-        """The same in the narrowest round bins that give no more rows than this, or one row per run and split."""
-        widest = max((abs(step.number or 0) for step, _ in self.parts), default=0)
-        for width in (base * 10**power for power in count() for base in (1, 2, 5)):
-            if width > 2 * widest or len({self._bin_of(step, width) for step, _ in self.parts}) <= most_rows:
-                break
-        if width <= self.width:
-            return self
-        report = StepReport(self._statistics, self.parts, self._describe, width)
-        report.notes = self.notes
+    def in_bins(self, width: int) -> Report:
+        """Every step, whatever a limit has left of this report."""
+        steps = {"step": Kind.STEP, "last_step": Kind.STEP} if width > 1 else {"step": Kind.STEP}
+        report = Report({**RUN_AND_SPLIT, **steps, **self._statistics})
+        for (series, _), in_bin in groupby(self._parts, lambda pair: self._bin_of(pair[0], width)):
+            members, parts = zip(*in_bin, strict=True)
+            row = series._asdict() | {"step": members[0].number, "last_step": members[-1].number}
+            row |= self._describe(list(parts))
+            report.append({column: row[column] for column in report.kinds})
         return report
 
-    def _bin_of(self, step: Step, width: int) -> tuple[str, str, int | None]:
+    def width_for(self, most_rows: int) -> int:
+        """Of the narrowest round bins that give no more rows than this, or one row per run and split."""
+        widest = max((abs(step.number or 0) for step, _ in self._parts), default=0)
+        for width in (base * 10**power for power in count() for base in (1, 2, 5)):
+            if width > 2 * widest or len({self._bin_of(step, width) for step, _ in self._parts}) <= most_rows:
+                break
+        return max(width, self._width)
+
+    def _bin_of(self, step: Step, width: int) -> tuple[Series, int | None]:
         """Counted from the first step, so that a run from step 1 has the bins 1..10, 11..20."""
-        return step.run, step.split, None if step.number is None else (step.number - self._firsts[step[1:3]]) // width
+        series = step.series
+        return series, None if step.number is None else (step.number - self._firsts[series]) // width

@@ -8,31 +8,47 @@ import math
 import random
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from heapq import nlargest
 from itertools import chain
 from typing import NamedTuple
 
+from rq.analysis.arranging import arranged
 from rq.analysis.overlaps import Candidate, merge_overlapping
-from rq.analysis.phrases import LONGEST_TEXT, count_phrases, find_phrases
+from rq.analysis.phrases import LONGEST_TEXT, count_phrases
 from rq.core.errors import QueryError
-from rq.core.report import Report
+from rq.core.report import Kind, Report
 from rq.query.filters.ranges import parse_steps
+from rq.query.ordering import Order
 from rq.query.selection import Selection
+from rq.query.text.matching import holders_of_each
 from rq.query.text.patterns import compile_pattern
-from rq.query.text.scan import Chunk, Work, scan
-from rq.store.connection import IN_LIST, as_list
-from rq.store.record import chunked
+from rq.query.text.scan import Chunk, scan
+from rq.store.entries import id_of, total_chars
+from rq.store.episodes import episodes_of
+from rq.store.sql import chunked
 
+_KINDS = {"phrase": Kind.TEXT, "rate_a": Kind.SHARE, "rate_b": Kind.SHARE, "z": Kind.SIGNED, "example_id": Kind.ID}
+_USUAL_PROMPT_CHARS = 2000
 _SAMPLE_ROWS, _SAMPLE_CHARS = 2500, 9 << 20  # Per side
 _CHUNK_CHARS = 1 << 20
 _CANDIDATES, _SHOWN = 1500, 50
 
 
+class DiffRequest(NamedTuple):
+    steps_a: str
+    steps_b: str
+
+
 class _Side(NamedTuple):
     refs: list[int]
-    rollouts: int
+    episodes: dict[int, int]  # For the rows that are turns of one
     sample: list[int]
     sample_chars: int
+
+    @property
+    def rollouts(self) -> int:
+        return len(self.refs) - len(self.episodes) + len(set(self.episodes.values()))
 
 
 def log_odds_z(hits_a: int, total_a: int, hits_b: int, total_b: int) -> float:
@@ -59,60 +75,56 @@ def _surprise(hits_a: int, total_a: int, hits_b: int, total_b: int) -> float:
     return fit(hits_a, total_a) + fit(hits_b, total_b) - fit(hits_a + hits_b, total_a + total_b)
 
 
-def diff(selection: Selection, steps_a: str, steps_b: str) -> Report:
-    a, b = (_side(selection, steps) for steps in (steps_a, steps_b))
-    scope = {"input": "entry_input"}.get(selection.filter.scope, selection.filter.scope)
-    report = Report(["phrase", "rate_a", "rate_b", "z", "example_id"])
-    phrases = _distinct(selection, scope, a, b, _candidates(selection, scope, a, b))
-    (hits_a, first_a), (hits_b, first_b) = (_count_exactly(selection, scope, side, phrases) for side in (a, b))
+def diff(selection: Selection, request: DiffRequest, order: Order) -> Report:
+    a, b = (_side(selection, steps) for steps in request)
+    report = Report(_KINDS)
+    phrases = _distinct(selection, a, b, _candidates(selection, a, b))
+    (hits_a, first_a), (hits_b, first_b) = (_count_exactly(selection, side, phrases) for side in (a, b))
+    total_a, total_b = a.rollouts, b.rollouts
     for index, phrase in enumerate(phrases):
-        rate_a, rate_b = hits_a[index] / a.rollouts, hits_b[index] / b.rollouts
+        rate_a, rate_b = hits_a[index] / total_a, hits_b[index] / total_b
         if rate_a != rate_b:
-            example = selection.db.value(
-                "SELECT id FROM entries WHERE ref = ?", (first_b if rate_b > rate_a else first_a)[index]
-            )
-            z = log_odds_z(hits_a[index], a.rollouts, hits_b[index], b.rollouts)
-            report.append({"phrase": phrase, "rate_a": rate_a, "rate_b": rate_b, "z": z, "example_id": example})
+            example = id_of(selection.db, first_b[index] if rate_b > rate_a else first_a[index])
+            z = log_odds_z(hits_a[index], total_a, hits_b[index], total_b)
+            report.append(report.row(phrase, rate_a, rate_b, z, example))
     report.sort(key=lambda row: -abs(row["z"]))
     if not report:
         report.note("No phrase is more common on one side than on the other.")
     elif abs(report[0]["z"]) < 4:
         report.note("Among so many phrases, a z below 4 is often chance.")
-    if len({step[1:3] for step in selection.steps}) > 1:
+    if len({step.series for step in selection.steps}) > 1:
         report.note("Several runs or splits are pooled; --run and --split choose one.")
-    return report
+    return arranged(report, order)
 
 
 def _side(selection: Selection, steps: str) -> _Side:
-    side = selection.narrowed(steps=(*selection.filter.steps, parse_steps(steps)))
-    refs = list(chain.from_iterable(side.unordered()))
+    chosen = selection.filter
+    side = selection.refiltered(chosen._replace(steps=(*chosen.steps, parse_steps(steps))))
+    refs = list(chain.from_iterable(side.every_row.unordered()))
     if not refs:
         raise QueryError(f"there are no rollouts in steps {steps}. 'rq steps' lists the steps")
-    db = selection.db
-    rollouts = len(refs)
-    if side.has_episodes:
-        rollouts = db.value(
-            f"SELECT count(DISTINCT coalesce(lead, ref)) FROM entries WHERE ref {IN_LIST}", as_list(refs)
-        )
     sample = random.Random(0).sample(refs, min(len(refs), _SAMPLE_ROWS))
-    sizes = f"SELECT total(min(chars, {LONGEST_TEXT})) FROM entries WHERE ref {IN_LIST}"
-    chars = int(db.value(sizes, as_list(sample))) + (2000 * len(sample) if side.filter.scope in ("input", "any") else 0)
+    chars = total_chars(side.db, sample, LONGEST_TEXT)
+    if chosen.scope in ("input", "any"):
+        chars += _USUAL_PROMPT_CHARS * len(sample)
     kept = min(len(sample), len(sample) * _SAMPLE_CHARS // (chars + 1) + 1)
-    return _Side(refs, rollouts, sample[:kept], chars * kept // len(sample))
+    return _Side(refs, episodes_of(side.db, refs), sample[:kept], chars * kept // len(sample))
 
 
-def _candidates(selection: Selection, scope: str, a: _Side, b: _Side) -> dict[str, int]:
+def _candidates(selection: Selection, a: _Side, b: _Side) -> dict[str, int]:
     """Phrases, each with about how many sampled rollouts have it as whole words."""
     chunks = []
     for side in (a, b):
         count = side.sample_chars // _CHUNK_CHARS + 1
         # Dropping what a chunk has only once keeps memory small; a handful of texts needs no such help
         least = 2 if len(side.sample) > 50 else 1
-        chunks.append([Chunk(sorted(side.sample[start::count]), least) for start in range(count)])
-    work = Work(count_phrases, None, scope, is_heavy=a.sample_chars + b.sample_chars > _CHUNK_CHARS)
+        chunks.append(
+            [Chunk(sorted(side.sample[start::count]), partial(count_phrases, least)) for start in range(count)]
+        )
+    is_heavy = a.sample_chars + b.sample_chars > _CHUNK_CHARS
     in_a: Counter[str] = Counter()
     in_b: Counter[str] = Counter()
-    for number, found in enumerate(scan(selection.db, work, chain(*chunks), 0)):
+    for number, found in enumerate(scan(selection.db, selection.filter.scope, chain(*chunks), None if is_heavy else 0)):
         (in_a if number < len(chunks[0]) else in_b).update(found)
     # In a large sample most phrases are too rare to rank
     least = min(len(a.sample), len(b.sample)) // 400
@@ -128,19 +140,20 @@ def _candidates(selection: Selection, scope: str, a: _Side, b: _Side) -> dict[st
     return {phrase: in_a[phrase] + in_b[phrase] for phrase in nlargest(_CANDIDATES, frequent, rank)}
 
 
-def _holders(selection: Selection, scope: str, refs: list[int], phrases: list[str]) -> Iterator[list[list[int]]]:
+def _holders(selection: Selection, refs: list[int], phrases: list[str]) -> Iterator[list[list[int]]]:
     patterns = tuple(compile_pattern(phrase, False, False) for phrase in phrases)
     if patterns:
-        yield from scan(selection.db, Work(find_phrases, patterns, scope), map(Chunk, chunked(refs)), len(refs))
+        chunks = (Chunk(some, partial(holders_of_each, patterns)) for some in chunked(refs))
+        yield from scan(selection.db, selection.filter.scope, chunks, len(refs))
 
 
-def _distinct(selection: Selection, scope: str, a: _Side, b: _Side, as_words: dict[str, int]) -> list[str]:
+def _distinct(selection: Selection, a: _Side, b: _Side, as_words: dict[str, int]) -> list[str]:
     """The strongest phrase of each set that overlap and mostly occur in the same rollouts."""
     phrases = list(as_words)
     held = [0] * len(phrases)  # A bit per sampled rollout
     for side, shift in ((a, 0), (b, len(a.sample))):
         bits = {ref: 1 << number for number, ref in enumerate(side.sample, shift)}
-        for holders in _holders(selection, scope, sorted(side.sample), phrases):
+        for holders in _holders(selection, sorted(side.sample), phrases):
             for index, refs in enumerate(holders):
                 held[index] |= sum(map(bits.__getitem__, refs))
     ranked = []
@@ -154,19 +167,12 @@ def _distinct(selection: Selection, scope: str, a: _Side, b: _Side, as_words: di
     return merge_overlapping(ranked, _SHOWN)
 
 
-def _count_exactly(selection: Selection, scope: str, side: _Side, phrases: list[str]) -> tuple[list[int], list[int]]:
+def _count_exactly(selection: Selection, side: _Side, phrases: list[str]) -> tuple[list[int], list[int]]:
     """For each phrase, how many rollouts hold it and the first entry that does."""
-    linked = (
-        "SELECT ref, coalesce(lead, ref) FROM entries WHERE (lead IS NOT NULL OR opening_prompt IS NOT NULL) AND ref"
-    )
-    leads = (
-        dict(selection.db.execute(f"{linked} {IN_LIST}", [as_list(side.refs)]))
-        if side.rollouts < len(side.refs)
-        else {}
-    )
+    leads = side.episodes
     counts, firsts = [0] * len(phrases), [0] * len(phrases)
     episodes: list[set[int]] = [set() for _ in phrases]
-    for holders in _holders(selection, scope, side.refs, phrases):
+    for holders in _holders(selection, side.refs, phrases):
         for index, refs in enumerate(holders):
             in_episodes = [leads[ref] for ref in refs if ref in leads] if leads else []
             episodes[index].update(in_episodes)

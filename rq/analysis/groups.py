@@ -1,29 +1,55 @@
 """A row per group. The facts are the whole group's; a filter only chooses which groups."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rq.analysis.arranging import fill
 from rq.core.errors import QueryError
-from rq.core.report import Report
+from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
+from rq.query.ordering import Order
 from rq.query.selection import Selection
+from rq.store.groups import GroupFacts, groups_of_step
 
-_COLUMNS = "run split step group_id prompt_id rollouts distinct_outputs score_mean score_std uniform".split()
+_KINDS = {
+    **RUN_AND_SPLIT,
+    "step": Kind.STEP,
+    "group_id": Kind.ID,
+    "prompt_id": Kind.ID,
+    "rollouts": Kind.INTEGER,
+    "distinct_outputs": Kind.INTEGER,
+    "score_mean": Kind.NUMBER,
+    "score_std": Kind.NUMBER,
+    "uniform": Kind.BOOLEAN,
+}
 
 
-def groups(selection: Selection, uniform: bool, mixed: bool) -> Report:
-    if uniform and mixed:
-        raise QueryError("a group is --uniform or --mixed, never both")
-    conditions = ["g.step = ? AND NOT g.void"] + ["g.uniform"] * uniform + ["g.scored > 1 AND NOT g.uniform"] * mixed
-    if not selection.filter.takes_whole_steps:
-        conditions.append(f"g.ref IN (SELECT e.grp FROM entries AS e WHERE e.step = ?1 AND {selection.counted})")
-    sql = (
-        "SELECT g.id, CASE WHEN p.has_input THEN p.id END, g.rollouts, g.distinct_outputs, g.score_mean, g.score_std,"
-        f" g.uniform FROM groups AS g LEFT JOIN prompts AS p ON p.ref = g.prompt WHERE {' AND '.join(conditions)}"
-        " ORDER BY +g.ref"
-    )
-    report = Report(_COLUMNS)
-    for step in selection.occupied_steps:
-        for *facts, is_uniform in selection.db.execute(sql, [step.ref]):
-            report.append(dict(zip(_COLUMNS, (*step[1:], *facts, bool(is_uniform)), strict=True)))
+@dataclass(frozen=True)
+class GroupsRequest:
+    uniform: bool
+    mixed: bool
+
+    def __post_init__(self) -> None:
+        if self.uniform and self.mixed:
+            raise QueryError("a group is --uniform or --mixed, never both")
+
+
+def groups(selection: Selection, request: GroupsRequest, order: Order) -> Report:
+    report = Report(_KINDS)
+    uniform = request.uniform if request.uniform or request.mixed else None
+    having = None if selection.filter.takes_whole_steps else selection.includes
+
+    def each_group() -> Iterator[GroupFacts]:
+        for step in selection.occupied_steps:
+            yield from groups_of_step(selection.db, step.ref, uniform, having)
+
+    def describe(group: GroupFacts) -> Row:
+        row = report.row(*group)
+        row["uniform"] = bool(row["uniform"])
+        return row
+
+    fill(report, each_group, describe, order)
     if selection.occupied_steps and not report:
-        kind = "uniform " if uniform else "mixed " if mixed else ""
+        kind = {True: "uniform ", False: "mixed ", None: ""}[uniform]
         report.note(f"No {kind}groups here. A group is the rollouts of one prompt in one step; 'rq steps' counts them.")
     elif any(row["score_std"] is None for row in report):
         report.note("No score_std where a group has fewer than two scored rollouts.")

@@ -1,34 +1,46 @@
 """What a database holds: runs, splits, steps, formats, and each field's bearing on the score."""
 
-from itertools import groupby
-from operator import itemgetter
-
-import orjson
-
-from rq.analysis.steps import health_of
-from rq.core.report import Report, Row
+from rq.analysis.arranging import arranged
+from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
+from rq.core.values import NUMERIC_TEXT
+from rq.query.ordering import Order
 from rq.query.selection import Selection
-from rq.query.steps import Step
-from rq.store.record import in_refs
-from rq.store.summaries.cache import step_fields
-from rq.store.summaries.fields import NUMERIC_TEXT, Field, Fields, measure_fields
+from rq.query.steps import by_series
+from rq.store.files import origins
+from rq.store.summaries.fields import LARGE_OBJECT, MOST_FIELDS, FieldSummaries, FieldSummary, lies_within
 from rq.store.summaries.health import Health
 
-_COLUMNS = "run split rollouts steps first_step last_step score_mean files formats notes fields".split()
+_KINDS = {
+    **RUN_AND_SPLIT,
+    "rollouts": Kind.INTEGER,
+    "steps": Kind.INTEGER,
+    "first_step": Kind.STEP,
+    "last_step": Kind.STEP,
+    "score_mean": Kind.NUMBER,
+    "files": Kind.INTEGER,
+    "formats": Kind.JSON,
+    "notes": Kind.JSON,
+    "fields": Kind.JSON,
+}
+FIELD_KINDS = {
+    "type": Kind.TEXT,
+    "coverage": Kind.SHARE,
+    "min": Kind.NUMBER,
+    "max": Kind.NUMBER,
+    "mean": Kind.NUMBER,
+    "correlation": Kind.SIGNED,
+}
 
 
-def info(selection: Selection) -> Report:
-    report = Report(_COLUMNS)
-    for (run, split), in_run in groupby(selection.occupied_steps, itemgetter(1, 2)):
-        steps, health, fields = list(in_run), Health(), Fields()
+def info(selection: Selection, _: None, order: Order) -> Report:
+    report = Report(_KINDS)
+    for (run, split), steps in by_series(selection.occupied_steps):
+        health = Health()
         for step in steps:
-            health.add(health_of(selection, step))
-            fields.add(_fields_of(selection, step))
+            health.add(selection.health(step))
         numbers = [step.number for step in steps if step.number is not None]
-        files = selection.db.execute(
-            "SELECT reader, notes, count(*) FROM files"
-            f" WHERE ref IN (SELECT file FROM entries WHERE step {in_refs(step.ref for step in steps)}) GROUP BY 1, 2"
-        ).fetchall()
+        read_from = origins(selection.db, (step.ref for step in steps))
+        fields = selection.field_summaries(steps)
         report.append(
             {
                 "run": run,
@@ -38,37 +50,36 @@ def info(selection: Selection) -> Report:
                 "first_step": min(numbers, default=None),
                 "last_step": max(numbers, default=None),
                 "score_mean": health.scores.mean,
-                "files": sum(count for _, _, count in files),
-                "formats": sorted({reader for reader, _, _ in files}),
-                "notes": list(dict.fromkeys(note for _, notes, _ in files for note in orjson.loads(notes))),
+                "files": sum(origin.files for origin in read_from),
+                "formats": sorted({origin.reader for origin in read_from}),
+                "notes": list(dict.fromkeys(note for origin in read_from for note in origin.notes)),
                 "fields": _describe(fields),
             }
         )
-    return report
+        if fields.is_full:
+            report.note(f"Only the first {MOST_FIELDS:,} fields of {run} ({split}) are listed. Filters know them all.")
+    return arranged(report, order)
 
 
-def _fields_of(selection: Selection, step: Step) -> Fields:
-    if selection.filter.takes_whole_steps:
-        return step_fields(selection.db, step.ref)
-    return measure_fields(selection.db, step.ref, f"+e.ref IN (SELECT ref FROM {selection.matching_table})")
-
-
-def _describe(fields: Fields) -> dict[str, Row]:
-    parents = {path[:-1] for path in fields.by_path}
+def _describe(fields: FieldSummaries) -> dict[str, Row]:
+    large = fields.large_objects()
+    listed = {path: summary for path, summary in fields.by_path.items() if not lies_within(path, large)}
+    parents = {path[:-1] for path in listed}
     return {
-        ".".join(path): {
-            "type": _type_of(found),
-            "coverage": found.present / fields.rows,
-            "min": found.values.low if found.is_numeric else None,
-            "max": found.values.high if found.is_numeric else None,
-            "mean": found.values.mean if found.is_numeric else None,
-            "correlation": found.with_score.correlation if found.is_numeric else None,
-        }
-        for path, found in fields.by_path.items()
-        if not (path in parents and found.kinds == {"object"})
+        ".".join(path): _facts(summary, fields.rows)
+        for path, summary in listed.items()
+        if not (path in parents and summary.types == {"object"})
     }
 
 
-def _type_of(found: Field) -> str:
-    kinds = found.kinds - {NUMERIC_TEXT} or found.kinds
-    return " or ".join(sorted(kinds)) or "null"
+def _facts(summary: FieldSummary, rows: int) -> Row:
+    types = summary.types - {NUMERIC_TEXT, LARGE_OBJECT} or summary.types
+    facts = dict.fromkeys(FIELD_KINDS) | {
+        "type": " or ".join(sorted(types)) or "null",
+        "coverage": summary.present / rows,
+    }
+    if summary.is_numeric:
+        values = summary.values
+        facts |= {"min": values.low, "max": values.high, "mean": values.mean}
+        facts["correlation"] = summary.with_score.correlation
+    return facts

@@ -1,13 +1,12 @@
-"""The text work of `diff`: list the phrases in a sample, and find given phrases in everything."""
+"""List the phrases in a sample of texts."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, compress
 
-from rq.query.text.patterns import Pattern, hyperscan_database
-from rq.query.text.scan import Chunk, Texts
 from rq.query.text.search_syntax import UNSPACED
+from rq.store.texts import Texts
 
 LONGEST_TEXT = 24_000  # Of a longer one, both ends are read when choosing candidates
 _MOST_WORDS, _LONGEST_PHRASE = 4, 80
@@ -24,17 +23,15 @@ def _words(text: str) -> list[str]:
     return [*" \n ".join(lines).split(" "), "\n"]
 
 
-def count_phrases(texts: Texts, chunk: Chunk, _: None) -> dict[str, int]:
-    """In how many of the texts each phrase of 1 to 4 words occurs, if in at least `chunk.detail`."""
+def count_phrases(least: int, texts: Texts) -> dict[str, int]:
+    """In how many of the texts each phrase of 1 to 4 words occurs, if in at least `least`."""
     documents = [_words(_shortened(data).decode(errors="ignore")) for _ref, data in texts if data]
     starts: list[Sequence[int]] = [range(len(words)) for words in documents]
     grams = documents
     phrases: dict[str, int] = {}
     for length in range(1, _MOST_WORDS + 1):
         counts = Counter(chain.from_iterable(map(set, grams)))
-        frequent = {
-            gram for gram, count in counts.items() if count >= chunk.detail and gram[-1:] not in ("", " ", "\n")
-        }
+        frequent = {gram for gram, count in counts.items() if count >= least and gram[-1:] not in ("", " ", "\n")}
         for gram in frequent:
             phrase = gram.replace(f" {_GLUE}", "").lstrip(_GLUE).strip()
             if 0 < len(phrase) <= _LONGEST_PHRASE:
@@ -52,23 +49,3 @@ def count_phrases(texts: Texts, chunk: Chunk, _: None) -> dict[str, int]:
 def _shortened(text: bytes) -> bytes:
     half = LONGEST_TEXT // 2
     return text if len(text) <= LONGEST_TEXT else text[:half].rpartition(b" ")[0] + b"\n" + text[-half:]
-
-
-def find_phrases(texts: Texts, _: Chunk, patterns: Sequence[Pattern]) -> list[list[int]]:
-    """For each pattern, the refs of the texts that hold it."""
-    import hyperscan
-
-    holders: list[list[int]] = [[] for _ in patterns]
-    database = hyperscan_database(*patterns)
-    if database is None:
-        rows = list(texts)
-        return [[ref for ref, text in rows if text and (pattern.literal or b"") in text] for pattern in patterns]
-    scratch = hyperscan.Scratch(database)
-
-    def on_match(index: int, start: int, end: int, flags: int, ref: int) -> None:
-        holders[index].append(ref)
-
-    for ref, text in texts:
-        if text:
-            database.scan(text, on_match, 0, ref, scratch)
-    return holders

@@ -1,73 +1,117 @@
 """A row per prompt: how it fared from its first visit to its last."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
+from typing import NamedTuple
 
-from rq.analysis import correctness
-from rq.core.report import Report
+from rq.analysis.arranging import fill
+from rq.analysis.correctness import Correctness
+from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
+from rq.query.measures import PROMPT, ROLLOUTS, SCORE, STEP, count_of, count_true, mean_of
+from rq.query.ordering import Order
 from rq.query.selection import Selection
+from rq.query.steps import by_series
+from rq.store.sorting import SortedOnDisk
+from rq.store.texts import prompt_id_of, prompt_text
 
-_COLUMNS = "run split prompt_id visits rollouts solved score_first score_last input".split()
+_KINDS = {
+    **RUN_AND_SPLIT,
+    "prompt_id": Kind.ID,
+    "visits": Kind.INTEGER,
+    "rollouts": Kind.INTEGER,
+    "solved": Kind.INTEGER,
+    "score_first": Kind.NUMBER,
+    "score_last": Kind.NUMBER,
+    "input": Kind.PROMPT,
+}
 _ROUNDING = 1e-9
 
 
-def prompts(
-    selection: Selection, never_solved: bool, always_solved: bool, regressed: bool, improved: bool, correct: str | None
-) -> Report:
-    undefined = set() if correct else correctness.runs_without_default(selection)
-    if undefined and (never_solved or always_solved):
-        raise correctness.ask_for_correct("--never-solved" if never_solved else "--always-solved", undefined)
-    is_right = selection.names.condition(correct, "--correct") if correct else f"({correctness.DEFAULT})"
-    sql = (
-        "SELECT coalesce(e.opening_prompt, e.prompt), count(*), avg(e.score),"
-        f" count({is_right}), sum({is_right} IS TRUE)"
-        f" FROM entries AS e WHERE e.step = ? AND {selection.counted} GROUP BY 1"
-    )
-    report = Report(_COLUMNS)
-    for (run, split), steps in groupby(selection.occupied_steps, itemgetter(1, 2)):
-        histories: dict[int, _History] = {}
-        for step in steps:
-            for prompt, *visit in selection.db.execute(sql, [step.ref]):
-                (histories.get(prompt) or histories.setdefault(prompt, _History())).add(*visit)
-        chosen = [
-            (prompt, seen)
-            for prompt, seen in histories.items()
-            if (not never_solved or (seen.judged and not seen.solved))
-            and (not always_solved or 0 < seen.judged == seen.solved)
-            and (not regressed or seen.change < -_ROUNDING)
-            and (not improved or seen.change > _ROUNDING)
-        ]
-        if regressed or improved:
-            chosen.sort(key=lambda pair: -abs(pair[1].change))
-        for prompt, seen in chosen:
-            for prompt_id, text in selection.db.execute(
-                "SELECT id, input FROM prompts WHERE ref = ? AND has_input", [prompt]
-            ):
-                solved = seen.solved if seen.judged and run not in undefined else None
-                values = (run, split, prompt_id, seen.visits, seen.rollouts, solved, seen.first, seen.last, text)
-                report.append(dict(zip(_COLUMNS, values, strict=True)))
-        if (regressed or improved) and all(seen.visits == 1 for seen in histories.values()):
-            report.note(f"No prompt of {run} ({split}) comes twice in these steps, so none can be compared.")
-    if undefined and report:
-        report.note(f"No solved count, since {correctness.why_undefined(undefined)}.")
-    return report
+class _History(NamedTuple):
+    """Of a prompt in one run and split. The report is in the order of the first four fields."""
 
-
-class _History:
-    __slots__ = ("first", "judged", "last", "rollouts", "solved", "visits")
-
-    def __init__(self) -> None:
-        self.visits = self.rollouts = self.judged = self.solved = 0
-        self.first: float | None = None
-        self.last: float | None = None
-
-    def add(self, rollouts: int, score: float | None, judged: int, solved: int) -> None:
-        self.first, self.last = self.first if self.visits else score, score
-        self.visits += 1
-        self.rollouts += rollouts
-        self.judged += judged
-        self.solved += solved
+    series: int
+    precedence: float
+    first_visit: int  # Its place among the selected steps
+    prompt: int
+    prompt_id: str
+    visits: int
+    rollouts: int
+    judged: int
+    solved: int
+    score_first: float | None
+    score_last: float | None
 
     @property
     def change(self) -> float:
-        return 0.0 if self.first is None or self.last is None else self.last - self.first
+        return 0.0 if self.score_first is None or self.score_last is None else self.score_last - self.score_first
+
+
+@dataclass(frozen=True)
+class PromptsRequest:
+    never_solved: bool
+    always_solved: bool
+    regressed: bool
+    improved: bool
+    correct: str | None
+
+    @property
+    def compares_visits(self) -> bool:
+        return self.regressed or self.improved
+
+    def takes(self, history: _History) -> bool:
+        return (
+            (not self.never_solved or (history.judged > 0 and history.solved == 0))
+            and (not self.always_solved or 0 < history.judged == history.solved)
+            and (not self.regressed or history.change < -_ROUNDING)
+            and (not self.improved or history.change > _ROUNDING)
+        )
+
+
+def prompts(selection: Selection, request: PromptsRequest, order: Order) -> Report:
+    correctness = Correctness(selection, request.correct)
+    if correctness.undefined_runs and (request.never_solved or request.always_solved):
+        raise correctness.needed_by("--never-solved" if request.never_solved else "--always-solved")
+    report = Report(_KINDS)
+    all_series = [series for series, _ in by_series(selection.occupied_steps)]
+    revisited: set[int] = set()
+
+    def chosen() -> Iterator[_History]:
+        for history in _histories(selection, correctness.is_right):
+            if history.visits > 1:
+                revisited.add(history.series)
+            if request.takes(history):
+                yield history._replace(precedence=-abs(history.change)) if request.compares_visits else history
+
+    def describe(seen: _History) -> Row:
+        run, split = all_series[seen.series]
+        solved = seen.solved if seen.judged and run not in correctness.undefined_runs else None
+        counts, text = (seen.visits, seen.rollouts, solved), prompt_text(selection.db, seen.prompt_id)
+        return report.row(run, split, seen.prompt_id, *counts, seen.score_first, seen.score_last, text)
+
+    histories = SortedOnDisk(selection.db, len(_History._fields), chosen())
+    fill(report, lambda: map(_History._make, histories), describe, order)
+    for number, (run, split) in enumerate(all_series):
+        if request.compares_visits and number not in revisited:
+            report.note(f"No prompt of {run} ({split}) comes twice in these steps, so none can be compared.")
+    if correctness.undefined_runs and report:
+        report.note(f"No solved count, since {correctness.why_undefined}.")
+    return report
+
+
+def _histories(selection: Selection, is_right: str) -> Iterator[_History]:
+    places = {
+        step.ref: (series, place)
+        for series, (_, steps) in enumerate(by_series(selection.occupied_steps))
+        for place, step in enumerate(steps)
+    }
+    measures = [ROLLOUTS, count_of(is_right), count_true(is_right), mean_of(SCORE)]
+    for prompt, rows in groupby(selection.aggregate([PROMPT, STEP], measures, order=[PROMPT, STEP]), itemgetter(0)):
+        prompt_id = prompt_id_of(selection.db, prompt)
+        all_visits = sorted((*places[step], *facts) for _, step, *facts in rows) if prompt_id else []
+        for series, visits in groupby(all_visits, itemgetter(0)):
+            _, steps, rollouts, judged, solved, scores = zip(*visits, strict=True)
+            counts = len(steps), sum(rollouts), sum(judged), sum(solved)
+            yield _History(series, 0.0, steps[0], prompt, str(prompt_id), *counts, scores[0], scores[-1])

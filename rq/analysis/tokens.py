@@ -5,7 +5,7 @@ from typing import Any
 
 from rq.conversation import tokenizer as tokenizers
 from rq.core.errors import QueryError
-from rq.core.report import Report, Row
+from rq.core.report import Kind, Report, Row
 from rq.core.values import as_number
 
 _MEASURES = {
@@ -13,6 +13,14 @@ _MEASURES = {
     "value": ("values",),
     "logprob": ("logprobs", "rollout_log_probs", "generation_logprobs", "inference_logprobs"),
     "advantage": ("advantages",),
+}
+_KINDS = {
+    "position": Kind.INTEGER,
+    "part": Kind.TEXT,
+    "id": Kind.INTEGER,
+    "token": Kind.TEXT,
+    "special": Kind.BOOLEAN,
+    "count": Kind.INTEGER,
 }
 _SHORTEST_RUN = 3
 
@@ -24,13 +32,12 @@ def tokens(record: Row, asked_for: str | None, used_at_ingest: str | None) -> Re
     if not ids:
         raise QueryError(f"rollout {record['id']} has no tokens in its dump; show it without --tokens")
     measures = {name: found for name, keys in _MEASURES.items() if (found := _aligned(extra, keys, len(ids), start))}
-    report = Report(["position", "part", "id", "token", "special", "count", *measures])
+    report = Report(_KINDS | dict.fromkeys(measures, Kind.SIGNED))
     tokenizer_name = asked_for or (used_at_ingest and tokenizers.local_file(used_at_ingest))
     tokenizer = tokenizers.load(tokenizer_name) if tokenizer_name else None
-    special = tokenizers.special_ids(tokenizer) if tokenizer else set()
     rows = [
         {"position": at, "part": "input" if at < start else "output"}
-        | _spelled(token, tokenizer, special)
+        | _spelled(token, tokenizer)
         | {"count": 1}
         | {name: values[at] for name, values in measures.items()}
         for at, token in enumerate(ids)
@@ -45,7 +52,7 @@ def tokens(record: Row, asked_for: str | None, used_at_ingest: str | None) -> Re
 
 
 def _with_nodes_joined(extra: Row) -> Row:
-    """A verifiers trace keeps its arrays on its messages."""
+    """A trace keeps its arrays on its messages."""
     nodes = extra.get("nodes")
     if not (isinstance(nodes, list) and all(isinstance(node, dict) for node in nodes)):
         return extra
@@ -83,12 +90,13 @@ def _aligned(extra: Row, keys: tuple[str, ...], count: int, start: int) -> list[
     return None
 
 
-def _spelled(token: Any, tokenizer: Any, special: set[int]) -> Row:
+def _spelled(token: object, tokenizer: tokenizers.Tokenizer | None) -> Row:
     if not isinstance(token, int):
         text = str(token)
         return {"id": None, "token": text, "special": len(text) > 2 and text[0] + text[-1] in ("<>", "[]")}
-    if tokenizer is None or not 0 <= token < tokenizer.get_vocab_size():
+    if tokenizer is None or not 0 <= token < tokenizer.vocabulary.get_vocab_size():
         return {"id": token, "token": None, "special": None}
-    text = tokenizer.decode([token], skip_special_tokens=False)
+    text = tokenizer.vocabulary.decode([token], skip_special_tokens=False)
     is_partial = "\ufffd" in text  # Part of a character
-    return {"id": token, "token": tokenizer.id_to_token(token) if is_partial else text, "special": token in special}
+    shown = tokenizer.vocabulary.id_to_token(token) if is_partial else text
+    return {"id": token, "token": shown, "special": token in tokenizer.special_ids}

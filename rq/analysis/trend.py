@@ -1,21 +1,49 @@
 """How often a behaviour occurs per step, and whether the reward favours it within groups."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
-from itertools import groupby
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from rq.analysis.by_step import StepReport
-from rq.analysis.steps import health_of
+from rq.analysis.arranging import arranged
+from rq.analysis.by_step import StepReport, check_bin
+from rq.analysis.matches import MatchFacts, Scores, facts_by_step
 from rq.core.errors import QueryError
-from rq.core.report import Report, Row
+from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
 from rq.core.stats import Moments
-from rq.query.ordering import in_file_order
+from rq.query import measures
+from rq.query.filters.conditions import Where
+from rq.query.hints import why_empty
+from rq.query.measures import (
+    CHARS,
+    ID,
+    SCORE,
+)
+from rq.query.ordering import Order
 from rq.query.selection import Selection
-from rq.query.steps import Step
-from rq.store.connection import as_list
+from rq.query.steps import Series, Step, by_series
 
-_STATISTICS = "rollouts matches rate score_match score_other uplift uplift_se mixed_groups first_id".split()
+_STATISTICS = {
+    "rollouts": Kind.INTEGER,
+    "matches": Kind.INTEGER,
+    "rate": Kind.SHARE,
+    "score_match": Kind.NUMBER,
+    "score_other": Kind.NUMBER,
+    "uplift": Kind.SIGNED,
+    "uplift_se": Kind.NUMBER,
+    "mixed_groups": Kind.INTEGER,
+    "first_id": Kind.ID,
+}
+_SUMMARY = {**RUN_AND_SPLIT, "first_match_step": Kind.STEP, **_STATISTICS}
+_CLEAR_FROM_ERRORS, _CLEAR_FROM_GROUPS = 2, 5
+
+
+@dataclass(frozen=True)
+class TrendRequest:
+    match: str | None
+    bin: int | None
+    summary: bool
+
+    def __post_init__(self) -> None:
+        check_bin(self.bin)
 
 
 class Contrast(NamedTuple):
@@ -25,114 +53,82 @@ class Contrast(NamedTuple):
     match_score: float
     other_id: str
     other_score: float
-    group_id: str
     step: int | None
 
 
-@dataclass(slots=True)
-class _Part:
-    rollouts: int
-    scores: Moments
-    matches: int = 0
-    scored_matches: int = 0
-    match_total: float = 0.0
-    first_id: str | None = None
-    gaps: list[tuple[float, int]] = field(default_factory=list)  # Per mixed group: matches' mean less others'; its ref
+class Stretch(NamedTuple):
+    first_step: int
+    last_step: int
+    rate: float
 
 
-class Trend(NamedTuple):
-    by_step: StepReport[_Part]
-    summary: Report
-    contrasts: list[Contrast | None]  # One for each row of the summary
+class Conclusion(NamedTuple):
+    """For one run and split."""
+
+    summary: Row
+    verdict: Literal["favoured", "penalised"] | None
+    course: tuple[Stretch, Stretch] | None  # The first and the last fifth of the steps
+    contrast: Contrast | None
 
 
-def trend(selection: Selection, match: str | None, width: int | None) -> Trend:
+class TrendReport(Report):
+    """Its rows are by step, or the summaries."""
+
+    by_step: StepReport[MatchFacts]
+    conclusions: list[Conclusion]
+
+    @property
+    def has_match(self) -> bool:
+        return any(conclusion.summary["matches"] for conclusion in self.conclusions)
+
+
+def trend(selection: Selection, request: TrendRequest, order: Order) -> TrendReport:
+    population, matching = _population_and_matches(selection, request.match)
+    facts = facts_by_step(population, matching)
+    parts = [(step, facts[step.ref]) for step in population.occupied_steps]
+    by_step = StepReport(_STATISTICS, parts, _describe, request.bin)
+    conclusions = []
+    for series, steps in by_series(population.occupied_steps):
+        own = {step: facts[step.ref] for step in steps}
+        summary = _summary(series, own)
+        course = _course([row for row in by_step if Series(row["run"], row["split"]) == series])
+        contrast = _clearest_pair(population, matching, own, summary["uplift"])
+        conclusions.append(Conclusion(summary, _verdict(summary), course, contrast))
+    report = TrendReport(_SUMMARY if request.summary else by_step.kinds)
+    report.extend([conclusion.summary for conclusion in conclusions] if request.summary else by_step)
+    report.by_step, report.conclusions = by_step, conclusions
+    if not report.has_match:
+        report.note(why_empty(selection.rows))
+    elif any(row["uplift"] is None for row in report):
+        report.note("No uplift where no group has both a scored match and a scored non-match.")
+    if any(row["mixed_groups"] == 1 for row in report):
+        report.note("No uplift_se where there is only one such group.")
+    return arranged(report, order)
+
+
+def _population_and_matches(selection: Selection, match: str | None) -> tuple[Selection, Selection]:
     chosen = selection.filter
     if not (chosen.texts or chosen.searches or match):
         raise QueryError("trend needs something to look for: TEXT, --regex, --search or --match EXPR")
-    population = selection.narrowed(texts=(), searches=())
-    if match:
-        selection.names.condition(match, "--match")  # So that an error names this flag
-    matching = selection.narrowed(where=(*chosen.where, match)) if match else selection
-    parts = {}
-    for step in population.occupied_steps:
-        health = health_of(population, step)
-        parts[step.ref] = _Part(health.rollouts, health.scores)
-    _count_matches(population, matching, parts)
-    _find_first_matches(matching, parts)
-    listed = [(step, parts[step.ref]) for step in population.occupied_steps]
-    by_step = StepReport(_STATISTICS, listed, _describe, width)
-    summary = Report(["run", "split", "first_match_step", *_STATISTICS])
-    contrasts = []
-    for (run, split), in_run in groupby(listed, lambda pair: pair[0][1:3]):
-        steps, run_parts = zip(*in_run, strict=True)
-        first = next((step.number for step, part in zip(steps, run_parts, strict=True) if part.matches), None)
-        summary.append({"run": run, "split": split, "first_match_step": first} | _describe(list(run_parts)))
-        contrasts.append(_clearest_pair(population, matching, steps, run_parts, summary[-1]["uplift"]))
-    for report in (by_step, summary):
-        if any(row["uplift"] is None for row in report):
-            report.note("No uplift where no group has both a scored match and a scored non-match.")
-        if any(row["mixed_groups"] == 1 for row in report):
-            report.note("No uplift_se where there is only one such group.")
-    return Trend(by_step, summary, contrasts)
+    population = selection.refiltered(chosen._replace(texts=(), searches=()))
+    matches = population.every_row.filter._replace(texts=chosen.texts, searches=chosen.searches)
+    return population, selection.refiltered(matches.with_condition(Where(match, "--match")) if match else matches)
 
 
-def _count_matches(population: Selection, matching: Selection, parts: dict[int, _Part]) -> None:
-    """Only matches are read: what the others scored follows from the totals of their groups."""
-    db = population.db
-    totals = "SELECT ref, scored, scored * score_mean AS total, uniform FROM groups WHERE NOT void"
-    if not population.filter.takes_whole_steps:
-        totals = (
-            "SELECT e.grp AS ref, count(e.score) AS scored, total(e.score) AS total,"
-            " min(e.score) = max(e.score) AS uniform"
-            f" FROM entries AS e JOIN groups ON groups.ref = e.grp AND NOT void WHERE {population.counted_anywhere}"
-            " GROUP BY e.grp"
-        )
-    for step, group, count, scored, total, group_scored, group_total, is_uniform in db.execute(
-        "SELECT m.*, g.scored, g.total, g.uniform FROM ("
-        "  SELECT step, grp, count(*), count(score), total(score) FROM entries"
-        f" WHERE ref IN (SELECT ref FROM {matching.counted_table}) GROUP BY +step, +grp"
-        f") AS m LEFT JOIN ({totals}) AS g ON g.ref = m.grp"
-    ):
-        part = parts[step]
-        part.matches += count
-        part.scored_matches += scored
-        part.match_total += total
-        if 0 < scored < (group_scored or 0):
-            gap = _difference(total / scored, _difference(group_total, total) / (group_scored - scored))
-            part.gaps.append((0.0 if is_uniform else gap, group))
+def _mean(parts: list[Scores]) -> float | None:
+    count = sum(part.count for part in parts)
+    return sum(part.total for part in parts) / count if count else None
 
 
-def _difference(minuend: float, subtrahend: float) -> float:
-    """Without the rounding error that would be left where the two are equal."""
-    difference = minuend - subtrahend
-    return 0.0 if abs(difference) <= 1e-13 * abs(minuend) else difference
-
-
-def _find_first_matches(matching: Selection, parts: dict[int, _Part]) -> None:
-    firsts: defaultdict[int, list[int]] = defaultdict(list)
-    rows = f"(SELECT ref FROM {matching.matching_table})"
-    for step, ref in matching.db.execute(
-        f"SELECT step, min(+ref) FROM entries WHERE ref IN {rows} GROUP BY +step, +file"
-    ):
-        firsts[step].append(ref)
-    for step, refs in firsts.items():
-        first = in_file_order(matching.db, as_list(refs))[0] if len(refs) > 1 else refs[0]
-        parts[step].first_id = matching.db.value("SELECT id FROM entries WHERE ref = ?", first)
-
-
-def _describe(parts: list[_Part]) -> Row:
+def _describe(parts: list[MatchFacts]) -> Row:
     rollouts, matches = sum(part.rollouts for part in parts), sum(part.matches for part in parts)
-    scored_matches, match_total = sum(p.scored_matches for p in parts), sum(p.match_total for p in parts)
-    scored_others = sum(part.scores.n for part in parts) - scored_matches
-    other_total = _difference(sum(part.scores.n * part.scores.centre for part in parts), match_total)
     uplift = Moments.of([gap for part in parts for gap, _ in part.gaps])
     return {
         "rollouts": rollouts,
         "matches": matches,
         "rate": matches / rollouts,
-        "score_match": match_total / scored_matches if scored_matches else None,
-        "score_other": other_total / scored_others if scored_others else None,
+        "score_match": _mean([part.matching for part in parts]),
+        "score_other": _mean([part.others for part in parts]),
         "uplift": uplift.mean,
         "uplift_se": uplift.standard_error,
         "mixed_groups": uplift.n,
@@ -140,21 +136,39 @@ def _describe(parts: list[_Part]) -> Row:
     }
 
 
+def _summary(series: Series, facts: dict[Step, MatchFacts]) -> Row:
+    first = next((step.number for step, found in facts.items() if found.matches), None)
+    return series._asdict() | {"first_match_step": first} | _describe(list(facts.values()))
+
+
+def _verdict(summary: Row) -> Literal["favoured", "penalised"] | None:
+    uplift, error = summary["uplift"], summary["uplift_se"]
+    if error is None or summary["mixed_groups"] < _CLEAR_FROM_GROUPS or abs(uplift) <= _CLEAR_FROM_ERRORS * error:
+        return None
+    return "favoured" if uplift > 0 else "penalised"
+
+
+def _course(rows: list[Row]) -> tuple[Stretch, Stretch] | None:
+    numbered = [row for row in rows if row["step"] is not None]
+    fifth = max(1, len(numbered) // 5)
+    return (_stretch(numbered[:fifth]), _stretch(numbered[-fifth:])) if len(numbered) > 1 else None
+
+
+def _stretch(rows: list[Row]) -> Stretch:
+    rate = sum(row["matches"] for row in rows) / sum(row["rollouts"] for row in rows)
+    return Stretch(rows[0]["step"], rows[-1]["last_step" if "last_step" in rows[-1] else "step"], rate)
+
+
 def _clearest_pair(
-    population: Selection, matching: Selection, steps: tuple[Step, ...], parts: tuple[_Part, ...], uplift: float | None
+    population: Selection, matching: Selection, facts: dict[Step, MatchFacts], uplift: float | None
 ) -> Contrast | None:
     """From the group where the gap is widest in the direction of the uplift."""
     if uplift is None:
         return None
     sign = -1 if uplift < 0 else 1
-    gaps = [(sign * gap, group, step) for step, part in zip(steps, parts, strict=True) for gap, group in part.gaps]
+    gaps = [(sign * gap, group, step) for step, found in facts.items() for gap, group in found.gaps]
     _, group, step = max(gaps, key=lambda gap: gap[0])
-    in_group = f"e.grp = {group} AND +e.score IS NOT NULL AND {population.counted}"
-    members = f"SELECT e.id, e.score FROM entries AS e WHERE {in_group}"
-    is_match = f"+e.ref IN (SELECT ref FROM {matching.counted_table})"
-    db = population.db
-    [match] = db.execute(f"{members} AND {is_match} ORDER BY {sign} * e.score DESC, e.chars LIMIT 1")
-    [other] = db.execute(f"{members} AND NOT {is_match} ORDER BY {sign} * e.score, e.chars LIMIT 1")
-    return Contrast(
-        match[0], match[1], other[0], other[1], db.value("SELECT id FROM groups WHERE ref = ?", group), step.number
-    )
+    scored = f"{measures.in_group(group)} AND +{SCORE} IS NOT NULL"
+    match = population.first([ID, SCORE], f"{scored} AND {matching.includes}", [f"{sign} * {SCORE} DESC", CHARS])
+    other = population.first([ID, SCORE], f"{scored} AND NOT {matching.includes}", [f"{sign} * {SCORE}", CHARS])
+    return Contrast._make([*match, *other, step.number])

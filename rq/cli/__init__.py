@@ -21,8 +21,8 @@ _MODULES = {
     "prompts": "analyse",
     "tally": "analyse",
     "diff": "analyse",
-    "info": "analyse",
-    "check": "analyse",
+    "info": "survey",
+    "check": "survey",
     "sql": "sql",
     "forget": "ingest",
 }

@@ -1,44 +1,27 @@
-"""The commands that summarise: steps, trend, groups, prompts, tally, diff, info and check."""
+"""The commands that summarise: steps, trend, groups, prompts, tally and diff."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from rq.cli.options import complete_fields, filter_of, query_command, reader
-from rq.cli.results import FOUND, NOTHING_FOUND, ROWS_ON_A_SCREEN, Results
-from rq.core.report import Report, Row
-from rq.core.values import comma_separated
-from rq.query.filters.filter import Filter
-from rq.query.selection import Selection
+from rq.cli.database import complete_fields, database, runner
+from rq.cli.options import query_command
+from rq.cli.results import NOTHING_FOUND, Results
+from rq.query.filters.keywords import FilterKeywords
+from rq.store.texts import prompt_text
 
 if TYPE_CHECKING:
-    from rq.output.screen import Screen
+    from rq.output.screen import Screen  # Drawing needs rich, which a pipe should not wait for
 
-_bin_option = click.option("--bin", "width", type=click.IntRange(1), metavar="N", help="A row per N steps.")
+_bin_option = click.option("--bin", "width", type=int, metavar="N", help="A row per N steps.")
 _correct_option = click.option(
     "--correct", metavar="EXPR", help="What counts as right. Default: score >= 1, in runs whose top score is 1."
 )
 
 
-def _looks() -> Any:
-    """Drawing needs rich, which a pipe should not wait for."""
-    from rq.output import reports
-
-    return reports
-
-
-def _analysed(chosen: Filter, analysis: Callable[[Selection], Report]) -> Any:
-    with reader().select(chosen) as selection:
-        return _explained(analysis(selection), selection)
-
-
-def _explained(report: Report, selection: Selection) -> Report:
-    if not (report or report.notes):
-        from rq.query.hints import why_empty
-
-        report.note(why_empty(selection))
-    return report
+def _may_bin(results: Results, width: int | None) -> bool:
+    """To fit the screen."""
+    return results.stops_at_a_screenful and not (width or results.order.sort)
 
 
 @_correct_option
@@ -47,7 +30,12 @@ def _explained(report: Report, selection: Selection) -> Report:
 @_bin_option
 @query_command
 def steps(
-    width: int | None, pass_at: tuple[str, ...], mean: tuple[str, ...], correct: str | None, **options: Any
+    filters: FilterKeywords,
+    results: Results,
+    width: int | None,
+    pass_at: tuple[str, ...],
+    mean: tuple[str, ...],
+    correct: str | None,
 ) -> int:
     """The run's health, a row per step.
 
@@ -60,14 +48,15 @@ def steps(
       rq steps --mean acc --bin 50
       rq steps --run 'lr-*' --correct 'score > 0'
     """
-    from rq.analysis import steps as analysis
+    keywords = results.keywords(filters, screenful=None)
+    report = database().steps(bin=width, pass_at=pass_at, mean=mean, correct=correct, **keywords)
 
-    results, ks, means = Results(options), comma_separated(pass_at), comma_separated(mean)
-    report = _analysed(filter_of(options), lambda selection: analysis.steps(selection, width, ks, means, correct))
-    keep_bins = bool(width) or not results.stops_at_a_screenful
-    return results.report(
-        report, lambda screen, rows: _looks().print_steps(screen, report, rows, keep_bins), is_long=False
-    )
+    def draw(screen: "Screen") -> None:
+        from rq.output.reports import print_steps
+
+        print_steps(screen, report, _may_bin(results, width))
+
+    return results.report(report, draw)
 
 
 @click.option("--summary", is_flag=True, help="A row per run and split.")
@@ -75,7 +64,9 @@ def steps(
 @_bin_option
 @click.argument("text", required=False)
 @query_command
-def trend(text: str | None, width: int | None, match: str | None, summary: bool, **options: Any) -> int:
+def trend(
+    filters: FilterKeywords, results: Results, text: str | None, width: int | None, match: str | None, summary: bool
+) -> int:
     """When a behaviour began, and whether the reward favours it.
 
     TEXT, the text filters and --match define a match; the other filters choose whom to look at. Uplift is how much
@@ -89,30 +80,25 @@ def trend(text: str | None, width: int | None, match: str | None, summary: bool,
       rq trend 'reward=' --in model
       rq trend --match 'repetition > 10' --summary
     """
-    from rq.analysis import trend as analysis
-    from rq.query.hints import why_empty
-
-    results = Results(options)
-    with reader().select(filter_of(options, text)) as selection:
-        found = analysis.trend(selection, match, width)
-        report: Report = found.summary if summary else found.by_step
-        has_match = any(row["matches"] for row in report)
-        if not has_match:
-            report.notes[:] = [why_empty(selection)]
-    keep_bins = bool(width) or not results.stops_at_a_screenful
-    notes: list[str] = []
-    if results.is_table and not results.fields and has_match:
-        notes, report.notes = report.notes[:1], []  # Drawn with the table, so that the verdict comes last
-    status = results.report(
-        report, lambda screen, rows: _looks().print_trend(screen, found, rows, notes, keep_bins), is_long=False
+    report = database().trend(
+        text, match=match, bin=width, summary=summary, **results.keywords(filters, screenful=None)
     )
-    return status if has_match else NOTHING_FOUND
+
+    def draw(screen: "Screen") -> None:
+        from rq.output.trend import print_trend
+
+        print_trend(screen, report, _may_bin(results, width))
+        if report.has_match:
+            report.notes.clear()  # They were drawn with the table, so that the verdict comes last
+
+    status = results.report(report, draw)
+    return status if report.has_match else NOTHING_FOUND
 
 
 @click.option("--mixed", is_flag=True, help="Only groups whose scores differ.")
 @click.option("--uniform", is_flag=True, help="Only groups whose scores are all equal, which give no gradient.")
 @query_command
-def groups(uniform: bool, mixed: bool, **options: Any) -> int:
+def groups(filters: FilterKeywords, results: Results, uniform: bool, mixed: bool) -> int:
     """A row per group: one prompt's samples at one step.
 
     A filter chooses the groups that have a matching rollout; their statistics are the whole group's.
@@ -122,18 +108,15 @@ def groups(uniform: bool, mixed: bool, **options: Any) -> int:
       rq groups --uniform --step last
       rq groups --mixed --contains 'sys.exit' --sort -score_std
     """
-    from rq.analysis import groups as analysis
-    from rq.query.lookup import prompt_text
+    report = database().groups(uniform=uniform, mixed=mixed, **results.keywords(filters))
 
-    def draw(screen: "Screen", rows: list[Row]) -> None:
-        with reader().connected() as db:
-            rows = [row | {"input": prompt_text(db, row["prompt_id"])} for row in rows]
-        screen.table(list(rows[0]), rows, _looks().GROUPS)
+    def draw(screen: "Screen") -> None:
+        from rq.output.reports import print_groups
 
-    results = Results(options)
-    return results.report(
-        _analysed(filter_of(options), lambda selection: analysis.groups(selection, uniform, mixed)), draw
-    )
+        with runner().connected() as db:
+            print_groups(screen, report, [prompt_text(db, row["prompt_id"]) for row in report])
+
+    return results.report(report, draw)
 
 
 @_correct_option
@@ -143,7 +126,13 @@ def groups(uniform: bool, mixed: bool, **options: Any) -> int:
 @click.option("--never-solved", is_flag=True, help="No rollout was right.")
 @query_command
 def prompts(
-    never_solved: bool, always_solved: bool, regressed: bool, improved: bool, correct: str | None, **options: Any
+    filters: FilterKeywords,
+    results: Results,
+    never_solved: bool,
+    always_solved: bool,
+    regressed: bool,
+    improved: bool,
+    correct: str | None,
 ) -> int:
     """A row per prompt, over all its visits.
 
@@ -152,19 +141,31 @@ def prompts(
       rq prompts --never-solved
       rq prompts --split val --step 40,60 --regressed
     """
-    from rq.analysis import prompts as analysis
+    report = database().prompts(
+        never_solved=never_solved,
+        always_solved=always_solved,
+        regressed=regressed,
+        improved=improved,
+        correct=correct,
+        **results.keywords(filters),
+    )
 
-    results, kinds = Results(options), (never_solved, always_solved, regressed, improved)
-    report = _analysed(filter_of(options), lambda selection: analysis.prompts(selection, *kinds, correct))
-    return results.report(report, lambda screen, rows: screen.table(report.columns, rows, _looks().PROMPTS))
+    def draw(screen: "Screen") -> None:
+        from rq.output.reports import print_prompts
+
+        print_prompts(screen, report)
+
+    return results.report(report, draw)
 
 
-@click.option("--bins", type=click.IntRange(0), metavar="N", help="A histogram of about N bins; 0 lists every value.")
+@click.option("--bins", type=int, metavar="N", help="A histogram of about N bins; 0 lists every value.")
 @click.option("--by", type=click.Choice(["step", "run"]), help="Count each step or run apart.")
 @click.option("--extract", metavar="REGEX", help="Count the regex's first capture, once per rollout.")
 @click.argument("field", required=False, shell_complete=complete_fields)
 @query_command
-def tally(field: str | None, extract: str | None, by: str | None, bins: int | None, **options: Any) -> int:
+def tally(
+    filters: FilterKeywords, results: Results, field: str | None, extract: str | None, by: str | None, bins: int | None
+) -> int:
     """The commonest values of a field or a regex capture.
 
     FIELD is a key of the record or an extra field; the default is score. A continuous field gives a histogram.
@@ -175,20 +176,20 @@ def tally(field: str | None, extract: str | None, by: str | None, bins: int | No
       rq tally chars --step last
       rq tally --extract '"name": "(\\w+)"' --by step
     """
-    from rq.analysis import tally as analysis
+    report = database().tally(field, extract=extract, by=by, bins=bins, **results.keywords(filters))
 
-    results = Results(options)
-    order = results.order
-    limit = ROWS_ON_A_SCREEN if results.stops_at_a_screenful else order.limit
-    limit = None if order.sort or order.sample or results.count_only else limit
-    report = _analysed(filter_of(options), lambda selection: analysis.tally(selection, field, extract, by, bins, limit))
-    return results.report(report, lambda screen, rows: _looks().print_tally(screen, report.columns, rows))
+    def draw(screen: "Screen") -> None:
+        from rq.output.reports import print_tally
+
+        print_tally(screen, report)
+
+    return results.report(report, draw)
 
 
 @click.argument("after", metavar="STEPS")
 @click.argument("before", metavar="STEPS")
 @query_command
-def diff(before: str, after: str, **options: Any) -> int:
+def diff(filters: FilterKeywords, results: Results, before: str, after: str) -> int:
     """The phrases that rose or fell most between two step ranges.
 
     For when you don't know what to search for. A rate is the share of rollouts that have the phrase; z is positive
@@ -199,50 +200,11 @@ def diff(before: str, after: str, **options: Any) -> int:
       rq diff 0 60 --split val
       rq diff ..20 180.. --in model
     """
-    from rq.analysis import diff as analysis
+    report = database().diff(before, after, **results.keywords(filters))
 
-    results = Results(options)
-    report = _analysed(filter_of(options), lambda selection: analysis.diff(selection, before, after))
-    return results.report(report, lambda screen, rows: _looks().print_diff(screen, rows, before, after))
+    def draw(screen: "Screen") -> None:
+        from rq.output.reports import print_diff
 
+        print_diff(screen, report, before, after)
 
-@query_command
-def info(**options: Any) -> int:
-    """Runs, splits, steps, formats and fields.
-
-    Each extra field comes with its type, coverage, range and correlation with the score, which shows what drives the
-    reward.
-
-    \b
-    Examples:
-      rq info
-      rq info --run exp1 --step last
-    """
-    from rq.analysis import info as analysis
-
-    results = Results(options)
-    report = _analysed(filter_of(options)._replace(with_earlier_attempts=True), analysis.info)
-    return results.report(report, lambda screen, rows: _looks().print_info(screen, rows), is_long=False)
-
-
-@query_command
-def check(**options: Any) -> int:
-    """What is wrong with the dumps. Exits with 1 if anything is.
-
-    Rejected records, unfinished files, replaced characters, unscored and filler rows, missing, small and rewritten
-    steps, fields that come or go, odd group sizes, and equal outputs with unequal scores.
-
-    \b
-    Examples:
-      rq check
-      rq check --run exp1 --json
-    """
-    from rq.analysis import check as analysis
-
-    results = Results(options)
-    with reader().select(filter_of(options)) as selection:
-        report = analysis.check(selection)
-    if not report:
-        report.note("Nothing wrong found.")
-    results.report(report, lambda screen, rows: _looks().print_check(screen, rows), is_long=False)
-    return 1 if report else FOUND
+    return results.report(report, draw)

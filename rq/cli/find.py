@@ -1,18 +1,19 @@
 """rq find and rq search."""
 
-from typing import Any
-
 import click
 
-from rq.cli.options import filter_of, query_command, reader
+from rq.cli.database import runner
+from rq.cli.options import query_command
 from rq.cli.results import FOUND, NOTHING_FOUND, ROWS_ON_A_SCREEN, Results
 from rq.query.filters.filter import Filter
-from rq.query.selection import Selection
+from rq.query.filters.keywords import FilterKeywords, parse_filter
+from rq.query.hints import why_empty
+from rq.query.passing import PassingRows
 
 
 @click.argument("text", required=False)
 @query_command
-def find(text: str | None, **options: Any) -> int:
+def find(filters: FilterKeywords, results: Results, text: str | None) -> int:
     """List rollouts. TEXT is --contains TEXT.
 
     They come by run, split, step, file and position, unless --sort says otherwise.
@@ -25,12 +26,12 @@ def find(text: str | None, **options: Any) -> int:
       rq find -e '(?i)\\bwait\\b' --sort -chars -n 5
       rq find --where 'acc = 0 and score > 0' --fields id,score,acc -o odd.csv
     """
-    return list_rollouts(filter_of(options, text), Results(options))
+    return list_rollouts(parse_filter(filters, text), results)
 
 
 @click.argument("query")
 @query_command
-def search(query: str, **options: Any) -> int:
+def search(filters: FilterKeywords, results: Results, query: str) -> int:
     """Search by words, best match first.
 
     Case and punctuation are ignored. QUERY may have "a phrase", pre*, AND, OR, NOT, brackets and NEAR(a b, 5).
@@ -43,21 +44,19 @@ def search(query: str, **options: Any) -> int:
       rq search '"give up" OR impossible' --step last
       rq search 'assert* NOT passed' --in model
     """
-    return list_rollouts(filter_of(options, query=query), Results(options), ranked=True)
+    return list_rollouts(parse_filter(filters, query=query), results, ranked=True)
 
 
 def list_rollouts(chosen: Filter, results: Results, ranked: bool = False) -> int:
     if results.count_only:
-        with reader().select(chosen) as selection:
-            return results.write_count(selection.count()) and nothing_found(selection)
+        with runner().passing(chosen) as rows:
+            status = results.write_count(rows.count())
+            return FOUND if status == FOUND else nothing_found(rows)
     if results.is_table:
         return _print_table(chosen, results, ranked)
-    with reader().listing(chosen, results.order, results.fields, ranked) as listing:
-        return (
-            FOUND
-            if results.write(listing.columns, listing.rows(), are_records=True)
-            else nothing_found(listing.selection)
-        )
+    with runner().listing(chosen, results.order, results.fields, ranked) as listing:
+        has_rows = results.write(listing.kinds, listing.rows())
+        return FOUND if has_rows else nothing_found(listing.passing)
 
 
 def _print_table(chosen: Filter, results: Results, ranked: bool) -> int:
@@ -66,24 +65,22 @@ def _print_table(chosen: Filter, results: Results, ranked: bool) -> int:
     sorted_by = [name for name, _ in results.order.sort_keys()]
     fields = results.fields or list(dict.fromkeys([*KEYS, *sorted_by]))
     stops = results.stops_at_a_screenful
-    order = results.order._replace(limit=ROWS_ON_A_SCREEN) if stops else results.order
-    with reader().listing(chosen, order, fields, ranked) as listing:
+    order = results.order_for(ROWS_ON_A_SCREEN)
+    with runner().listing(chosen, order, fields, ranked) as listing:
         rows = list(listing.rows(preview=not (chosen.texts or chosen.searches)))
         if not rows:
-            return nothing_found(listing.selection)
+            return nothing_found(listing.passing)
         with results.screen() as screen:
             if results.fields:
-                screen.table(fields, rows)
+                screen.table(listing.kinds, rows)
             else:
-                print_rollouts(screen, rows, listing.highlighter(), sorted_by)
+                print_rollouts(screen, listing.kinds, rows, listing.highlighter(), sorted_by)
             # The table is out before a scan has to finish for the total; a limit that was asked for spares that
-            if len(rows) == order.limit and (stops or not listing.selection.scans):
-                results.print_total(screen, len(rows), listing.selection.count())
+            if len(rows) == order.limit and (stops or not listing.passing.scans):
+                results.print_total(screen, len(rows), listing.passing.count())
     return FOUND
 
 
-def nothing_found(selection: Selection) -> int:
-    from rq.query.hints import why_empty
-
-    Results.hint(why_empty(selection))
+def nothing_found(rows: PassingRows) -> int:
+    Results.hint(why_empty(rows))
     return NOTHING_FOUND

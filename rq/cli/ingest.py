@@ -6,18 +6,20 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from rq.cli.options import SectionedCommand, complete_runs, database_option, database_path, format_options, reader
+from rq.cli.database import complete_runs, current_path, database, database_flag, runner
+from rq.cli.options import SUMMARY_OPTIONS, command
 from rq.cli.results import Results
 from rq.core.errors import Error, IngestError, plural
+from rq.core.report import Kind
 from rq.output.text import inert, say
 from rq.query.filters.filter import Filter
 
 if TYPE_CHECKING:
-    from rq.ingest.options import Options
+    from rq.ingest.options import IngestOptions
     from rq.ingest.summary import Summary
 
 ALL_READ, SOME_REJECTED = 0, 1
@@ -29,23 +31,33 @@ def _complete_readers(_context: click.Context, _parameter: click.Parameter, type
     return [name for name in LAYOUTS if name.startswith(typed)]
 
 
-@click.command(cls=SectionedCommand)
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True))
+@command(output=SUMMARY_OPTIONS)
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False, allow_dash=True))
 @click.option("--watch", is_flag=True, help="Keep following, with a line per new step. Ctrl-C stops.")
 @click.option("--run", metavar="NAME", help="Name the run, instead of after its folder.")
 @click.option("--split", type=click.Choice(["train", "val"]), help="Set the split.")
 @click.option("--map", "mapping", multiple=True, metavar="FIELD=KEY", help="Read a field from another key. Repeatable.")
-@click.option("--reader", "reader_name", metavar="NAME", help="Force a format.", shell_complete=_complete_readers)
+@click.option("--reader", metavar="NAME", help="Force a format.", shell_complete=_complete_readers)
 @click.option("--tokenizer", metavar="NAME_OR_PATH", help="Decode token ids with this tokenizer.")
 @click.option("--max-record-size", metavar="SIZE", help="Raise the limit of 256M for one record.")
 @click.option("--no-index", is_flag=True, help="Skip the word index; the next ingest builds it.")
-@database_option
-@format_options
-def ingest(paths: tuple[str, ...], watch: bool, no_index: bool, **given: Any) -> int:
+def ingest(
+    results: Results,
+    paths: tuple[str, ...],
+    watch: bool,
+    run: str | None,
+    split: str | None,
+    mapping: tuple[str, ...],
+    reader: str | None,
+    tokenizer: str | None,
+    max_record_size: str | None,
+    no_index: bool,
+) -> int:
     """Load dumps: files, folders, or - for stdin.
 
-    Formats are recognised by their content. Ingest again at any time: only what is new is read. Exits with 1 if a
-    record was rejected, and 2 if there were no rollouts.
+    Formats are recognised by their content. Ingest again at any time: only what is new is read. Without PATH this
+    looks again at what it was given before, and upgrades a database from an older rq. Exits with 1 if a record was
+    rejected, and 2 if there were no rollouts.
 
     \b
     Examples:
@@ -58,10 +70,8 @@ def ingest(paths: tuple[str, ...], watch: bool, no_index: bool, **given: Any) ->
     from rq.ingest.options import parse_options
     from rq.output.ingest_report import outcome_lines
 
-    results, started = Results(given), time.monotonic()
-    options = parse_options(
-        *(given[key] for key in ("run", "split", "mapping", "reader_name", "tokenizer", "max_record_size"))
-    )
+    started = time.monotonic()
+    options = parse_options(run, split, mapping, reader, tokenizer, max_record_size)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop gets the same clean exit as Ctrl-C
     if watch:
         from rq.cli.watch import follow
@@ -72,22 +82,22 @@ def ingest(paths: tuple[str, ...], watch: bool, no_index: bool, **given: Any) ->
     if summary.found_rollouts:
         if results.is_table:
             with results.screen() as screen:
-                for line in outcome_lines(summary, database_path(), time.monotonic() - started):
+                for line in outcome_lines(summary, current_path(), time.monotonic() - started):
                     screen.line(line)
         else:
-            results.write(list(summary.as_row()), [summary.as_row()])
+            results.write(dict.fromkeys(summary.as_row(), Kind.UNKNOWN), [summary.as_row()])
     report_warnings(summary, paths)
     if summary.rollouts:
         _suggest_next(summary, results)
     return SOME_REJECTED if summary.rejected or summary.unreadable else ALL_READ
 
 
-def run_ingest(paths: Sequence[str], options: "Options", index: bool) -> "Summary":
+def run_ingest(paths: Sequence[str], options: "IngestOptions", index: bool) -> "Summary":
     from rq.ingest import commands
     from rq.output.ingest_report import ProgressObserver
 
     with closing(ProgressObserver()) as observer:
-        return commands.ingest(database_path(), paths, options, index, observer)
+        return commands.ingest(current_path(), paths or None, options, index, observer)
 
 
 def report_warnings(summary: "Summary", paths: Sequence[str]) -> None:
@@ -95,34 +105,25 @@ def report_warnings(summary: "Summary", paths: Sequence[str]) -> None:
     from rq.output.ingest_report import warnings
 
     sys.stdout.flush()
-    for line in warnings(summary, shlex.join(paths) + _database_flag()) if summary.found_rollouts else summary.problems:
+    for line in warnings(summary, shlex.join(paths) + database_flag()) if summary.found_rollouts else summary.problems:
         say(line)
     if summary.errors:
         raise IngestError("\n".join(summary.errors))
 
 
-def _database_flag() -> str:
-    context = click.get_current_context()
-    return f" --db {shlex.quote(database_path())}" if context.params["db"] or context.find_root().params["db"] else ""
-
-
 def _suggest_next(summary: "Summary", results: Results) -> None:
-    from rq.analysis.check import check
-
-    runs = {row["run"] for row in summary.runs()}
-    with reader().select(Filter()) as selection:
-        kinds = dict.fromkeys(row["kind"].replace("_", " ") for row in check(selection) if row["run"] in runs)
+    findings = database().check(run=[row["run"] for row in summary.runs()])
+    kinds = dict.fromkeys(row["kind"].replace("_", " ") for row in findings)
     if kinds:
-        say(f"'rq check{_database_flag()}' has something to show: {', '.join(kinds)}.")
+        say(f"'rq check{database_flag()}' has something to show: {', '.join(kinds)}.")
     if results.is_table:
-        say(f"Next: rq steps{_database_flag()}")
+        say(f"Next: rq steps{database_flag()}")
 
 
-@click.command(cls=SectionedCommand)
+@command()
 @click.argument("run", shell_complete=complete_runs)
 @click.option("-y", "--yes", is_flag=True, help="Don't ask.")
-@database_option
-def forget(run: str, yes: bool, db: str | None) -> int:
+def forget(run: str, yes: bool) -> int:
     """Remove a run from the database. Its dumps are not touched.
 
     RUN may be a glob. Earlier attempts, named RUN~1 and so on, are runs of their own.
@@ -133,16 +134,15 @@ def forget(run: str, yes: bool, db: str | None) -> int:
       rq forget 'exp1~*' --yes
     """
     from rq.ingest import commands
-    from rq.output.ingest_report import ProgressObserver
 
-    with reader().select(Filter(runs=(run,))) as selection:
-        runs, count = sorted({step.run for step in selection.steps}), selection.count()
+    with runner().passing(Filter(runs=(run,))) as rows:
+        runs, count = sorted({step.run for step in rows.steps}), rows.count()
     what = inert(f"{plural(count, 'rollout')} of {', '.join(runs)}")
     try:
         if not (yes or click.confirm(f"Remove {what}?", err=True)):
             return 1
     except click.Abort:
         raise Error("nothing was removed. To remove a run without being asked, add --yes") from None
-    commands.forget(database_path(), runs, ProgressObserver())
+    commands.forget(current_path(), runs, say)
     say(f"Removed {what}.")
     return 0

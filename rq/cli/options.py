@@ -1,25 +1,25 @@
-"""The database, filter and output options, defined once for all commands."""
+"""The filter and output options, defined once. A command gets them as two values: `filters` and `results`."""
 
-import os
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
+from typing import cast
 
 import click
 
-from rq.core.errors import Error
-from rq.core.report import RECORD_KEYS
+from rq.cli.database import complete_fields, complete_runs, database_option
+from rq.cli.results import Results
 from rq.output.machine import FORMATS
-from rq.output.text import say
-from rq.query.filters.filter import SCOPES, AllOf, Filter, Filters, parse_filter
-from rq.query.runner import Reader
+from rq.query.filters.keywords import FLAGS, AllOf, FilterKeywords, flag_name
 
-Options = dict[str, Any]
-Command = TypeVar("Command", bound=Callable[..., Any])
+Action = Callable[..., int]  # Returns the exit code
 
 
-class _Option(click.Option):
-    section = "Options"
+class FilterOption(click.Option):
+    section = "Filters (all must hold)"
+
+
+class OutputOption(click.Option):
+    section = "Output"
 
     def get_help_extra(self, ctx: click.Context) -> click.types.OptionHelpExtra:
         return {}  # No "[x>=1]"
@@ -38,104 +38,75 @@ class SectionedCommand(click.Command):
                 formatter.write_dl(records)
 
 
-def database_path(context: click.Context | None = None) -> str:
-    context = context or click.get_current_context()
-    return str(context.params.get("db") or context.find_root().params.get("db") or os.environ.get("RQ_DB") or "rq.db")
+FILTER_OPTIONS = [
+    FilterOption(
+        [*filter(None, [flag.short]), flag_name(keyword), keyword],
+        metavar=flag.metavar,
+        help=flag.help,
+        is_flag=flag.metavar is None or None,
+        multiple=flag.repeats,
+        type=click.Choice(flag.choices) if flag.choices else None,
+        shell_complete=complete_runs if keyword == "run" else None,
+    )
+    for keyword, flag in FLAGS.items()
+]
+
+_format = partial(OutputOption, ["--format"], metavar="FORMAT", type=click.Choice(FORMATS))
+_file = partial(OutputOption, ["-o", "--output"], metavar="FILE", type=click.Path(dir_okay=False))
+_keys = partial(OutputOption, multiple=True, shell_complete=complete_fields)
+_JSON = OutputOption(["--json"], is_flag=True, help="The same as --format jsonl.")
+MASK_HELP = "Show matches as *. JSON is never altered."
+
+OUTPUT_OPTIONS = [
+    _format(help=f"{', '.join(FORMATS)}."),
+    _JSON,
+    _file(help="Write to a file, in the format of its suffix."),
+    _keys(["--fields"], metavar="A,B", help="Only these keys or fields."),
+    _keys(["--sort"], metavar="[-]KEY", help="Sort by a key; a minus in front reverses it."),
+    OutputOption(["-n", "--limit"], metavar="N", type=int, help="At most N rows; 0 is all."),
+    OutputOption(["--sample"], metavar="N", type=int, help="N rows at random."),
+    OutputOption(["--seed"], metavar="S", type=int, help="Make --sample repeatable."),
+    OutputOption(["-c", "--count"], is_flag=True, help="Print only the number of rows."),
+    OutputOption(["--mask"], metavar="REGEX", help=MASK_HELP),
+]
+
+SUMMARY_OPTIONS = [
+    _format(help=f"The summary as {', '.join(FORMATS)}."),
+    _JSON,
+    _file(help="Write the summary to a file."),
+]
 
 
-def reader() -> Reader:
-    return Reader(database_path(), say)
+def filter_keywords(given: Mapping[str, object]) -> FilterKeywords:
+    """A flag that wasn't given is left out, since in Python an empty list selects nothing."""
+    keywords = {name: given[name] for name in FLAGS if given[name]}
+    for name, value in keywords.items():
+        if FLAGS[name].is_range and isinstance(value, tuple):
+            keywords[name] = AllOf(value)
+    return cast("FilterKeywords", keywords)
 
 
-def complete_runs(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    from rq.query.steps import all_steps
+def command(
+    filters: bool = False, output: list[OutputOption] | None = None, in_a_pipe: str = "jsonl"
+) -> Callable[[Action], click.Command]:
+    """Make a command that takes --db, and these shared options."""
 
-    with suppress(Error), Reader(database_path(context)).connected() as db:
-        return sorted({step.run for step in all_steps(db) if step.run.startswith(typed) and step.run.isprintable()})
-    return []
+    def decorate(action: Action) -> click.Command:
+        @wraps(action)
+        def run(**given: object) -> int:
+            shared: dict[str, object] = {}
+            if filters:
+                shared["filters"] = filter_keywords({name: given.pop(name) for name in FLAGS})
+            if output:
+                settings = {str(option.name): given.pop(str(option.name)) for option in output}
+                shared["results"] = cast("Callable[..., Results]", Results)(in_a_pipe, **settings)
+            return action(**shared, **given)
 
-
-def complete_fields(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    names = list(RECORD_KEYS)
-    with suppress(Error), Reader(database_path(context)).select(Filter()) as selection:
-        names += selection.names.fields
-    before = typed[: typed.rfind(",") + 1]
-    return [before + name for name in names if (before + name).startswith(typed) and name.isprintable()]
-
-
-def _section(title: str, *options: tuple[str, Options]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for flags, settings in reversed(options):
-            command = click.option(*flags.split(), cls=_Option, **settings)(command)
-            cast("Any", command).__click_params__[-1].section = title
-        return command
+        made = database_option(click.command(cls=SectionedCommand)(run))
+        made.params += [*(FILTER_OPTIONS if filters else ()), *(output or ())]
+        return made
 
     return decorate
 
 
-def _each(metavar: str, text: str, **settings: Any) -> Options:
-    return {"multiple": True, "metavar": metavar, "help": text, **settings}
-
-
-def _one(metavar: str, text: str, **settings: Any) -> Options:
-    return {"metavar": metavar, "help": text, **settings}
-
-
-database_option = _section(
-    "Options", ("--db", _one("PATH", "The database. Default: $RQ_DB, else ./rq.db.", type=click.Path()))
-)
-
-filter_options = _section(
-    "Filters (all must hold)",
-    ("--run", _each("NAME", "A run, or a glob. Repeatable.", shell_complete=complete_runs)),
-    ("--split", _each("train|val", "A split.", type=click.Choice(["train", "val"]))),
-    ("--step", _each("STEPS", "10, 10..20, 10.., ..20, 1,5,9, '>10' or last.")),
-    ("--score", _each("SCORES", "1, 0..0.5, -1..0, '>0.5', '<=0' or none.")),
-    ("--reqid", _each("ID", "A request id or its prefix, in any case, with or without hyphens.")),
-    ("--group", _each("ID", "A group id or its prefix.")),
-    ("--prompt", _each("ID", "A prompt id or its prefix.")),
-    ("--contains", _each("TEXT", "Has this exact text. Repeatable, like the five below.")),
-    ("--without", _each("TEXT", "Lacks this exact text.")),
-    ("-e --regex", _each("REGEX", "Matches this PCRE pattern.")),
-    ("--not-regex", _each("REGEX", "Doesn't match this pattern.")),
-    ("--search", _each("QUERY", "Matches this word search.")),
-    ("--where", _each("EXPR", "A SQL condition on columns and fields: 'acc = 0 and chars > 5000'.")),
-    ("--in in_", _one("|".join(SCOPES), "Where text filters look. Default: output.", type=click.Choice(SCOPES))),
-    ("-i --ignore-case", {"is_flag": True, "help": "Text filters ignore case."}),
-)
-
-mask_option = ("--mask", _one("REGEX", "Show matches as *. JSON is never altered."))
-
-output_options = _section(
-    "Output",
-    ("--format", _one("FORMAT", f"{', '.join(FORMATS)}.", type=click.Choice(FORMATS))),
-    ("--json", {"is_flag": True, "help": "The same as --format jsonl."}),
-    ("-o --output", _one("FILE", "Write to a file, in the format of its suffix.", type=click.Path(dir_okay=False))),
-    ("--fields", _each("A,B", "Only these keys or fields.", shell_complete=complete_fields)),
-    ("--sort", _each("[-]KEY", "Sort by a key; a minus in front reverses it.", shell_complete=complete_fields)),
-    ("-n --limit", _one("N", "At most N rows; 0 is all.", type=click.IntRange(0, 2**62))),
-    ("--sample", _one("N", "N rows at random.", type=click.IntRange(1))),
-    ("--seed", _one("S", "Make --sample repeatable.", type=int)),
-    ("-c --count", {"is_flag": True, "help": "Print only the number of rows."}),
-    mask_option,
-)
-
-format_options = _section(
-    "Output",
-    ("--format", _one("FORMAT", f"The summary as {', '.join(FORMATS)}.", type=click.Choice(FORMATS))),
-    ("--json", {"is_flag": True, "help": "The same as --format jsonl."}),
-    ("-o --output", _one("FILE", "Write the summary to a file.", type=click.Path(dir_okay=False))),
-)
-
-display_options = _section("Options", mask_option)
-
-
-def query_command(function: Callable[..., int]) -> click.Command:
-    """A command with every filter and output option."""
-    return click.command(cls=SectionedCommand)(database_option(filter_options(output_options(function))))
-
-
-def filter_of(options: Options, text: str | None = None, query: str | None = None) -> Filter:
-    given = {name: options[name] for name in Filters.__optional_keys__}
-    given |= {name: AllOf(options[name]) for name in ("step", "score")}
-    return parse_filter(cast("Filters", given), text, query)
+query_command = command(filters=True, output=OUTPUT_OPTIONS)

@@ -8,34 +8,48 @@ from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import IO, TYPE_CHECKING
 
-from rq.analysis.arranging import arranged, check_keys
-from rq.cli.options import Options, database_path, reader
+from rq.api import Keywords
+from rq.cli.database import current_path, runner
 from rq.core.errors import DatabaseError, Error
-from rq.core.report import Report, Row
+from rq.core.report import Kind, Kinds, Report, Row
 from rq.core.values import comma_separated
 from rq.output.machine import SUFFIXES, replacing, write_rows
 from rq.output.text import say
+from rq.query.filters.keywords import FilterKeywords
 from rq.query.ordering import Order
+from rq.store.entries import short_id_length
 
 if TYPE_CHECKING:
     from rq.output.screen import Screen
 
 FOUND, NOTHING_FOUND = 0, 1
 ROWS_ON_A_SCREEN = 20
-Draw = Callable[["Screen", list[Row]], None]
+Draw = Callable[["Screen"], None]
 
 
 class Results:
-    def __init__(self, options: Options, in_a_pipe: str = "jsonl") -> None:
-        self.path: str | None = None if options["output"] == "-" else options["output"]
-        self.format: str = options["format"] or ("jsonl" if options["json"] else self._unstated_format(in_a_pipe))
-        self.fields = list(dict.fromkeys(comma_separated(options.get("fields", ()))))
-        self.order = Order(",".join(options.get("sort", ())) or None, *map(options.get, ("limit", "sample", "seed")))
-        self.count_only: bool = options.get("count", False)
-        self.mask: str | None = options.get("mask")
+    def __init__(
+        self,
+        in_a_pipe: str,
+        format: str | None,
+        json: bool,
+        output: str | None,
+        fields: Sequence[str] = (),
+        sort: Sequence[str] = (),
+        limit: int | None = None,
+        sample: int | None = None,
+        seed: int | None = None,
+        count: bool = False,
+        mask: str | None = None,
+    ) -> None:
+        self.path = None if output == "-" else output
+        self.format = format or ("jsonl" if json else self._unstated_format(in_a_pipe))
+        self.fields = list(dict.fromkeys(comma_separated(fields)))
+        self.order = Order(",".join(sort) or None, limit, sample, seed).checked()
+        self.count_only, self.mask = count, mask
         if self.format == "parquet" and not self.path and sys.stdout.isatty():
             raise Error("Parquet is binary: write it with -o FILE.parquet")
-        if self.path and os.path.exists(self.path) and os.path.realpath(self.path) == os.path.realpath(database_path()):
+        if self.path and os.path.exists(self.path) and os.path.realpath(self.path) == os.path.realpath(current_path()):
             raise Error(f"-o {self.path} would overwrite the database")
 
     def _unstated_format(self, in_a_pipe: str) -> str:
@@ -65,10 +79,9 @@ class Results:
     @contextmanager
     def screen(self) -> Iterator["Screen"]:
         from rq.output.screen import Screen, make_console
-        from rq.query.lookup import short_id_length
 
         id_length = 16
-        with suppress(DatabaseError), reader().connected() as db:  # Some commands work without one
+        with suppress(DatabaseError), runner().connected() as db:  # Some commands work without one
             id_length = short_id_length(db)
         with self._file() as file:
             text = io.TextIOWrapper(file, encoding="utf-8", write_through=True)
@@ -77,56 +90,68 @@ class Results:
             finally:
                 text.detach()
 
-    def write(self, columns: Sequence[str], rows: Iterable[Row], are_records: bool = False) -> bool:
+    def write(self, kinds: Kinds, rows: Iterable[Row], are_guessed: bool = False) -> bool:
         """In a machine format. Returns whether there was a row."""
         remaining = iter(rows)
         first = list(islice(remaining, 1))
         with self._file() as file:
             if self.format == "parquet":
-                from rq.output.parquet import RECORD_TYPES, write_parquet
+                from rq.output.parquet import write_parquet
 
-                write_parquet(columns, chain(first, remaining), file, RECORD_TYPES if are_records else {})
+                write_parquet(kinds, chain(first, remaining), file, are_guessed)
             else:
-                write_rows(self.format, columns, chain(first, remaining), file)
+                write_rows(self.format, list(kinds), chain(first, remaining), file)
         return bool(first)
 
     def write_count(self, count: int) -> int:
         count = min(count, self.order.limit or count, self.order.sample or count)
         if self.format == "parquet":
-            self.write(["count"], [{"count": count}])
+            self.write({"count": Kind.INTEGER}, [{"count": count}])
         else:
             with self._file() as file:
                 file.write(b"%d\n" % count)
         return FOUND if count else NOTHING_FOUND
 
-    def report(self, report: Report, draw: Draw | None = None, is_long: bool = True) -> int:
-        """`draw` is the command's own look, for all its columns. A long report stops at a screenful."""
-        self.check_names(report.columns)
-        rows: list[Row] = arranged(report, self.order)
-        if self.fields:
-            rows = [{name: row[name] for name in self.fields} for row in rows]
+    def order_for(self, screenful: int | None) -> Order:
+        """The order, with a limit that spares making rows which won't be printed."""
         if self.count_only:
-            return self.write_count(len(report))
+            return self.order._replace(limit=1, sample=None)
+        return self.order._replace(limit=screenful) if self.stops_at_a_screenful else self.order
+
+    def keywords(self, filters: FilterKeywords, screenful: int | None = ROWS_ON_A_SCREEN) -> Keywords:
+        """For the method that makes a report."""
+        sort, limit, sample, seed = self.order_for(screenful)
+        return {**filters, "sort": sort, "limit": limit, "sample": sample, "seed": seed}
+
+    def chosen_kinds(self, kinds: Kinds) -> Kinds:
+        from rq.analysis.arranging import check_keys
+
+        check_keys(self.fields, list(kinds))
+        return {name: kinds[name] for name in self.fields or kinds}
+
+    def report(self, report: Report, draw: Draw | None = None, are_guessed: bool = False) -> int:
+        """`draw` is the command's own look, for all its columns."""
+        kinds = self.chosen_kinds(report.kinds)
+        if self.count_only:
+            return self.write_count(report.total)
         if not self.is_table:
-            self.write(self.fields or report.columns, rows)
-        elif rows:
-            shown = rows[:ROWS_ON_A_SCREEN] if is_long and self.stops_at_a_screenful else rows
+            rows = ({name: row[name] for name in kinds} for row in report) if self.fields else report
+            self.write(kinds, rows, are_guessed)
+        elif report:
             with self.screen() as screen:
                 if draw and not self.fields:
-                    draw(screen, shown)
+                    draw(screen)
                 else:
-                    screen.table(self.fields or report.columns, shown)
-                self.print_total(screen, len(shown), len(report) + report.left_out)
+                    screen.table(kinds, report)
+                self.print_total(screen, len(report), report.total)
         for note in report.notes:
             self.hint(note)
-        return FOUND if rows else NOTHING_FOUND
-
-    def check_names(self, columns: Sequence[str]) -> None:
-        check_keys([*self.fields, *(name for name, _ in self.order.sort_keys())], columns)
+        return FOUND if report else NOTHING_FOUND
 
     def print_total(self, screen: "Screen", shown: int, total: int) -> None:
         if shown < total:
-            screen.line(f"{shown:,} of {total:,}" + "; -n 0 shows all" * self.stops_at_a_screenful, "dim")
+            advice = "; -n 0 shows all" if self.stops_at_a_screenful else ""
+            screen.line(f"{shown:,} of {total:,}{advice}", "dim")
 
     @staticmethod
     def hint(message: str) -> None:

@@ -2,16 +2,18 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
+from rq.cli.database import runner
 from rq.cli.find import list_rollouts, nothing_found
-from rq.cli.options import filter_of, query_command, reader
+from rq.cli.options import OUTPUT_OPTIONS, command
 from rq.cli.results import FOUND, NOTHING_FOUND, Results
 from rq.core.errors import NotFoundError, QueryError
 from rq.core.report import Row
 from rq.query.filters.filter import Filter
+from rq.query.filters.keywords import FilterKeywords, parse_filter
 from rq.query.lookup import resolve
 
 if TYPE_CHECKING:
@@ -23,8 +25,8 @@ if TYPE_CHECKING:
 @click.option("--tokenizer", metavar="NAME_OR_PATH", help="For --tokens, if ingest had none.")
 @click.option("--tokens", is_flag=True, help="Token by token, where the dump has tokens.")
 @click.argument("typed", metavar="ID")
-@query_command
-def show(typed: str, tokens: bool, tokenizer: str | None, **options: Any) -> int:
+@command(filters=True, output=OUTPUT_OPTIONS, in_a_pipe="table")
+def show(filters: FilterKeywords, results: Results, typed: str, tokens: bool, tokenizer: str | None) -> int:
     """Read a rollout, a group, or a prompt's history.
 
     ID is a rollout's id or request id, a group id (its rollouts, best first) or a prompt id (its outputs, step by
@@ -39,9 +41,9 @@ def show(typed: str, tokens: bool, tokenizer: str | None, **options: Any) -> int
       rq show 7c1e09ab --tokens
       rq show 7c1e09ab --json | jq .extra
     """
-    results, given = Results(options, in_a_pipe="table"), filter_of(options)
+    given = parse_filter(filters)
     try:
-        with reader().connected() as db:
+        with runner().connected() as db:
             target, chosen = resolve(db, typed, given)
     except NotFoundError as error:
         results.hint(f"rq: {error}")
@@ -52,10 +54,10 @@ def show(typed: str, tokens: bool, tokenizer: str | None, **options: Any) -> int
         results.order = results.order._replace(sort="-score")
     if not tokens and (results.fields or not results.is_table):
         return list_rollouts(chosen, results)
-    with reader().listing(chosen, results.order) as listing:
+    with runner().listing(chosen, results.order) as listing:
         records = list(listing.rows())
         if not records:
-            return nothing_found(listing.selection)
+            return nothing_found(listing.passing)
     if tokens:
         return _show_tokens(records, tokenizer, results)
     _show_text(target.kind, records, given, results)
@@ -75,21 +77,22 @@ def _show_text(kind: str, records: list[Row], given: Filter, results: Results) -
 
 
 def _show_tokens(records: list[Row], tokenizer: str | None, results: Results) -> int:
+    from rq.analysis.arranging import arranged
     from rq.analysis.tokens import tokens
     from rq.output.detail import Detail
     from rq.output.token_view import token_lines
-    from rq.query.lookup import tokenizer_of
+    from rq.store.entries import tokenizer_of
 
     if len(records) > 1:
         raise QueryError(f"--tokens shows one rollout, and this id has {len(records)}, such as {records[0]['id']}")
-    with reader().connected() as db:
+    with runner().connected() as db:
         report = tokens(records[0], tokenizer, tokenizer_of(db, records[0]["id"]))
 
-    def draw(screen: "Screen", _: list[Row]) -> None:
+    def draw(screen: "Screen") -> None:
         header = Detail(screen.console.width, screen.id_length).header(records[0] | {"extra": {}})
         _page(screen, [*header, *token_lines(report)], results)
 
-    return results.report(report, draw, is_long=False)
+    return results.report(arranged(report, results.order_for(None)), draw)
 
 
 def _page(screen: "Screen", lines: Iterable["Text"], results: Results) -> None:

@@ -1,15 +1,20 @@
 """rq sql."""
 
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from rq.cli.options import SectionedCommand, database_option, output_options, reader
+from rq.analysis.arranging import arranged, fill
+from rq.cli.database import runner
+from rq.cli.options import OUTPUT_OPTIONS, command
 from rq.cli.results import FOUND, NOTHING_FOUND, ROWS_ON_A_SCREEN, Results
-from rq.core.report import Report
+from rq.core.report import Kind, Report
 from rq.core.values import as_integer, as_number
 from rq.query.raw_sql import named_queries, run_sql
+
+if TYPE_CHECKING:
+    from rq.output.screen import Screen
 
 
 def _complete_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
@@ -21,12 +26,10 @@ def _parameter(text: str) -> str | float:
     return next((n for n in (as_integer(text), as_number(text)) if n is not None and str(n) == text), text)
 
 
-@click.command(cls=SectionedCommand)
+@command(output=OUTPUT_OPTIONS)
 @click.argument("query", required=False, shell_complete=_complete_names)
 @click.option("-p", "--param", "parameters", nargs=2, multiple=True, metavar="NAME VALUE", help="A value for :NAME.")
-@database_option
-@output_options
-def sql(query: str | None, parameters: tuple[tuple[str, str], ...], **options: Any) -> int:
+def sql(results: Results, query: str | None, parameters: tuple[tuple[str, str], ...]) -> int:
     """Run read-only SQL, or a named query.
 
     The view `rollouts` has the record's columns, and `all_rollouts` has earlier attempts too. REGEXP works. Without
@@ -39,40 +42,31 @@ def sql(query: str | None, parameters: tuple[tuple[str, str], ...], **options: A
       rq sql 'select step, avg(chars) from rollouts group by step'
       rq sql 'select id from rollouts where output regexp :re' -p re '^\\s*$'
     """
-    results = Results(options)
+    order = results.order_for(5 * ROWS_ON_A_SCREEN)
     if query is None:
-        return results.report(_named_queries(), _draw_named)
-    with reader().connected() as db:
-        columns, rows = run_sql(db, query, {name: _parameter(value) for name, value in parameters})
-        results.check_names(columns)
-        report = Report(columns)
-        if results.order.sort or results.order.sample:
-            report += rows
-        elif results.count_only:
-            return results.write_count(sum(1 for _ in rows))
-        elif results.is_table:
-            report += islice(
-                rows, 5 * ROWS_ON_A_SCREEN if results.stops_at_a_screenful else results.order.limit or None
-            )
-            report.left_out = sum(1 for _ in rows) if results.stops_at_a_screenful else 0
-        else:
-            shown = results.fields or columns
-            chosen = ({name: row[name] for name in shown} for row in islice(rows, results.order.limit or None))
-            return FOUND if results.write(shown, chosen) else NOTHING_FOUND
+        return _list_named_queries(results)
+    with runner().connected() as db:
+        kinds, rows = run_sql(db, query, {name: _parameter(value) for name, value in parameters})
+        shown = results.chosen_kinds(kinds)
+        if not (order.sort or order.sample or results.count_only or results.stops_at_a_screenful):
+            rows = islice(rows, order.limit or None)  # No total is printed, so the rest needn't be fetched
+            if not results.is_table:
+                chosen = ({name: row[name] for name in shown} for row in rows)
+                return FOUND if results.write(shown, chosen, are_guessed=True) else NOTHING_FOUND
+        report, fetched = Report(kinds), list(rows) if order.sample else rows
+        fill(report, lambda: fetched, lambda row: row, order)
     if not report:
         report.note("No rows.")
-    return results.report(report, is_long=False)
+    return results.report(report, are_guessed=True)
 
 
-def _named_queries() -> Report:
-    report = Report(["name", "description"])
-    report += [
-        {"name": name, "description": text.partition("\n")[0].lstrip("- ")} for name, text in named_queries().items()
-    ]
-    return report
+def _list_named_queries(results: Results) -> int:
+    report = Report({"name": Kind.TEXT, "description": Kind.TEXT})
+    report.extend(report.row(name, text.partition("\n")[0].lstrip("- ")) for name, text in named_queries().items())
 
+    def draw(screen: "Screen") -> None:
+        from rq.output.tables import Look
 
-def _draw_named(screen: Any, rows: list[Any]) -> None:
-    from rq.output.tables import Look
+        screen.table(report.kinds, report, Look(stretchy="description", wraps=("description",)))
 
-    screen.table(["name", "description"], rows, Look(stretchy="description", wraps=("description",)))
+    return results.report(arranged(report, results.order_for(None)), draw)

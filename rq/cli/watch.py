@@ -6,12 +6,12 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
-from rq.analysis.steps import health_of
-from rq.cli.options import database_path, reader
+from rq.cli.database import current_path, runner
 from rq.cli.results import Results
 from rq.core.errors import Error, plural
+from rq.core.report import Kind, Row
 from rq.ingest import commands
-from rq.ingest.options import Options
+from rq.ingest.options import IngestOptions
 from rq.ingest.summary import Summary
 from rq.output.ingest_report import ProgressObserver, warnings
 from rq.output.text import inert, number, say
@@ -20,15 +20,15 @@ from rq.query.filters.filter import Filter
 _STEPS_AT_FIRST_LOOK = 10
 
 
-def follow(paths: Sequence[str], options: Options, index: bool, results: Results) -> None:
+def follow(paths: Sequence[str], options: IngestOptions, index: bool, results: Results) -> None:
     if results.path or results.format not in ("table", "jsonl"):
         raise Error("--watch prints lines as they come: use it plain, or with --json")
-    say(f"Watching {', '.join(paths)}. Ctrl-C stops.")
+    say(f"Watching {', '.join(paths) or 'what was ingested before'}. Ctrl-C stops.")
     observer, said = ProgressObserver(), set()
     with (
         suppress(KeyboardInterrupt),
         closing(observer),
-        closing(commands.watch(database_path(), paths, options, index, observer)) as looks,
+        closing(commands.watch(current_path(), paths or None, options, index, observer)) as looks,
     ):
         for look, summary in enumerate(looks):
             observer.close()
@@ -43,15 +43,16 @@ def follow(paths: Sequence[str], options: Options, index: bool, results: Results
 def _print_new_steps(summary: Summary, results: Results, most: int | None) -> None:
     if not summary.steps:
         return
-    with reader().select(Filter()) as selection:
-        steps = [step for step in selection.steps if step[1:] in summary.steps][-most if most else 0 :]
-        healths = [health_of(selection, step) for step in steps]
+    with runner().select(Filter()) as selection:
+        steps = [step for step in selection.steps if step.name in summary.steps][-most if most else 0 :]
+        healths = [selection.health(step) for step in steps]
     for step, health in zip(steps, healths, strict=True):
-        row = {"run": step.run, "split": step.split, "step": step.number, "rollouts": health.rollouts}
+        row: Row = {"run": step.run, "split": step.split, "step": step.number, "rollouts": health.rollouts}
         if results.is_table:
             score = "no scores" if health.scores.mean is None else f"mean score {number(health.scores.mean)}"
             place = f"{step.run} · {step.split} · {'no step' if step.number is None else f'step {step.number}'}"
             print(inert(f"{time.strftime('%H:%M:%S')}  {place}  {plural(health.rollouts, 'rollout')}  {score}"))
         else:
-            results.write([*row, "score_mean"], [row | {"score_mean": health.scores.mean}])
+            row["score_mean"] = health.scores.mean
+            results.write(dict.fromkeys(row, Kind.UNKNOWN), [row])
     sys.stdout.flush()

@@ -2,9 +2,24 @@
 
 import os
 from functools import lru_cache
-from typing import Any
+from typing import NamedTuple, Protocol
 
 from rq.core.errors import Error, import_extra
+
+
+class Vocabulary(Protocol):
+    """What rq uses of a tokenizer of the `tokenizers` library."""
+
+    def decode(self, ids: list[int], skip_special_tokens: bool = True) -> str: ...
+
+    def id_to_token(self, id: int) -> str | None: ...
+
+    def get_vocab_size(self) -> int: ...
+
+
+class Tokenizer(NamedTuple):
+    vocabulary: Vocabulary
+    special_ids: frozenset[int]
 
 
 def local_file(name: str) -> str | None:
@@ -20,19 +35,21 @@ def local_file(name: str) -> str | None:
 
 
 @lru_cache(maxsize=4)
-def load(name: str) -> Any:
+def load(name: str) -> Tokenizer:
     tokenizers = import_extra("tokenizers", "tokens")
     path = local_file(name)
     if path is None and (os.path.isabs(name) or name.startswith(".")):
         raise Error(f"no tokenizer.json at {name}")
     try:
-        return (tokenizers.Tokenizer.from_file(path) if path else tokenizers.Tokenizer.from_pretrained(name)).compile()
+        loaded = tokenizers.Tokenizer.from_file(path) if path else tokenizers.Tokenizer.from_pretrained(name)
+        if hasattr(loaded, "compile"):  # From tokenizers 1.0
+            loaded = loaded.compile()
+            added = loaded.added_tokens
+        else:
+            added = loaded.get_added_tokens_decoder()
     except Exception as error:  # The library raises plain Exception
         cause = str(error).strip().partition("\n")[0]
         raise Error(
             f"can't load the tokenizer {name}: {cause}. Give a Hugging Face name or a tokenizer.json"
         ) from error
-
-
-def special_ids(tokenizer: Any) -> set[int]:
-    return {number for number, token in tokenizer.added_tokens.items() if token.special}
+    return Tokenizer(loaded, frozenset(number for number, token in added.items() if token.special))

@@ -1,7 +1,8 @@
 """The exceptions rq raises. Each message gives the cause and the way out."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -11,6 +12,11 @@ class Error(Exception):
 
 class DatabaseError(Error):
     """The database is missing, foreign, damaged, from a newer rq, or can't be written."""
+
+
+class RemovedMeanwhileError(DatabaseError):
+    def __str__(self) -> str:
+        return "this answer is not whole: another rq removed its rollouts meanwhile, or read them again. Ask again"
 
 
 class QueryError(Error):
@@ -23,6 +29,18 @@ class NotFoundError(QueryError):
 
 class IngestError(Error):
     """What was named can't be ingested."""
+
+
+@contextmanager
+def refusing_odd_values(kind: type[Error]) -> Iterator[None]:
+    """At the boundary, for values that were given and that only a library deep inside can't take."""
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        around = error.object[max(0, error.start - 30) : error.end + 30]
+        raise kind(f"not valid UTF-8: {around!a}") from error
+    except OverflowError as error:
+        raise kind(f"a number is too large: {error}") from error
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
@@ -14,22 +15,23 @@ _PLAINLY_EXACT = frozenset({str, int, bool, type(None)})
 _SURROGATE = "[\ud800-\udfff]"
 
 
-def parse(data: bytes | bytearray | str) -> tuple[Any, bool]:
+def parse(data: bytes | bytearray | str, depth: int = 1) -> tuple[Any, bool]:
     """Return the value, and whether any character had to be replaced. Raises ValueError.
 
-    NaN and the infinities come back as text, so that the value can be written as strict JSON.
+    NaN and the infinities come back as text, so that the value can be written as strict JSON. `depth` is the
+    value's own level of nesting, which counts towards the limit.
     """
     try:
         value = orjson.loads(data)
-        if not _may_be_rounded(value, 1):
+        if not _may_be_rounded(value, depth):
             return value, False
     except orjson.JSONDecodeError:
         pass
-    return _parse_leniently(data)
+    return _parse_leniently(data, depth)
 
 
-def loads(data: bytes | str) -> Any:
-    return parse(data)[0]
+def loads(data: bytes | str, depth: int = 1) -> Any:
+    return parse(data, depth)[0]
 
 
 def dump_bytes(value: Any) -> bytes:
@@ -46,6 +48,13 @@ def dumps(value: Any) -> str:
 def as_text(value: Any) -> str:
     """Text as it is, anything else as JSON."""
     return value if isinstance(value, str) else dumps(value)
+
+
+def member(value: Any, keys: Iterable[str]) -> Any:
+    """What lies at these keys in nested objects, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def strict_float(number: float) -> float | str:
@@ -77,7 +86,7 @@ def _may_be_rounded(value: Any, depth: int) -> bool:
     return False
 
 
-def _parse_leniently(data: bytes | bytearray | str) -> tuple[Any, bool]:
+def _parse_leniently(data: bytes | bytearray | str, outer_depth: int) -> tuple[Any, bool]:
     import json
 
     text = data if isinstance(data, str) else data.decode(errors="replace")
@@ -98,7 +107,7 @@ def _parse_leniently(data: bytes | bytearray | str) -> tuple[Any, bool]:
         return {mend(key, depth): mend(item, depth + 1) for key, item in value.items()}
 
     try:
-        value = mend(json.loads(text, strict=False, parse_int=_parse_integer), 1)
+        value = mend(json.loads(text, strict=False, parse_int=_parse_integer), outer_depth)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except json.JSONDecodeError as error:

@@ -1,51 +1,52 @@
-"""The rollout record, as every command and the Python API return it."""
+"""Rows with typed columns, as every analysis returns them and every printer takes them."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from enum import Enum, auto
 from typing import Any
 
-Row = dict[str, Any]
+Row = dict[str, Any]  # JSON data
 
 
-@dataclass(slots=True)
-class Rollout:
-    """One rollout. What its dump doesn't record is None."""
+class Kind(Enum):
+    """What a column holds, which decides how it is drawn, sorted and stored."""
 
-    id: str
-    run: str
-    split: str
-    step: int | None
-    score: float | None
-    request_id: str | None
-    group_id: str | None
-    prompt_id: str | None
-    advantage: float | None
-    input: str | None
-    output: str | None
-    ground_truth: Any
-    stop_reason: str | None
-    tokens: int | None
-    chars: int | None
-    repetition: float | None
-    source: str
-    position: int
-    extra: dict[str, Any]
-
-    def as_dict(self) -> Row:
-        """The record with the keys and values of `rq find --json`."""
-        return {key: getattr(self, key) for key in RECORD_KEYS}
+    TEXT = auto()
+    ID = auto()  # One of rq's own, which a prefix stands for
+    PROMPT = auto()
+    STEP = auto()
+    INTEGER = auto()
+    NUMBER = auto()
+    LENGTH = auto()  # A number of characters, which interpolation can leave with a fraction
+    SHARE = auto()  # From 0 to 1
+    SIGNED = auto()  # A number whose sign is the point
+    BOOLEAN = auto()
+    JSON = auto()
+    UNKNOWN = auto()  # Whatever the dump has
 
 
-RECORD_KEYS = tuple(field.name for field in fields(Rollout))
+Kinds = Mapping[str, Kind]  # By column, in order
+RUN_AND_SPLIT: Kinds = {"run": Kind.TEXT, "split": Kind.TEXT}
 
 
 class Report(list[Row]):
     """The rows of an analysis. `notes` say why a value is None; `columns` hold even if there are no rows."""
 
-    def __init__(self, columns: list[str]) -> None:
+    def __init__(self, kinds: Kinds) -> None:
         super().__init__()
-        self.columns = columns
+        self.kinds = kinds
         self.notes: list[str] = []
-        self.left_out = 0  # Rows beyond a limit
+        self.left_out = 0  # Rows beyond a limit, or outside a sample
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.kinds)
+
+    @property
+    def total(self) -> int:
+        return len(self) + self.left_out
+
+    def row(self, *values: object) -> Row:
+        return dict(zip(self.kinds, values, strict=True))
 
     def note(self, text: str) -> None:
         if text not in self.notes:

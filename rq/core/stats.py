@@ -45,6 +45,11 @@ class Moments(NamedTuple):
         return self.centre if self.n else None
 
     @property
+    def largest(self) -> float:
+        """In size, whatever its sign."""
+        return max(abs(self.low or 0.0), abs(self.high or 0.0))
+
+    @property
     def std(self) -> float | None:
         return math.sqrt(self.squares / (self.n - 1)) if self.n > 1 and math.isfinite(self.squares) else None
 

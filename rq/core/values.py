@@ -7,6 +7,8 @@ from typing import Any
 
 MISSING: Any = object()
 INT64 = range(-(2**63), 2**63)
+NUMERIC_TEXT = "numeric text"  # Trainers write numpy values as "0.5" or "False", and rq writes NaN as "NaN"
+NUMERIC_TYPES = frozenset({"number", "boolean", NUMERIC_TEXT})
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
@@ -59,10 +61,15 @@ def natural_key(name: str) -> str:
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name) + "\0" + name
 
 
+def one_or_many(given: object) -> list[object]:
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes):
+        return list(given)
+    return [] if given is None else [given]
+
+
 def comma_separated(given: object) -> list[str]:
     """The parts of "a,b", or of a list of such."""
-    values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return [part.strip() for value in values for part in str(value).split(",") if part.strip()]
+    return [part.strip() for value in one_or_many(given) for part in str(value).split(",") if part.strip()]
 
 
 def id_key(typed: str) -> str:

@@ -11,10 +11,13 @@ import queue
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
+import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from rq.core.errors import Error
@@ -25,13 +28,17 @@ Result = TypeVar("Result")
 _TASKS_AHEAD = 6
 _RESULTS_AHEAD = 12
 _LARGE_RESULT = 16 << 20
+_LONGEST_LAST_WORDS = 8 << 10
 _START = "import sys; sys.path[:] = sys.argv[1:]; from rq.core.workers import serve; serve()"
 
 
 class WorkerDiedError(Error):
-    def __init__(self, status: int) -> None:
+    def __init__(self, status: int, last_words: str) -> None:
         cause = signal.strsignal(-status) if status < 0 else f"exit code {status}"
-        super().__init__(f"a worker process died ({cause}), perhaps for lack of memory. Nothing is lost; try again")
+        if last_words:
+            super().__init__(f"a worker process died ({cause}). Nothing is lost. It said:\n{last_words}")
+        else:
+            super().__init__(f"a worker process died ({cause}), perhaps for lack of memory. Nothing is lost; try again")
         self.status = status
 
 
@@ -42,14 +49,14 @@ def core_count() -> int:
 def in_workers(
     function: Callable[[Task], Iterable[Result]], tasks: Iterable[Task], count: int
 ) -> Generator[Result, None, None]:
-    workers: list[_Worker] = []
-    waiting: deque[_Worker] = deque()
+    workers: list[Worker] = []
+    waiting: deque[Worker] = deque()
     try:
         for number, task in enumerate(tasks):
             if len(workers) < count:
-                workers.append(_Worker())
+                workers.append(Worker())
             waiting.append(workers[number % count])
-            waiting[-1].send((function, task))
+            waiting[-1].send(function, task)
             if len(waiting) >= count * _TASKS_AHEAD:
                 yield from waiting.popleft().results()
         while waiting:
@@ -59,14 +66,15 @@ def in_workers(
             worker.stop()
 
 
-class _Worker:
+class Worker:
     def __init__(self) -> None:
-        package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+        package_parent = Path(__file__).absolute().parents[2]
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `stop`)
         self._process = subprocess.Popen(
             [sys.executable, "-c", _START, *filter(None, sys.path), package_parent],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=self._stderr,
             process_group=0,  # Ctrl-C is for the parent, which stops its workers
         )
         assert self._process.stdin and self._process.stdout
@@ -76,19 +84,20 @@ class _Worker:
             with suppress(AttributeError, OSError):  # Only Linux can widen a pipe
                 fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
 
-    def send(self, message: object) -> None:
+    def send(self, function: Callable[[Task], Iterable[object]], task: Task) -> None:
         try:
-            pickle.dump(message, self._tasks, pickle.HIGHEST_PROTOCOL)
+            pickle.dump((function, task), self._tasks, pickle.HIGHEST_PROTOCOL)
             self._tasks.flush()
         except BrokenPipeError:
-            raise WorkerDiedError(self._process.wait()) from None
+            raise self._death() from None
 
     def results(self) -> Iterator[Any]:
+        """Of the oldest task that has not been collected."""
         while True:
             try:
                 kind, value = pickle.load(self._results)
             except (EOFError, pickle.UnpicklingError):
-                raise WorkerDiedError(self._process.wait()) from None
+                raise self._death() from None
             if kind == "done":
                 return
             if kind == "error":
@@ -98,9 +107,14 @@ class _Worker:
     def stop(self) -> None:
         self._process.kill()
         self._process.wait()
-        self._results.close()
-        with suppress(OSError):
-            self._tasks.close()
+        for stream in (self._results, self._stderr, self._tasks):
+            with suppress(OSError):
+                stream.close()
+
+    def _death(self) -> WorkerDiedError:
+        status = self._process.wait()
+        self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - _LONGEST_LAST_WORDS))
+        return WorkerDiedError(status, self._stderr.read().decode(errors="replace").strip())
 
 
 def serve() -> None:
@@ -114,8 +128,12 @@ def serve() -> None:
         try:
             while True:
                 tasks.put(pickle.load(sys.stdin.buffer))
+        except EOFError:
+            pass  # The parent is gone
+        except BaseException:
+            traceback.print_exc()
         finally:
-            os._exit(0)  # The pipe closed: the parent is gone
+            os._exit(1)
 
     def send() -> None:
         while True:
@@ -139,4 +157,15 @@ def serve() -> None:
                 reply("result", result)
             reply("done")
         except Exception as error:
-            reply("error", error)
+            reply("error", _portable(error))
+
+
+def _portable(error: Exception) -> Exception:
+    """The error with its traceback as a note, since pickling drops that, in a form that the parent can unpickle."""
+    note = f"In a worker process:\n{traceback.format_exc()}"
+    try:
+        portable: Exception = pickle.loads(pickle.dumps(error))
+    except Exception:
+        portable = RuntimeError(repr(error))
+    portable.add_note(note)
+    return portable

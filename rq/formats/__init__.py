@@ -1,4 +1,4 @@
 """Recognise a file by its content, and yield its records. No SQL of ours, and no printing.
 
-To add a format, declare a `Layout` and list it in `registry.LAYOUTS`.
+A container turns bytes into values, and a layout turns values into records. `registry` lists both.
 """

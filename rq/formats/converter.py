@@ -8,9 +8,10 @@ from rq.conversation import chat
 from rq.core import jsontext
 from rq.core.report import Row
 from rq.core.values import INT64, MISSING, as_integer, as_number, dig
-from rq.formats.base import Filler, Record, Rejected, Source
 from rq.formats.layout import COMMON_KEYS, Layout
+from rq.formats.records import Filler, Record, Rejected
 from rq.formats.scores import formula_score, sum_components, weighted_terms
+from rq.formats.source import Reading, Source, Value
 
 
 def _identifier(value: Any) -> str | None:
@@ -45,7 +46,7 @@ _STAY_IN_EXTRA = frozenset({"group_id", "episode"})  # The record holds only the
 
 class Converter:
     def __init__(self, layout: Layout, source: Source) -> None:
-        self._layout, self._source = layout, source
+        self.layout, self._source = layout, source
         self._spellings = {name: keys.split() for name, keys in {**COMMON_KEYS, **layout.keys}.items()}
         self._spellings |= {name: [key] for name, key in source.mapping.items()}
         self._plans: dict[tuple[str, ...], list[tuple[str, list[str], type | None]]] = {}
@@ -54,11 +55,14 @@ class Converter:
         self._mapped = [name for name in source.mapping if name != "messages"]
         self.unmatched = set(source.mapping)  # Fields whose --map no row has had yet
 
-    def convert(self, value: Any) -> list[Record | Rejected | Filler]:
-        if self._layout.rows is None or not isinstance(value, dict):
+    def reading(self, value: Value) -> Reading:
+        return Reading(value.line, self._convert(value.data), value.replaced)
+
+    def _convert(self, value: Any) -> list[Record | Rejected | Filler]:
+        if self.layout.rows is None or not isinstance(value, dict):
             return [self._record(value)]
         try:
-            rows = list(self._layout.rows(value, self._source))
+            rows = list(self.layout.rows(value, self._source))
         except _MISSHAPEN as error:
             return [self._misshapen(error)]
         return [self._record(row) for row in rows]
@@ -66,7 +70,7 @@ class Converter:
     def _record(self, row: Any) -> Record | Rejected | Filler:
         if not isinstance(row, dict):
             return row if isinstance(row, Rejected) else Rejected("not a JSON object")
-        record, layout = Record(extra=row.copy()), self._layout
+        record, layout = Record(extra=row.copy()), self.layout
         try:
             has_output = self._fill(record, row)
             if not has_output and (layout.needs_output or "output" in self._source.mapping):
@@ -89,7 +93,7 @@ class Converter:
 
     def _misshapen(self, error: Exception) -> Rejected:
         detail = f"no {error}" if isinstance(error, KeyError) else error
-        return Rejected(f"not a {self._layout.name} record ({detail})")
+        return Rejected(f"not a {self.layout.name} record ({detail})")
 
     def _plan(self, row: Row) -> list[tuple[str, list[str], type | None]]:
         """The spellings worth trying. Rows of a file mostly share their keys, so this is worked out once."""
@@ -155,7 +159,7 @@ class Converter:
         mapping = self._source.mapping
         missing = [mapping[name] for name in sorted(self.unmatched)]
         if "score" in mapping and "score" not in self.unmatched and isinstance(row, dict):
-            first = next(iter(self._layout.rows(row, self._source)), row) if self._layout.rows else row
+            first = next(iter(self.layout.rows(row, self._source)), row) if self.layout.rows else row
             if dig(first, mapping["score"], MISSING) is MISSING:
                 missing += [key for _, key in weighted_terms(mapping["score"]) if dig(first, key, MISSING) is MISSING]
         return missing

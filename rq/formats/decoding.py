@@ -2,14 +2,14 @@
 
 import shlex
 from itertools import groupby
-from typing import Any
 
-from rq.conversation.tokenizer import load, local_file
+from rq.conversation.tokenizer import Tokenizer, Vocabulary, load, local_file
 from rq.core.errors import Error
-from rq.formats.base import Record, Source
+from rq.formats.records import Record
+from rq.formats.source import Source
 
 
-def for_source(source: Source, hint: str | None = None) -> Any:
+def for_source(source: Source, hint: str | None = None) -> Tokenizer | None:
     """The user's tokenizer, else the dump's own if it is on this disk, else None with a note."""
     if "tokenizer" not in source.memo:
         hint = source.tokenizer_hint or hint
@@ -22,7 +22,8 @@ def for_source(source: Source, hint: str | None = None) -> Any:
                 raise
             source.memo["tokenizer"] = None
         source.memo["hint"] = hint
-    return source.memo["tokenizer"]
+    tokenizer: Tokenizer | None = source.memo["tokenizer"]
+    return tokenizer
 
 
 def decode_into(
@@ -35,24 +36,25 @@ def decode_into(
             name = shlex.quote(source.memo["hint"] or "NAME_OR_PATH")
             source.note(f"some rollouts have token ids and no text. Add it with --tokenizer {name}")
         return
-    known = tokenizer.get_vocab_size()
+    vocabulary = tokenizer.vocabulary
+    known = vocabulary.get_vocab_size()
     if any(not 0 <= token < known for token in (*prompt, *response)):
         source.note("some token ids are beyond this tokenizer's vocabulary, so it may be the wrong one")
         prompt, response = ([token for token in ids if 0 <= token < known] for ids in (prompt, response))
         by_model = None
     if record.input is None:
-        record.input = tokenizer.decode(prompt)
+        record.input = vocabulary.decode(prompt)
     if record.output is None:
-        record.output = tokenizer.decode(response)
+        record.output = vocabulary.decode(response)
         if by_model and len(by_model) == len(response) and not all(by_model):
-            record.foreign_spans = _foreign_spans(tokenizer, record.output, response, by_model)
+            record.foreign_spans = _foreign_spans(vocabulary, record.output, response, by_model)
 
 
-def _foreign_spans(tokenizer: Any, output: str, response: list[int], by_model: list[bool]) -> list[list[int]]:
+def _foreign_spans(vocabulary: Vocabulary, output: str, response: list[int], by_model: list[bool]) -> list[list[int]]:
     spans, tokens, start = [], 0, 0
     for is_models, run in groupby(by_model):
         tokens += len(list(run))
-        end = max(start, len(output[: len(tokenizer.decode(response[:tokens]))].encode()))
+        end = max(start, len(output[: len(vocabulary.decode(response[:tokens]))].encode()))
         if not is_models:
             spans.append([start, end])
         start = end

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from rq.core.report import Row
-from rq.formats.base import Change, Filler, Record, Source
+from rq.formats.records import Filler, Record
+from rq.formats.source import Change, Source, Value
 
 Keys = Mapping[str, str]  # A field of the record -> its spellings, best first, separated by spaces
 
@@ -27,6 +28,16 @@ MAPPABLE = (*COMMON_KEYS, "episode")
 STEP_FOLDER = r"(?:global_)?step[_-]?(\d+)"
 
 
+# Raise this when a correction changes what shared code makes of a file, or a layout's `corrections` when it is that
+# layout's own. The next ingest then reads the files concerned again.
+_SHARED_VERSION = 1
+
+
+class NamedDumps(NamedTuple):
+    paths: list[str]
+    tokenizer: str | None
+
+
 @dataclass(frozen=True)
 class Layout:
     name: str
@@ -43,6 +54,14 @@ class Layout:
     companion: Callable[[str], str] | None = None  # Another file that bears on this one
     absorbs_companion: bool = False  # The companion's rollouts are all in this file too
     revisit: Callable[[Source], Change] | None = None  # Asked when the file or its companion has changed
+    better_file: Callable[[str], str | None] | None = None  # To read in place of the one that was found
+    dumps_named_by: Callable[[str], NamedDumps | None] | None = None  # If the named file is the writer's configuration
+    why_refused: Callable[[Source, list[Value]], str | None] | None = None  # A known fault that leaves no rollouts
+    corrections: int = 0
+
+    @property
+    def version(self) -> int:
+        return _SHARED_VERSION + self.corrections
 
 
 def has(*keys: str) -> Callable[[Row, Source], bool]:

@@ -1,5 +1,10 @@
-"""Every layout, in the order in which they are tried: the most particular first."""
+"""Every container and layout, in the order in which they are tried: the most particular first."""
 
+from rq.formats.containers.json_stream import JSON
+from rq.formats.containers.memgen_log import TEXT_LOG
+from rq.formats.containers.parquet import PARQUET
+from rq.formats.containers.torch_file import TORCH_FILE
+from rq.formats.containers.trinity_buffer import BUFFER
 from rq.formats.frameworks.areal import AREAL
 from rq.formats.frameworks.art import ART
 from rq.formats.frameworks.atropos import ATROPOS
@@ -16,6 +21,8 @@ from rq.formats.frameworks.trlx import TRLX
 from rq.formats.frameworks.verifiers import TRACES, VERIFIERS
 from rq.formats.frameworks.verl import ABSOLUTE_ZERO, ABSOLUTE_ZERO_EVAL, VERL
 from rq.formats.frameworks.wandb import WANDB
+
+CONTAINERS = (BUFFER, PARQUET, TORCH_FILE, TEXT_LOG, JSON)
 
 LAYOUTS = {
     layout.name: layout

@@ -8,7 +8,7 @@ from typing import Any
 
 from rq.core.report import Row
 from rq.core.values import MISSING, as_number, dig
-from rq.formats.base import Source
+from rq.formats.source import Source
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _KEY = r"""(?:"[^"]+"|[^\s*+"-]+)"""

@@ -6,8 +6,9 @@ from typing import Any
 from rq.conversation import chat
 from rq.core.report import Row
 from rq.core.values import as_number
-from rq.formats.base import Record, Source
+from rq.formats.records import Record
 from rq.formats.scores import sum_components
+from rq.formats.source import Source
 
 _NOT_REWARDS = frozenset(
     "advantage advantages num_turns entropy solution gold_parsed answer_parsed epoch index idx id sample_index".split()
@@ -39,7 +40,7 @@ def line_key(source: Source) -> str:
 
 
 def sum_reward_columns(record: Record, source: Source) -> None:
-    """TRL and ms-swift store a column per reward function, and no total."""
+    """For writers that store a column per reward function, and no total."""
     if record.score is None and "score" not in source.mapping and not {"score", "reward"} & record.extra.keys():
         components = {key: value for key, value in record.extra.items() if key not in _NOT_REWARDS}
         record.score = sum_components(components, source)

@@ -2,14 +2,15 @@
 
 import os
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 
-from rq.core.errors import IngestError
-from rq.ingest.options import Options
+from rq.core.errors import IngestError, refusing_odd_values
+from rq.ingest.options import IngestOptions
 from rq.ingest.pipeline import Ingest
 from rq.ingest.summary import Observer, Summary
 from rq.store.files import STDIN
+from rq.store.given import given_paths
 from rq.store.session import WriteSession
 from rq.store.writer import Writer
 
@@ -19,7 +20,8 @@ _SECONDS_BETWEEN_LOOKS = 1.0
 @contextmanager
 def _explained() -> Iterator[None]:
     try:
-        yield
+        with refusing_odd_values(IngestError):
+            yield
     except MemoryError:
         raise IngestError("ran out of memory. Nothing is lost; a lower --max-record-size needs less") from None
     except OSError as error:
@@ -28,14 +30,19 @@ def _explained() -> Iterator[None]:
         ) from error
 
 
-def ingest(database: str, names: Sequence[str], options: Options, index: bool, observer: Observer) -> Summary:
-    """What can be read is stored, even if the summary has errors."""
-    for name in names:
+def ingest(
+    database: str, names: Sequence[str] | None, options: IngestOptions, index: bool, observer: Observer
+) -> Summary:
+    """What can be read is stored, even if the summary has errors. Without names, those that were given before."""
+    _check(database, names, options)
+    for name in names or ():
         if name != STDIN and not os.path.exists(name):
             raise IngestError(f"no such file or folder: {name}")
     with _explained(), WriteSession(database, observer.notify, keep_if_empty=False).opened() as session:
-        summary = Ingest(session, names, options, observer).run(index)
-    if not (summary.found_rollouts or summary.errors):
+        summary = Ingest(session, _given_before(session) if names is None else names, options, observer).run(index)
+    if names is None:
+        summary.found_rollouts = True  # The dumps may be gone, and that is no fault
+    elif not (summary.found_rollouts or summary.errors):
         skipped = "; ".join(f"{count:,} × {reason}" for reason, count in summary.skipped.most_common())
         advice = f"Skipped {skipped}. Name one file to see its keys and how to --map them" if skipped else ""
         summary.errors.append(f"no rollouts in {', '.join(names)}. {advice}".strip())
@@ -43,13 +50,14 @@ def ingest(database: str, names: Sequence[str], options: Options, index: bool, o
 
 
 def watch(
-    database: str, names: Sequence[str], options: Options, index: bool, observer: Observer
+    database: str, names: Sequence[str] | None, options: IngestOptions, index: bool, observer: Observer
 ) -> Generator[Summary, None, None]:
     """Yields a summary per look, for ever. It polls, because network disks send no events."""
-    if STDIN in names:
+    _check(database, names, options)
+    if STDIN in (names or ()):
         raise IngestError("--watch follows files and folders, not stdin")
     with _explained(), WriteSession(database, observer.notify).opened() as session:
-        follower = Ingest(session, names, options, observer)
+        follower = Ingest(session, _given_before(session) if names is None else names, options, observer)
         while True:
             started = time.process_time()
             summary = follower.run(index, remember_skipped=True)
@@ -59,10 +67,21 @@ def watch(
                 time.sleep(max(_SECONDS_BETWEEN_LOOKS, 5 * cost))
 
 
-def forget(database: str, runs: Sequence[str], observer: Observer) -> int:
-    with WriteSession(database, observer.notify).opened() as session:
+def forget(database: str, runs: Sequence[str], notify: Callable[[str], None]) -> int:
+    with WriteSession(database, notify).opened() as session:
         writer = Writer(session)
         writer.begin()
         removed = sum(map(writer.remove_run, runs))
         writer.commit()
     return removed
+
+
+def _check(database: str, names: Sequence[str] | None, options: IngestOptions) -> None:
+    if names is None and not os.path.exists(database):
+        raise IngestError(f"name the dumps, as in 'rq ingest ./dumps': there is no database at {database} yet")
+    if names is None and options.given():
+        raise IngestError("options need a PATH to apply to. Without one, each file keeps those that it was read with")
+
+
+def _given_before(session: WriteSession) -> list[str]:
+    return [path for path in given_paths(session.db) if os.path.exists(path)]

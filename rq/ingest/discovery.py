@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 from rq.core.errors import IngestError
 from rq.core.values import natural_key
-from rq.formats.frameworks.memgen import fuller_twin
-from rq.formats.frameworks.trinity_config import read_configuration
+from rq.formats.registry import LAYOUTS
 from rq.store.files import STDIN
 
 _NEVER_DUMPS = frozenset(
     {".git", ".venv", "__pycache__", "node_modules", "site-packages", ".ipynb_checkpoints", "__MACOSX"}
 )
+_CONFIGURATIONS = [layout.dumps_named_by for layout in LAYOUTS.values() if layout.dumps_named_by]
+_BETTER_FILES = [layout.better_file for layout in LAYOUTS.values() if layout.better_file]
 
 
 class Found(NamedTuple):
@@ -43,11 +44,14 @@ def discover(name: str, cleanup: ExitStack) -> Iterator[Found]:
     path = locate(name)
     if os.path.isdir(path):
         yield from _walk(path, {path})
-    elif path.endswith((".yaml", ".yml")) and os.path.isfile(path):
-        buffers, tokenizer = read_configuration(path)
-        yield from (Found(locate(buffer), len(buffers) == 1, tokenizer) for buffer in buffers)
+    elif os.path.isfile(path) and (named := next(filter(None, (follow(path) for follow in _CONFIGURATIONS)), None)):
+        yield from (Found(locate(dump), len(named.paths) == 1, named.tokenizer) for dump in named.paths)
     else:
-        yield Found(fuller_twin(path) or path, was_named=True)
+        yield Found(_best_file(path), was_named=True)
+
+
+def _best_file(path: str) -> str:
+    return next(filter(None, (better(path) for better in _BETTER_FILES)), path)
 
 
 def _spooled(name: str, cleanup: ExitStack) -> str:
@@ -80,7 +84,7 @@ def _walk(folder: str, entered: set[str]) -> Iterator[Found]:
             yield Found(path, error=error.strerror)
             continue
         if stat.S_ISREG(mode):
-            yield Found(fuller_twin(path) or path)
+            yield Found(_best_file(path))
         elif stat.S_ISDIR(mode) and name not in _NEVER_DUMPS:
             if os.path.islink(path):
                 path = os.path.realpath(path)

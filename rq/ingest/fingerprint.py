@@ -6,9 +6,9 @@ from typing import NamedTuple
 from xxhash import xxh3_64
 
 from rq.core.jsontext import loads
-from rq.formats.base import Change, Source
-from rq.formats.reading import is_database
+from rq.formats.reading import container_of
 from rq.formats.registry import LAYOUTS
+from rq.formats.source import Change, Source
 from rq.store.files import KnownFile
 
 _HASHED_WHOLE = 128 << 20  # The rest is sampled, or following a large file would read all of it at every step
@@ -36,7 +36,7 @@ def signature_of(path: str, reader: str) -> str:
 
 def take_fingerprint(path: str, content_length: int | None = None) -> str:
     """Of the whole file, or of its first bytes. A database changes in place, and is known by its rows instead."""
-    if is_database(path):
+    if container_of(path).changes_in_place:
         return ""
     length, head = _hash_head(path, _HASHED_WHOLE if content_length is None else min(content_length, _HASHED_WHOLE))
     is_compressed = Source(path).is_compressed()
@@ -47,9 +47,9 @@ def take_fingerprint(path: str, content_length: int | None = None) -> str:
 
 def still_matches(path: str, fingerprint: str) -> bool:
     if not fingerprint:
-        return is_database(path)
+        return container_of(path).changes_in_place
     known = _Fingerprint._make(map(int, fingerprint.split()))
-    if _hash_head(path, known.length) != known[:2]:
+    if _hash_head(path, known.length) != (known.length, known.head):
         return False
     if known.length < _HASHED_WHOLE or known.is_compressed != Source(path).is_compressed():
         return True
@@ -59,8 +59,11 @@ def still_matches(path: str, fingerprint: str) -> bool:
 def change_since(known: KnownFile, path: str) -> Change:
     if not still_matches(path, known.fingerprint):
         return Change.REWRITTEN
-    revisit = LAYOUTS[known.reader].revisit if known.reader else None
-    return revisit(Source(path, loads(known.cursor))) if revisit else Change.CONTINUED
+    if not known.reader:
+        return Change.CONTINUED
+    source = Source(path, loads(known.cursor), container=container_of(path))
+    revisit = (source.container and source.container.revisit) or LAYOUTS[known.reader].revisit
+    return revisit(source) if revisit else Change.CONTINUED
 
 
 def _hash_head(path: str, most: int) -> tuple[int, int]:

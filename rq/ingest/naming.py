@@ -7,9 +7,11 @@ from itertools import count, takewhile
 from operator import eq
 from typing import NamedTuple
 
-from rq.formats.base import plain_name
 from rq.formats.layout import Layout
+from rq.formats.source import plain_name
+from rq.store.attempts import current_name
 from rq.store.connection import Connection
+from rq.store.files import claims
 
 _SINGULAR = (
     "train val valid validation eval test rollout dump dumped data result output log generation completion trajectory"
@@ -20,7 +22,7 @@ _SPLITS = {"train": "train"} | dict.fromkeys(("val", "valid", "validation", "eva
 _HASH = re.compile(r"[0-9a-f]{7,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """What a path says, before other runs are considered."""
 
     name: str
@@ -33,7 +35,7 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", name.lower())
 
 
-def place_of(path: str, layout: Layout) -> Place:
+def location_of(path: str, layout: Layout) -> Location:
     *folders, file = path.split(os.sep)
     home = _parts(re.sub(rf"(?<=/)(?:{layout.own_folders})(?=/|$)", "*", os.sep.join(folders)))
     nearest_first = range(len(folders) - 1, 0, -1)
@@ -45,20 +47,14 @@ def place_of(path: str, layout: Layout) -> Place:
     split = layout.split or next((_SPLITS[word] for word in reversed(words) if word in _SPLITS), "train")
     if layout.run_in_name and (named := re.match(layout.run_in_name, file)):
         home.append(named[1])
-    return Place(current_name(name), split, os.sep.join(folders[: depth + 1]), os.sep.join(home))
-
-
-def current_name(name: str) -> str:
-    """A name that can't be mistaken for an earlier attempt."""
-    return name.replace("~", "-")
+    return Location(current_name(name), split, os.sep.join(folders[: depth + 1]), os.sep.join(home))
 
 
 class RunNames:
     def __init__(self, db: Connection) -> None:
         self._homes: defaultdict[str, dict[tuple[str, str], str]] = defaultdict(dict)  # root -> (home, split) -> run
         self._holders: defaultdict[str, dict[str, str]] = defaultdict(dict)  # run -> split -> home
-        claims = "SELECT DISTINCT run, split, root, home FROM files WHERE attempt = 0 AND run != '' ORDER BY ref"
-        for run, split, root, home in db.execute(claims):
+        for run, split, root, home in claims(db):
             self.claim(run, split, root, home)
 
     def claim(self, run: str, split: str, root: str | None, home: str) -> None:
@@ -66,27 +62,27 @@ class RunNames:
         if root is not None:
             self._homes[root].setdefault((home, split), run)
 
-    def choose(self, place: Place) -> str:
-        relatives = self._homes[place.root]
-        if (place.home, place.split) in relatives:
-            return relatives[place.home, place.split]
-        name = place.name
+    def choose(self, location: Location) -> str:
+        relatives = self._homes[location.root]
+        if (location.home, location.split) in relatives:
+            return relatives[location.home, location.split]
+        name = location.name
         if relatives:  # Join the closest folder under the same root, as validation_data joins rollout_data
-            closest = max(relatives, key=lambda known: _shared_depth(known[0], place.home))
-            if place.split not in self._holders[relatives[closest]]:
+            closest = max(relatives, key=lambda known: _shared_depth(known[0], location.home))
+            if location.split not in self._holders[relatives[closest]]:
                 return relatives[closest]
             name = min(relatives.values(), key=len)
-        while (holders := self._holders.get(name)) and not _may_join(holders, place):
-            grown = _grown(name, place, holders.get(place.split) or next(iter(holders.values())))
+        while (holders := self._holders.get(name)) and not _may_join(holders, location):
+            grown = _grown(name, location, holders.get(location.split) or next(iter(holders.values())))
             name = grown or next(f"{name}-{n}" for n in count(2) if f"{name}-{n}" not in self._holders)
         return name
 
 
-def _may_join(holders: dict[str, str], place: Place) -> bool:
+def _may_join(holders: dict[str, str], location: Location) -> bool:
     """A run that was named by hand, for this folder or for another split under the same root, is no stranger."""
-    if place.split in holders:
-        return holders[place.split] == place.home
-    return all((home + os.sep).startswith(place.root + os.sep) for home in holders.values())
+    if location.split in holders:
+        return holders[location.split] == location.home
+    return all((home + os.sep).startswith(location.root + os.sep) for home in holders.values())
 
 
 def _shared_depth(first: str, second: str) -> int:
@@ -97,9 +93,9 @@ def _parts(path: str) -> list[str]:
     return path.split(os.sep)
 
 
-def _grown(name: str, place: Place, other_home: str) -> str | None:
+def _grown(name: str, location: Location, other_home: str) -> str | None:
     """The name with the folder that tells this home from the other: behind if it lies below the root, else in front."""
-    own, other, depth = _parts(place.home), _parts(other_home), len(_parts(place.root))
+    own, other, depth = _parts(location.home), _parts(other_home), len(_parts(location.root))
     usable = [at for at, part in enumerate(own) if part not in ("", "*", *name.split("/"))]
     if own[:depth] == other[:depth]:
         below = [own[at] for at in usable if at >= depth and own[at : at + 1] != other[at : at + 1]]

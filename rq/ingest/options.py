@@ -11,9 +11,10 @@ from rq.conversation.tokenizer import load as load_tokenizer
 from rq.core.errors import IngestError, nearest
 from rq.formats.layout import MAPPABLE
 from rq.formats.registry import LAYOUTS
+from rq.store.attempts import is_earlier_attempt
 
 
-class Options(NamedTuple):
+class IngestOptions(NamedTuple):
     """None means not given."""
 
     run: str | None = None
@@ -27,14 +28,14 @@ class Options(NamedTuple):
     def given(self) -> dict[str, object]:
         return {name: value for name, value in self._asdict().items() if value is not None}
 
-    def over(self, remembered: "Options") -> "Options":
-        return Options._make(old if new is None else new for new, old in zip(self, remembered, strict=True))
+    def over(self, remembered: "IngestOptions") -> "IngestOptions":
+        return IngestOptions._make(old if new is None else new for new, old in zip(self, remembered, strict=True))
 
     def stored(self) -> str:
         return orjson.dumps(self.given(), option=orjson.OPT_SORT_KEYS).decode()
 
     @classmethod
-    def load(cls, stored: str | None) -> "Options":
+    def load(cls, stored: str | None) -> "IngestOptions":
         return cls(**orjson.loads(stored or "{}"))
 
 
@@ -45,8 +46,8 @@ def parse_options(
     reader: str | None,
     tokenizer: str | os.PathLike[str] | None,
     max_record_size: int | str | None,
-) -> Options:
-    if run is not None and (not run.strip() or "~" in run or not run.isprintable()):
+) -> IngestOptions:
+    if run is not None and (not run.strip() or is_earlier_attempt(run) or not run.isprintable()):
         raise IngestError("--run needs a printable name without '~', which marks a run's earlier attempts")
     if split not in (None, "train", "val"):
         raise IngestError(f"--split is train or val, not {split}")
@@ -56,7 +57,7 @@ def parse_options(
     if name is not None:
         name = os.path.abspath(name) if os.path.exists(name) else name
         load_tokenizer(name)  # Fail now, before any file is read again for it
-    return Options(run, split, _mapping(mapping), reader, name, None, _size(max_record_size))
+    return IngestOptions(run, split, _mapping(mapping), reader, name, None, _size(max_record_size))
 
 
 def _mapping(given: Mapping[str, str] | Iterable[str] | None) -> dict[str, str] | None:

@@ -8,10 +8,10 @@ from xxhash import xxh3_64_hexdigest
 
 from rq.core import jsontext
 from rq.core.values import id_key
-from rq.formats.base import Record
-from rq.ingest.naming import current_name
-from rq.ingest.options import Options
-from rq.store.packed import OWN_ID, SAME_PROMPT, WRITERS_KEY, Columns, Place, Rows, number_id
+from rq.formats.records import Record
+from rq.ingest.options import IngestOptions
+from rq.store.attempts import current_name
+from rq.store.packed import OWN_ID, SAME_PROMPT, WRITERS_KEY, ColumnValues, Membership, PackedRows, number_id
 from rq.store.summaries.fields import MOST_KEYS
 
 _BULKY_FROM = 256
@@ -23,14 +23,14 @@ _AS_THEY_ARE = ("score", "advantage", "request_id", "stop_reason", "tokens", "tu
 class Packer:
     """Collects one batch of one file. `add` does what needs the text while that is still in the processor's cache."""
 
-    def __init__(self, file_name: str, options: Options) -> None:
+    def __init__(self, file_name: str, options: IngestOptions) -> None:
         self.size = 0
         self._file_name, self._options = file_name, options
         self._compress = zstandard.ZstdCompressor(level=1, write_content_size=False).compress
         self._records: list[Record] = []
         self._measured: list[tuple[Any, ...]] = []
-        self._places: list[Place] = []
-        self._place_numbers: dict[tuple[Any, ...], int] = {}
+        self._memberships: list[Membership] = []
+        self._membership_numbers: dict[tuple[Any, ...], int] = {}
 
     def add(self, record: Record, position: int) -> None:
         text, truth = record.output, record.ground_truth
@@ -43,10 +43,10 @@ class Packer:
             record.group_id,
             record.exported and record.exported[1:],
         )
-        place = self._place_numbers.get(key)
-        if place is None:
-            place = self._place_numbers[key] = len(self._places)
-            self._places.append(self._place(record))
+        number = self._membership_numbers.get(key)
+        if number is None:
+            number = self._membership_numbers[key] = len(self._memberships)
+            self._memberships.append(self._membership(record))
         output = chars = repetition = output_hash = None
         if text is not None:
             output, chars = text.encode(), len(text)
@@ -60,11 +60,11 @@ class Packer:
         if len(extra) > _BULKY_FROM:
             narrow = jsontext.dump_bytes({name: _without_bulk(value) for name, value in record.extra.items()})
             extra, bulk = narrow, None if narrow == extra else extra
-        self._measured.append((place, position, chars, repetition, output_hash, extra.decode(), output, bulk))
+        self._measured.append((number, position, chars, repetition, output_hash, extra.decode(), output, bulk))
         record.input, record.output, record.ground_truth, record.extra = None, None, None, {}  # Free the bulk
         self._records.append(record)
 
-    def _place(self, record: Record) -> Place:
+    def _membership(self, record: Record) -> Membership:
         text = None if record.input is None else record.input.encode()
         truth = jsontext.dump_bytes(record.ground_truth)
         prompt_id = xxh3_64_hexdigest(truth if text is None else b"%b\0%b" % (truth, text))
@@ -79,22 +79,22 @@ class Packer:
         if record.exported and not self._options.run:
             run = current_name(record.exported.run)
         stored_truth = None if record.ground_truth is None else truth.decode()
-        return Place(run, self._options.split or record.split, record.step, group, prompt_id, text, stored_truth)
+        return Membership(run, self._options.split or record.split, record.step, group, prompt_id, text, stored_truth)
 
-    def rows(self) -> Rows:
+    def rows(self) -> PackedRows:
         records = self._records
         columns: list[list[Any]] = [list(column) for column in zip(*self._measured, strict=True)] or [[]] * 8
-        place_of, positions, chars, repetitions, output_hashes, extras, outputs, bulk = columns
-        entries: Columns = {name: list(map(attrgetter(name), records)) for name in _AS_THEY_ARE}
+        member_of, positions, chars, repetitions, output_hashes, extras, outputs, bulk = columns
+        entries: ColumnValues = {name: list(map(attrgetter(name), records)) for name in _AS_THEY_ARE}
         entries |= {"position": positions, "chars": chars, "repetition": repetitions, "extra": extras}
         entries["output_hash"] = output_hashes
         entries["id"] = [
             (record.exported and record.exported.id)
             or xxh3_64_hexdigest(
-                f"{self._file_name}\0{position}\0{self._places[place].prompt_id}{output_hash}\0{record.score}"
+                f"{self._file_name}\0{position}\0{self._memberships[number].prompt_id}{output_hash}\0{record.score}"
                 f"\0{record.step}\0{record.request_id}\0{extra}".encode()
             )
-            for record, (place, position, _, _, output_hash, extra, _, _) in zip(records, self._measured, strict=True)
+            for record, (number, position, _, _, output_hash, extra, _, _) in zip(records, self._measured, strict=True)
         ]
         entries["request_key"] = [request_id and id_key(request_id) for request_id in entries["request_id"]]
         entries["truncated"] = [record.hit_length_limit() for record in records]
@@ -103,10 +103,10 @@ class Packer:
         entries["twin_rank"] = [None if record.twin is None else int(record.twin_rank) for record in records]
         spans = [None if record.foreign_spans is None else jsontext.dumps(record.foreign_spans) for record in records]
         texts = {"foreign_spans": spans, "output": outputs}
-        return Rows(self._places, place_of, _without_nulls(entries), _without_nulls(texts), bulk)
+        return PackedRows(self._memberships, member_of, _without_nulls(entries), _without_nulls(texts), bulk)
 
 
-def _without_nulls(columns: Columns) -> Columns:
+def _without_nulls(columns: ColumnValues) -> ColumnValues:
     return {name: values for name, values in columns.items() if any(value is not None for value in values)}
 
 

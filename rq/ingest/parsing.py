@@ -6,21 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from rq.core import jsontext
 from rq.formats import reading
-from rq.formats.base import (
-    MAX_RECORD_SIZE,
-    Change,
-    Filler,
-    NotRolloutsError,
-    OnlyBadRecordsError,
-    Record,
-    Rejected,
-    Source,
-)
+from rq.formats.records import Filler, Record, Rejected
+from rq.formats.source import MAX_RECORD_SIZE, Change, NotRolloutsError, OnlyBadRecordsError, Source
 from rq.ingest.fingerprint import change_since, inode_of, signature_of, still_matches, take_fingerprint
 from rq.ingest.packing import Packer
-from rq.ingest.planning import Job
+from rq.ingest.planning import Job, is_read_as_asked
 from rq.store.files import KnownFile
-from rq.store.packed import NO_ROWS, Rows
+from rq.store.packed import NO_ROWS, PackedRows
 
 _BATCH_SIZE = 6 << 20
 _MOST_PROBLEMS_IN_A_BATCH = 5_000
@@ -32,7 +24,7 @@ class Batch:
     job: Job
     file: KnownFile | None = None  # The file's state once this batch is stored. None if there is nothing to store
     change: Change | None = None  # On a file's first batch: what becomes of the rollouts read from it before
-    rows: Rows = NO_ROWS
+    rows: PackedRows = NO_ROWS
     problems: list[tuple[str, int, str]] = field(default_factory=list)  # Kind, line, detail
     filler: int = 0
     bytes_read: int = 0  # Of this file, so far
@@ -59,14 +51,34 @@ class _FileReader:
         self._job, self._path = job, job.read_from
 
     def batches(self) -> Iterator[Batch]:
-        job, options = self._job, self._job.options
+        job = self._job
         # Taken before reading: if the file changes meanwhile, the next ingest must see a difference
         signature = signature_of(self._path, job.file.reader)
         self.change = self._change()
         is_resumed = self.change is Change.CONTINUED
+        file = self._start_file(is_resumed)
+        opening = file.fingerprint if is_resumed else take_fingerprint(self._path, _OPENING)
+        if opened := self._open(is_resumed):
+            file.reader, file.reader_version = opened.layout.name, opened.layout.version
+            file.fingerprint = take_fingerprint(self._path)  # Only now: a file without rollouts costs its first bytes
+            if signature_of(self._path, job.file.reader) != signature and not still_matches(self._path, opening):
+                raise OSError("it was rewritten while it was being read; ingest again")
+            for earlier in opened.first:
+                self._take(*earlier)
+            for line, contents, replaced in opened.rest:
+                self._take(line, contents, replaced)
+                if self._packer.size >= _BATCH_SIZE or len(self._batch.problems) >= _MOST_PROBLEMS_IN_A_BATCH:
+                    yield self._finish_batch()
+            self._settle_fingerprint(signature)
+        file.signature, file.unfinished = signature, self._source.unfinished
+        self._batch.is_last = True
+        yield self._finish_batch()
+
+    def _start_file(self, is_resumed: bool) -> KnownFile:
+        job, options = self._job, self._job.options
         file = self._file = replace(job.file) if is_resumed else KnownFile(None, job.file.path, job.file.name)
         file.options, file.inode, file.signature = options.stored(), inode_of(os.stat(self._path)), None
-        source = self._source = Source(
+        self._source = Source(
             self._path,
             jsontext.loads(file.cursor),
             options.mapping or {},
@@ -76,30 +88,16 @@ class _FileReader:
             job.was_named,
             jsontext.loads(file.notes),
         )
-        opening = file.fingerprint if is_resumed else take_fingerprint(self._path, _OPENING)
         self._start_batch()
-        found = None
+        return file
+
+    def _open(self, is_resumed: bool) -> reading.Opened | None:
         try:
-            found = reading.read(source, file.reader or options.reader, is_resumed)
+            return reading.read(self._source, self._file.reader or self._job.options.reader, is_resumed)
         except OnlyBadRecordsError as bad:
             for value in bad.values:
                 self._take(value.line, [value.data], replaced=False)
-        if found:
-            layout, first, rest = found
-            # Only now, so that a file without rollouts costs just its first bytes
-            file.reader, file.fingerprint = layout.name, take_fingerprint(self._path)
-            if signature_of(self._path, job.file.reader) != signature and not still_matches(self._path, opening):
-                raise OSError("it was rewritten while it was being read; ingest again")
-            for earlier in first:
-                self._take(*earlier)
-            for line, contents, replaced in rest:
-                self._take(line, contents, replaced)
-                if self._packer.size >= _BATCH_SIZE or len(self._batch.problems) >= _MOST_PROBLEMS_IN_A_BATCH:
-                    yield self._finish_batch()
-            self._settle_fingerprint(signature)
-        file.signature, file.unfinished = signature, source.unfinished
-        self._batch.is_last = True
-        yield self._finish_batch()
+            return None
 
     def _take(self, line: int, contents: list[Record | Rejected | Filler], replaced: bool) -> None:
         for content in contents:
@@ -118,8 +116,8 @@ class _FileReader:
         if not known.reader:
             return Change.OUTDATED
         change = change_since(known, self._path)
-        is_asked_otherwise = self._job.options.stored() != known.options
-        return Change.OUTDATED if change is Change.CONTINUED and is_asked_otherwise else change
+        is_outdated = not is_read_as_asked(known, self._job.options)
+        return Change.OUTDATED if change is Change.CONTINUED and is_outdated else change
 
     def _settle_fingerprint(self, signature: str) -> None:
         """Cover just what was read: a writer may yet replace an unfinished tail."""

@@ -13,14 +13,14 @@ from rq.core.jsontext import valid_text
 from rq.core.workers import core_count, in_workers
 from rq.ingest.discovery import Found, discover, locate
 from rq.ingest.fingerprint import signature_of
-from rq.ingest.options import Options
+from rq.ingest.options import IngestOptions
 from rq.ingest.parsing import Batch, read_files
 from rq.ingest.planning import Job, Planner
 from rq.ingest.storing import BatchStore, report_unreadable
 from rq.ingest.summary import Observer, Summary
-from rq.store import words
+from rq.store import given, words
 from rq.store.session import WriteSession
-from rq.store.summaries import cache as summaries
+from rq.store.summaries.cache import SummaryCache
 from rq.store.writer import Writer
 
 _WORTH_WORKERS = 4 << 20
@@ -32,7 +32,7 @@ _OWN_FILES = ("-wal", "-shm", "-lock", "-journal")
 
 
 class Ingest:
-    def __init__(self, session: WriteSession, names: Sequence[str], options: Options, observer: Observer) -> None:
+    def __init__(self, session: WriteSession, names: Sequence[str], options: IngestOptions, observer: Observer) -> None:
         self._session, self._db = session, session.db
         self._names, self._options, self._observer = names, options, observer
         self._passed_over: dict[str, str] = {}  # So that a watch looks at a file without rollouts only once
@@ -51,7 +51,7 @@ class Ingest:
                         store.store(batch)
                         if remember_skipped and not batch.file:
                             self._pass_over(batch.job)
-            self._remember_folders(summary)
+            self._remember_names(summary)
             writer.commit()
             summary.copies += writer.superseded.total()
             summary.steps.subtract(writer.superseded)
@@ -88,6 +88,9 @@ class Ingest:
                 summary.unchanged += 1
                 summary.unfinished += job.unfinished
                 summary.found_rollouts |= bool(job.reader or job.unfinished)
+        for job in planner.corrections():
+            pickle.dump(job, jobs)
+            count, size = count + 1, size + job.size
         return count, size
 
     @staticmethod
@@ -113,20 +116,24 @@ class Ingest:
                 writer.commit()
                 committed_at, uncommitted = time.monotonic(), 0
 
-    def _remember_folders(self, summary: Summary) -> None:
-        if not (self._options.given() and summary.found_rollouts):
-            return
-        for folder in filter(os.path.isdir, map(locate, self._names)):
-            before = self._db.value("SELECT options FROM folders WHERE path = ?", folder)
-            options = self._options.over(Options.load(before)).stored()
-            if options != before:
+    def _remember_names(self, summary: Summary) -> None:
+        paths = [locate(name) for name in self._names if os.path.isdir(name) or os.path.isfile(name)]
+        for path in paths if summary.found_rollouts else ():
+            if valid_text(path) == path and not given.is_given(self._db, path):
                 self._session.begin()
-                self._db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?)", [folder, options])
+                given.add_given(self._db, path)
+            if self._options.given() and os.path.isdir(path):
+                before = given.folder_options(self._db).get(path)
+                options = self._options.over(IngestOptions.load(before)).stored()
+                if options != before:
+                    self._session.begin()
+                    given.save_folder_options(self._db, path, options)
 
     def _summarise(self) -> None:
-        if steps := summaries.unsummarised_steps(self._db):
+        summaries = SummaryCache(self._db)
+        if steps := summaries.missing_steps():
             self._session.begin()
-            summaries.save_summaries(self._db, steps)
+            summaries.save(steps)
             self._session.commit()
 
     def _index_words(self) -> None:

@@ -3,12 +3,12 @@
 import os
 
 from rq.core import jsontext
-from rq.formats.base import Change
 from rq.formats.registry import LAYOUTS
-from rq.ingest.naming import Place, RunNames, place_of
+from rq.formats.source import Change
+from rq.ingest.naming import Location, RunNames, location_of
 from rq.ingest.parsing import Batch
 from rq.ingest.summary import Summary
-from rq.store.files import STDIN, KnownFile, current_files, save_file
+from rq.store.files import STDIN, KnownFile, current_files, save_file, save_problems
 from rq.store.writer import Writer
 
 
@@ -48,13 +48,15 @@ class BatchStore:
             return  # Its first record is unfinished
         known, options, layout = batch.job.file, batch.job.options, LAYOUTS[file.reader]
         is_stream = file.path == STDIN
-        place = Place("stdin", layout.split or "train", STDIN, STDIN) if is_stream else place_of(file.path, layout)
-        place = place._replace(split=options.split or (known.split if known.run else place.split))
-        file.run = options.run or known.run or self._names.choose(place)
-        file.split, file.home, file.root = place.split, place.home, None if options.run else place.root
+        location = (
+            Location("stdin", layout.split or "train", STDIN, STDIN) if is_stream else location_of(file.path, layout)
+        )
+        location = location._replace(split=options.split or (known.split if known.run else location.split))
+        file.run = options.run or known.run or self._names.choose(location)
+        file.split, file.home, file.root = location.split, location.home, None if options.run else location.root
         self._names.claim(file.run, file.split, file.root, file.home)
         if layout.absorbs_companion and layout.companion:
-            for companion in current_files(self._db, "path = ?", layout.companion(file.path)):
+            for companion in current_files(self._db, path=layout.companion(file.path)):
                 self._writer.superseded += self._writer.remove_file(companion)
 
     def _add(self, batch: Batch, file: KnownFile) -> None:
@@ -69,10 +71,10 @@ class BatchStore:
         )
         stored.ref = save_file(self._db, file)
         added = self._writer.add(file, batch.rows)
-        self._db.executemany("INSERT INTO problems VALUES (?, ?, ?, ?)", [(file.ref, *row) for row in batch.problems])
-        summary.copies += len(batch.rows.place_of) - added.total()
+        save_problems(self._db, file, batch.problems)
+        summary.copies += len(batch.rows.member_of) - added.total()
         summary.filler += batch.filler
-        summary.found_rollouts |= bool(batch.rows.place_of or batch.filler) or batch.change is Change.CONTINUED
+        summary.found_rollouts |= bool(batch.rows.member_of or batch.filler) or batch.change is Change.CONTINUED
         summary.steps.update(added)
         for kind, line, detail in batch.problems:
             if kind == "rejected":

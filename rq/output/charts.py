@@ -5,7 +5,7 @@ from itertools import cycle, groupby
 
 from rich.text import Text
 
-from rq.core.report import Row
+from rq.core.report import Kind, Report, Row
 from rq.output.screen import Screen
 from rq.output.text import inert, number
 
@@ -18,7 +18,7 @@ def has_chart(rows: Sequence[Row]) -> bool:
     return len({row["step"] for row in rows} - {None}) > 1
 
 
-def print_charts(screen: Screen, rows: Sequence[Row], titles: dict[str, str]) -> None:
+def print_charts(screen: Screen, rows: Report, titles: dict[str, str]) -> None:
     """One chart per column in `titles`, side by side."""
     series = {name: list(of_run) for name, of_run in groupby(rows, lambda row: f"{row['run']} · {row['split']}")}
     drawable = {column: title for column, title in titles.items() if any(_points(rows, column))}
@@ -33,7 +33,7 @@ def print_charts(screen: Screen, rows: Sequence[Row], titles: dict[str, str]) ->
             [(_points(series[name], column), colour, mark) for name, colour, mark in styles],
             title,
             width,
-            column == "rate",
+            rows.kinds[column] is Kind.SHARE,
         )
         for column, title in drawable.items()
     ]

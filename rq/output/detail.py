@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -12,10 +11,12 @@ from rich.text import Text
 from rq.conversation.chat import as_turns
 from rq.conversation.turns import ROLES
 from rq.core import jsontext
-from rq.core.report import Row
+from rq.core.errors import plural
+from rq.core.report import Kind, Row
 from rq.output.tables import MATCH_STYLE, cell
 from rq.output.text import for_display, inert, masked, number, step_range
 from rq.query.text.highlight import Highlighter
+from rq.store.record import RECORD_KINDS
 
 _STYLES = (
     (re.compile(r"<tool_call>.*?(?:</tool_call>|\Z)", re.DOTALL), "cyan"),
@@ -48,13 +49,17 @@ class Detail:
         mean = f" · mean score {number(sum(scores) / len(scores))}" if scores else ""
         yield Text(f"{kind} {first[f'{kind}_id']} · {len(records):,} rollouts{mean}", "bold")
         for (run, split, step), visit in groupby(records, lambda r: (r["run"], r["split"], r["step"])):
-            shown = " ".join(cell("score", record["score"]).plain for record in visit)
+            shown = " ".join(cell(Kind.NUMBER, record["score"]).plain for record in visit)
             yield Text(inert(f"{run} · {split} · step {step_range(step, None)}   scores: {shown}"))
         yield from self._pairs({"ground_truth": first["ground_truth"]} if first["ground_truth"] is not None else {})
         yield from self.section(first, "input")
         for record in records:
             step = f"step {record['step']} · " if kind == "prompt" and record["step"] is not None else ""
-            facts = " · ".join(f"{key} {cell(key, record[key]).plain}" for key in _FACTS[:2] if record[key] is not None)
+            facts = " · ".join(
+                f"{key} {cell(RECORD_KINDS[key], record[key]).plain}"
+                for key in ("score", "advantage")
+                if record[key] is not None
+            )
             yield self.rule(f"{record['id'][: self.id_length]} · {step}{facts or 'no score'}")
             if record["input"] != first["input"]:
                 yield self.body(record, "input")
@@ -69,7 +74,7 @@ class Detail:
         facts = [(key, key) for key in _FACTS if record[key] is not None or key == "score"]
         for pairs in (facts, [(key, label) for key, label in _LINKS.items() if record[key] is not None]):
             texts = [
-                Text.assemble((f"{label} ", "dim"), cell(key, record[key], self.id_length))
+                Text.assemble((f"{label} ", "dim"), cell(RECORD_KINDS[key], record[key], self.id_length))
                 for key, label in pairs
                 if key not in self.hidden
             ]
@@ -102,17 +107,18 @@ class Detail:
             text.stylize(MATCH_STYLE, *span)
         return text
 
-    def value(self, value: Any) -> Text:
+    def value(self, value: object) -> Text:
         """Token arrays, message lists and images are summed up; --json has them whole."""
         if isinstance(value, list) and len(value) > 20 and not any(isinstance(item, dict) for item in value):
             return Text.assemble(
                 inert(jsontext.dumps(value[:6])[:200].rstrip("]")), (f", … {len(value):,} values]", "dim")
             )
         if isinstance(value, list) and (turns := as_turns(value)):
-            return Text(f"({len(turns)} message{'s' * (len(turns) > 1)})", "dim")
+            return Text(f"({plural(len(turns), 'message')})", "dim")
         text = jsontext.as_text(masked(value, self.mask))
         longest = _LONGEST_VALUE if isinstance(value, str) and " " in text[:1000] else 400
-        return Text.assemble(inert(text[:longest]), (f"… ({len(text):,} characters)" * (len(text) > longest), "dim"))
+        rest = f"… ({len(text):,} characters)" if len(text) > longest else ""
+        return Text.assemble(inert(text[:longest]), (rest, "dim"))
 
     def _pairs(self, values: Row) -> Iterator[Text]:
         shown = {key: value for key, value in values.items() if key not in self.hidden}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rq.core.errors import plural
 from rq.ingest.summary import Observer, Summary
-from rq.output.text import inert, say, step_range
+from rq.output.text import inert, say, steps_in_words
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -63,8 +63,7 @@ def outcome_lines(summary: Summary, database: str, seconds: float) -> Iterator[s
     runs = summary.runs()
     width = max((len(row["run"]) for row in runs[:_MOST_RUNS_LISTED]), default=0)
     for row in runs[:_MOST_RUNS_LISTED]:
-        steps = step_range(row["first_step"], row["last_step"])
-        steps = "no step" if row["first_step"] is None else f"step{'s' * ('..' in steps)} {steps}"
+        steps = steps_in_words(row["first_step"], row["last_step"])
         yield inert(f"  {row['run']:<{width}}  {row['split']:<5} {row['rollouts']:>9,}  {steps}")
     if len(runs) > _MOST_RUNS_LISTED:
         yield f"  and {len(runs) - _MOST_RUNS_LISTED:,} more; 'rq info' lists them"
@@ -72,9 +71,9 @@ def outcome_lines(summary: Summary, database: str, seconds: float) -> Iterator[s
 
 def warnings(summary: Summary, names: str) -> Iterator[str]:
     yield from summary.problems
-    if summary.rejected or summary.unreadable:
-        lost = [plural(summary.rejected, "record") + " rejected"] * bool(summary.rejected)
-        yield " and ".join(lost + [plural(summary.unreadable, "file") + " unreadable"] * bool(summary.unreadable)) + "."
+    losses = ((summary.rejected, "record", "rejected"), (summary.unreadable, "file", "unreadable"))
+    if lost := [f"{plural(count, noun)} {what}" for count, noun, what in losses if count]:
+        yield f"{' and '.join(lost)}."
     for reason, count in summary.skipped.most_common():
         yield f"Skipped {plural(count, 'file')}: {reason}."
     for run, count in summary.rewritten.items():

@@ -4,7 +4,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import IO, Any
+from functools import partial
+from itertools import chain, islice
+from typing import IO
 
 from rq.core import jsontext
 from rq.core.errors import Error
@@ -13,6 +15,7 @@ from rq.output.text import inert
 
 FORMATS = ("table", "jsonl", "json", "csv", "tsv", "markdown", "parquet")
 SUFFIXES = {f".{name}": name for name in FORMATS[1:]} | {".md": "markdown", ".ndjson": "jsonl", ".txt": "table"}
+_MARKDOWN_ROWS_AT_ONCE = 32
 
 
 @contextmanager
@@ -45,18 +48,26 @@ def write_rows(name: str, columns: Sequence[str], rows: Iterable[Row], file: IO[
             separator = b","
         file.write(b"[]\n" if separator == b"[" else b"\n]\n")
     elif name == "markdown":
-        from tabulate import tabulate
-
-        cells = [[_markdown_cell(row[column]) for column in columns] for row in rows]
-        table = tabulate(cells, list(map(_markdown_cell, columns)), "github", disable_numparse=True, stralign=None)
-        file.write(table.encode() + b"\n")
+        _write_markdown(columns, rows, file)
     else:
         _write_delimited(name, columns, rows, file)
 
 
+def _write_markdown(columns: Sequence[str], rows: Iterable[Row], file: IO[bytes]) -> None:
+    """Cells aren't padded, so each batch of rows can be written by itself."""
+    from tabulate import tabulate
+
+    headers = list(map(_markdown_cell, columns))
+    cells = ([_markdown_cell(row[column]) for column in columns] for row in rows)
+    table = partial(tabulate, headers=headers, tablefmt="github", disable_numparse=True, stralign=None)
+    file.write(table(list(islice(cells, _MARKDOWN_ROWS_AT_ONCE))).encode() + b"\n")
+    while batch := list(islice(cells, _MARKDOWN_ROWS_AT_ONCE)):
+        _header, _rule, body = table(batch).split("\n", 2)
+        file.write(body.encode() + b"\n")
+
+
 def _write_delimited(name: str, columns: Sequence[str], rows: Iterable[Row], file: IO[bytes]) -> None:
     import csv
-    from itertools import chain
     from types import SimpleNamespace
 
     lines = chain([columns], ([row[column] for column in columns] for row in rows))
@@ -72,14 +83,14 @@ def _write_delimited(name: str, columns: Sequence[str], rows: Iterable[Row], fil
 _TSV_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
 
-def _spreadsheet_cell(value: Any, starts_formula: str) -> str:
+def _spreadsheet_cell(value: object, starts_formula: str) -> str:
     if not isinstance(value, str):
         return "" if value is None else inert(jsontext.dumps(value))
     is_formula = value.startswith(("\t", "\r")) or value.lstrip().startswith(tuple(starts_formula))
-    return "'" * is_formula + inert(value, keep="\r")
+    return inert(f"'{value}" if is_formula else value, keep="\r")
 
 
-def _markdown_cell(value: Any) -> str:
+def _markdown_cell(value: object) -> str:
     text = "" if value is None else inert(jsontext.as_text(value)).replace("\t", " ")
     # An underscore within a word is plain already
     return re.sub(r"[\\|`*\[\]<>&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text).replace("\n", "<br>")

@@ -1,131 +1,65 @@
 """How each analysis looks on a screen."""
 
-from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
 
 from rich.padding import Padding
 from rich.text import Text
 
+from rq.analysis.by_step import Part, StepReport
+from rq.analysis.info import FIELD_KINDS
 from rq.core.errors import plural
-from rq.core.report import Row
+from rq.core.report import Kind, Report, Row
 from rq.output import charts
+from rq.output.by_step import print_by_step
 from rq.output.screen import Screen
 from rq.output.tables import Look
 from rq.output.text import inert, number, step_range
-
-if TYPE_CHECKING:
-    from rq.analysis.by_step import StepReport
-    from rq.analysis.trend import Contrast, Trend
+from rq.store.attempts import is_earlier_attempt
 
 _STEPS = Look(
     ["score_min", "score_max", "unscored", "empty", "score_std", "chars_p95", "groups", "truncated", "all_right"],
     labels={"uniform_groups": "uniform"},
 )
-_TREND = Look(("rollouts", "mixed_groups", "score_other", "score_match", "uplift_se", "uplift"))
-GROUPS = Look(("prompt_id", "distinct_outputs", "rollouts", "uniform"), "input", 24)
-PROMPTS = Look(("rollouts", "solved"), "input")
+_GROUPS = Look(("prompt_id", "distinct_outputs", "rollouts", "uniform"), "input", 24)
+_PROMPTS = Look(("rollouts", "solved"), "input")
 _FIELDS = Look(("mean",), "field")
-_CLEAR_FROM_ERRORS = 2
+_FIELDS_ON_A_SCREEN = 40
 
 
-def print_steps(screen: Screen, report: "StepReport[Any]", rows: list[Row], keep_bins: bool) -> None:
-    charts.print_charts(screen, report.fitted(400), {"score_mean": "mean score", "chars_p50": "median characters"})
-    _print_by_step(screen, report, rows, _STEPS, keep_bins, 8)
+def print_steps(screen: Screen, report: StepReport[Part], may_bin: bool) -> None:
+    titles = {"score_mean": "mean score", "chars_p50": "median characters"}
+    charts.print_charts(screen, report.in_bins(report.width_for(400)), titles)
+    print_by_step(screen, report, report if may_bin else None, _STEPS, 8)
 
 
-def _print_by_step(
-    screen: Screen, report: "StepReport[Any]", rows: list[Row], look: Look, keep_bins: bool, other_lines: int
-) -> None:
-    is_rearranged = rows is not report
-    shown = (
-        report
-        if keep_bins or is_rearranged
-        else report.fitted(max(10, screen.console.height - charts.HEIGHT - other_lines))
-    )
-    rows = [
-        row | {key: round(row[key]) for key in ("chars_p50", "chars_p95") if row.get(key)}
-        for row in (rows if is_rearranged else shown)
-    ]
-    screen.table(shown.columns, rows, look)
-    if shown is not report:
-        screen.line(f"In bins of {shown.width} steps; --bin 1 shows every step.", "dim")
+def print_groups(screen: Screen, report: Report, prompts: list[str | None]) -> None:
+    rows = [row | {"input": prompt} for row, prompt in zip(report, prompts, strict=True)]
+    screen.table({**report.kinds, "input": Kind.PROMPT}, rows, _GROUPS)
 
 
-def print_trend(screen: Screen, trend: "Trend", rows: list[Row], notes: list[str], keep_bins: bool) -> None:
-    if "first_match_step" in rows[0]:
-        screen.table(trend.summary.columns, rows, _TREND)
-    else:
-        charts.print_charts(screen, trend.by_step.fitted(100), {"rate": "share of rollouts that match"})
-        _print_by_step(screen, trend.by_step, rows, _TREND, keep_bins, 13 + len(notes))
-    for note in notes:
-        screen.line(note, "dim")
-    for row, contrast in zip(trend.summary, trend.contrasts, strict=True):
-        steps = [step for step in trend.by_step if (step["run"], step["split"]) == (row["run"], row["split"])]
-        name = f"{row['run']} · {row['split']}: " if len(trend.summary) > 1 else ""
-        screen.line()
-        screen.line(name + _verdict(row, steps), "bold")
-        if contrast:
-            _print_contrast(screen, contrast)
-        elif row["first_id"]:
-            screen.command(f"rq show {row['first_id'][: screen.id_length]}   # the first match")
+def print_prompts(screen: Screen, report: Report) -> None:
+    screen.table(report.kinds, report, _PROMPTS)
 
 
-def _verdict(summary: Row, steps: list[Row]) -> str:
-    if not summary["matches"]:
-        return "No rollout matches."
-    first = "" if summary["first_match_step"] is None else f"First seen at step {summary['first_match_step']}. "
-    numbered = [row for row in steps if row["step"] is not None]
-    spread = f"{summary['rate']:.1%} of rollouts match."
-    if len(numbered) > 1:
-        fifth = max(1, len(numbered) // 5)
-        spread = f"It goes from {_share(numbered[:fifth])} to {_share(numbered[-fifth:])}."
-    uplift, error, groups = summary["uplift"], summary["uplift_se"], plural(summary["mixed_groups"], "group")
-    if uplift is None:
-        return (
-            f"{first}{spread} Whether the reward favours it can't be told: no group has rollouts with and without it."
-        )
-    gap = f"{number(abs(uplift))}{'' if error is None else f' ± {number(error)}'} {'less' if uplift < 0 else 'more'}"
-    is_clear = error is not None and summary["mixed_groups"] >= 5 and abs(uplift) > _CLEAR_FROM_ERRORS * error
-    lean = (
-        ("The reward favours it" if uplift > 0 else "The reward is against it")
-        if is_clear
-        else "No clear link to the reward"
-    )
-    return f"{first}{spread} {lean}: matches score {gap} than the rest of their group ({groups})."
-
-
-def _share(rows: list[Row]) -> str:
-    share = sum(row["matches"] for row in rows) / sum(row["rollouts"] for row in rows)
-    steps = step_range(rows[0]["step"], rows[-1].get("last_step", rows[-1]["step"]))
-    return f"{share:.1%} of rollouts (step{'s' * ('..' in steps)} {steps})"
-
-
-def _print_contrast(screen: Screen, pair: "Contrast") -> None:
-    screen.line(f"The clearest pair, from one group{'' if pair.step is None else f' at step {pair.step}'}:")
-    screen.command(f"rq show {pair.match_id[: screen.id_length]}   # matches, scored {number(pair.match_score)}")
-    screen.command(f"rq show {pair.other_id[: screen.id_length]}   # doesn't, scored {number(pair.other_score)}")
-
-
-def print_tally(screen: Screen, columns: Sequence[str], rows: list[Row]) -> None:
-    most = max(row["rollouts"] for row in rows)
+def print_tally(screen: Screen, report: Report) -> None:
+    most = max(row["rollouts"] for row in report)
 
     def bar(row: Row, width: int) -> Text:
         return Text("█" * round(min(width, 40) * row["rollouts"] / most) or "▏", "cyan")
 
-    if "value_below" in columns:
+    kinds, rows = {**report.kinds, "bar": Kind.TEXT}, list(report)
+    if kinds.pop("value_below", None):
         rows = [
             row | {"value": None if row["value"] is None else f"{number(row['value'])} to {number(row['value_below'])}"}
             for row in rows
         ]
-    shown = [column for column in columns if column != "value_below"]
-    screen.table([*shown, "bar"], rows, Look((), "bar", 10, draw=bar, labels={"bar": ""}))
+    screen.table(kinds, rows, Look((), "bar", 10, draw=bar, labels={"bar": ""}))
 
 
-def print_diff(screen: Screen, rows: list[Row], before: str, after: str) -> None:
+def print_diff(screen: Screen, report: Report, before: str, after: str) -> None:
     labels = {"rate_a": f"step_{before}", "rate_b": f"step_{after}", "example_id": "example"}
-    screen.table(list(rows[0]), [row | {"z": round(row["z"], 1)} for row in rows], Look((), "phrase", labels=labels))
+    screen.table(report.kinds, [row | {"z": round(row["z"], 1)} for row in report], Look((), "phrase", labels=labels))
 
 
 def print_check(screen: Screen, rows: list[Row]) -> None:
@@ -140,25 +74,34 @@ def print_check(screen: Screen, rows: list[Row]) -> None:
             screen.command(" " * 6 + (f"rq show {example[: screen.id_length]}" if is_id else example))
 
 
-def print_info(screen: Screen, rows: list[Row]) -> None:
+def print_info(screen: Screen, rows: list[Row], is_brief: bool) -> None:
     for index, row in enumerate(rows):
-        steps = (
-            f"{plural(row['steps'], 'step')} ({step_range(row['first_step'], row['last_step'])})"
-            if row["steps"]
-            else "no steps"
-        )
-        score = "no scores" if row["score_mean"] is None else f"mean score {number(row['score_mean'])}"
         if index:
             screen.line()
-        screen.line(f"{row['run']} · {row['split']}" + " (an earlier attempt)" * ("~" in row["run"]), "bold")
-        files = f"{plural(row['files'], 'file')} ({', '.join(row['formats'])})"
-        screen.line(f"{plural(row['rollouts'], 'rollout')} · {steps} · {score} · {files}")
-        for note in row["notes"]:
-            screen.line(f"Note: {note}.", "yellow")
-        if fields := [{"field": name} | facts for name, facts in row["fields"].items()]:
-            fields.sort(key=lambda facts: -abs(facts["correlation"] or 0))
-            screen.table(list(fields[0]), fields, _FIELDS)
+        _print_run(screen, row)
+        fields = [{"field": name} | facts for name, facts in row["fields"].items()]
+        fields.sort(key=lambda facts: -abs(facts["correlation"] or 0))
+        if is_brief and len(fields) > _FIELDS_ON_A_SCREEN:
+            fields.sort(key=lambda facts: -round(facts["coverage"], 1))
+        shown = fields[:_FIELDS_ON_A_SCREEN] if is_brief else fields
+        if shown:
+            screen.table({"field": Kind.TEXT, **FIELD_KINDS}, shown, _FIELDS)
+        if len(shown) < len(fields):
+            screen.line(f"{len(shown)} of {len(fields):,} fields; -n 0 shows all", "dim")
     if any(facts["correlation"] is None for row in rows for facts in row["fields"].values()):
         screen.line(
             "Correlation is with the score. There is none where a field is not a number, or either is constant.", "dim"
         )
+
+
+def _print_run(screen: Screen, row: Row) -> None:
+    attempt = " (an earlier attempt)" if is_earlier_attempt(row["run"]) else ""
+    screen.line(f"{row['run']} · {row['split']}{attempt}", "bold")
+    steps = "no steps"
+    if row["steps"]:
+        steps = f"{plural(row['steps'], 'step')} ({step_range(row['first_step'], row['last_step'])})"
+    score = "no scores" if row["score_mean"] is None else f"mean score {number(row['score_mean'])}"
+    files = f"{plural(row['files'], 'file')} ({', '.join(row['formats'])})"
+    screen.line(f"{plural(row['rollouts'], 'rollout')} · {steps} · {score} · {files}")
+    for note in row["notes"]:
+        screen.line(f"Note: {note}.", "yellow")

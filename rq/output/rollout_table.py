@@ -5,7 +5,7 @@ from functools import partial
 from rich.text import Text
 
 from rq.conversation.turns import last_user_turn
-from rq.core.report import Row
+from rq.core.report import Kind, Kinds, Row
 from rq.output.screen import Screen
 from rq.output.tables import MATCH_STYLE, Look, one_line
 from rq.output.text import for_display
@@ -15,7 +15,9 @@ KEYS = ("id", "run", "split", "step", "score", "advantage", "chars", "request_id
 _WIDE = 150
 
 
-def print_rollouts(screen: Screen, rows: list[Row], highlighter: Highlighter, sorted_by: list[str]) -> None:
+def print_rollouts(
+    screen: Screen, kinds: Kinds, rows: list[Row], highlighter: Highlighter, sorted_by: list[str]
+) -> None:
     columns = ["id", "run", "split", "step", "score", "advantage", "chars"]
     columns += [name for name in sorted_by if name not in (*columns, "input", "output")]
     if screen.console.width >= _WIDE and highlighter.scope != "input":
@@ -25,7 +27,7 @@ def print_rollouts(screen: Screen, rows: list[Row], highlighter: Highlighter, so
     label = {"any": "text", "input": "input"}.get(highlighter.scope, "output")
     draw = partial(excerpt, highlighter, screen.mask)
     look = Look(spare, "excerpt", 36, draw=draw, labels={"excerpt": label, "advantage": "adv"})
-    screen.table([*columns, "excerpt"], rows, look)
+    screen.table({name: kinds.get(name, Kind.TEXT) for name in (*columns, "excerpt")}, rows, look)
 
 
 def excerpt(highlighter: Highlighter, mask: str | None, row: Row, width: int) -> Text:

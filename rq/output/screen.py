@@ -7,7 +7,7 @@ from typing import IO
 from rich.console import Console
 from rich.text import Text
 
-from rq.core.report import Row
+from rq.core.report import Kinds, Row
 from rq.output.tables import Look, build_table
 from rq.output.text import inert
 
@@ -31,14 +31,14 @@ class Screen:
     id_length: int = 16
     mask: str | None = None
 
-    def table(self, columns: Sequence[str], rows: Sequence[Row], look: Look = _PLAIN) -> None:
+    def table(self, kinds: Kinds, rows: Sequence[Row], look: Look = _PLAIN) -> None:
         """Spare columns that say nothing are left out, and a run that all rows share becomes the title."""
-        shared = [name for name in _IN_THE_TITLE if name in columns and len({str(row[name]) for row in rows}) == 1]
+        shared = [name for name in _IN_THE_TITLE if name in kinds and len({str(row[name]) for row in rows}) == 1]
         shared = shared if look is not _PLAIN else []
-        silent = [name for name in look.spare if name in columns and all(row[name] is None for row in rows)]
+        silent = [name for name in look.spare if name in kinds and all(row[name] is None for row in rows)]
         if title := " · ".join(rows[0][name] for name in shared if rows[0][name]):
             self.line(title, "bold")
-        shown = [name for name in columns if name not in shared + silent]
+        shown = {name: kind for name, kind in kinds.items() if name not in shared + silent}
         table, left_out = build_table(shown, rows, look, self.console.width, self.id_length, self.mask)
         self.console.print(table)
         if unexpected := [name for name in left_out if name not in look.spare]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from rich import box
 from rich.cells import cell_len
@@ -11,14 +10,10 @@ from rich.text import Text
 
 from rq.conversation.turns import last_user_turn
 from rq.core import jsontext
-from rq.core.report import Row
+from rq.core.report import Kind, Kinds, Row
 from rq.output.text import for_display, inert, masked, number, step_range
 
 MATCH_STYLE = "bold black on yellow"
-_ID_COLUMNS = frozenset({"id", "group_id", "prompt_id", "first_id", "example_id"})
-_SHARES = frozenset({"rate", "rate_a", "rate_b", "coverage"})
-_STEPS = frozenset({"step", "first_step", "last_step", "first_match_step"})
-_SIGNED = frozenset({"advantage", "uplift", "z", "correlation"})
 _LONGEST_CELL = 2000
 _NARROWEST_TEXT = 12
 
@@ -39,52 +34,58 @@ def one_line(text: str) -> str:
     return inert(text[:_LONGEST_CELL]).replace("\n", "↵").replace("\t", " ")
 
 
-def cell(column: str, value: Any, id_length: int = 16, mask: str | None = None) -> Text:
+def cell(kind: Kind, value: object, id_length: int = 16, mask: str | None = None) -> Text:
     if value is None:
         return Text("-", "dim")
     if isinstance(value, bool):
         return Text(jsontext.dumps(value))
     if isinstance(value, int | float):
-        if column in _SHARES and 0 <= value <= 1:
-            return Text(f"{value:.2%}" if 0 < value < 0.001 else f"{value:.1%}")
-        if column in _SIGNED:
-            return Text("+" * (value > 0) + number(value), "green" if value > 0 else "red" if value < 0 else "")
-        return Text(str(value) if column in _STEPS else number(value))
-    if column in _ID_COLUMNS and isinstance(value, str) and len(value) == 16:
+        return _number_cell(kind, value)
+    if not isinstance(value, str):
+        return Text(one_line(jsontext.dumps(masked(value, mask))))
+    if kind is Kind.ID and len(value) == 16:
         return Text(one_line(value[:id_length]), "cyan")
-    if column == "input" and isinstance(value, str):
-        value = last_user_turn(value)
-    return Text(one_line(for_display(value, mask) if isinstance(value, str) else jsontext.dumps(masked(value, mask))))
+    return Text(one_line(for_display(last_user_turn(value) if kind is Kind.PROMPT else value, mask)))
+
+
+def _number_cell(kind: Kind, value: float) -> Text:
+    if kind is Kind.SHARE and 0 <= value <= 1:
+        return Text(f"{value:.2%}" if 0 < value < 0.001 else f"{value:.1%}")
+    if kind is Kind.SIGNED and value:
+        return Text(f"+{number(value)}", "green") if value > 0 else Text(number(value), "red")
+    if kind is Kind.STEP:
+        return Text(str(value))
+    return Text(number(round(value) if kind is Kind.LENGTH else value))
 
 
 def build_table(
-    columns: Sequence[str], rows: Sequence[Row], look: Look, width: int, id_length: int = 16, mask: str | None = None
+    kinds: Kinds, rows: Sequence[Row], look: Look, width: int, id_length: int = 16, mask: str | None = None
 ) -> tuple[Table, list[str]]:
     """The table, and the columns that there was no room for."""
     drawn = look.stretchy if look.draw else None
-    cells = {name: _cells(name, rows, id_length, mask) for name in columns if name != drawn}
+    cells = {
+        name: _cells(kind, [row[name] for row in rows], id_length, mask)
+        for name, kind in kinds.items()
+        if name != drawn
+    }
     if "last_step" in cells and "step" in cells:
         cells["step"] = [Text(step_range(row["step"], row["last_step"])) for row in rows]
         del cells["last_step"]
-    headers = {
-        name: _header(look.labels.get(name, name), cells.get(name)) for name in columns if name in (*cells, drawn)
-    }
+    headers = {name: _header(look.labels.get(name, name), cells.get(name)) for name in kinds if name in (*cells, drawn)}
     widths = {
         name: max([*map(cell_len, header.split("\n")), *(text.cell_len for text in cells.get(name, ()))])
         for name, header in headers.items()
     }
-    is_numeric = {
-        name: name != drawn and not any(isinstance(row[name], str | list | dict) for row in rows) for name in widths
-    }
+    numeric = {name for name in cells if not any(isinstance(row[name], str | list | dict) for row in rows)}
     if drawn:
         widths[drawn] = width
-    left_out = _fit(widths, is_numeric, look, width)
+    left_out = _fit(widths, numeric, {name for name in kinds if kinds[name] is Kind.ID}, look, width)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
     for name, column_width in widths.items():
         table.add_column(
             Text(headers[name]),
             width=column_width,
-            justify="right" if is_numeric[name] else "left",
+            justify="right" if name in numeric else "left",
             no_wrap=name not in look.wraps,
             overflow="fold" if name in look.wraps else "ellipsis",
         )
@@ -95,13 +96,13 @@ def build_table(
     return table, left_out
 
 
-def _cells(column: str, rows: Sequence[Row], id_length: int, mask: str | None) -> list[Text]:
+def _cells(kind: Kind, values: list[object], id_length: int, mask: str | None) -> list[Text]:
     """Numbers in a column get the same decimals, so that their points line up."""
-    texts = [cell(column, row[column], id_length, mask) for row in rows]
+    texts = [cell(kind, value, id_length, mask) for value in values]
     plain = [
         text
-        for text, row in zip(texts, rows, strict=True)
-        if type(row[column]) in (int, float) and text.plain[-1].isdigit() and "e" not in text.plain
+        for text, value in zip(texts, values, strict=True)
+        if type(value) in (int, float) and text.plain[-1].isdigit() and "e" not in text.plain
     ]
     decimals = max((len(text.plain.partition(".")[2]) for text in plain), default=0)
     for text in plain if decimals else ():
@@ -116,12 +117,12 @@ def _header(label: str, texts: list[Text] | None) -> str:
     return "\n".join(label.rsplit("_", 1)) if is_wide and not label.startswith("_") else label
 
 
-def _fit(widths: dict[str, int], is_numeric: Mapping[str, bool], look: Look, width: int) -> list[str]:
+def _fit(widths: dict[str, int], numeric: set[str], ids: set[str], look: Look, width: int) -> list[str]:
     def excess(caps: Callable[[str], int]) -> int:
         return sum(min(value, caps(name)) + 2 for name, value in widths.items()) - 2 - width
 
     def comfortable(name: str) -> int:
-        return width if is_numeric[name] else look.wanted_width if name == look.stretchy else 36
+        return width if name in numeric else look.wanted_width if name == look.stretchy else 36
 
     left_out = []
     for name in look.spare:
@@ -132,8 +133,8 @@ def _fit(widths: dict[str, int], is_numeric: Mapping[str, bool], look: Look, wid
         room = widths[look.stretchy] - excess(lambda name: 10**9 if name == look.stretchy else comfortable(name))
         widths[look.stretchy] = min(widths[look.stretchy], max(room, look.wanted_width))
     while sum(widths.values()) + 2 * len(widths) - 2 > width:
-        widest = max(widths, key=lambda name: 0 if is_numeric[name] or name in _ID_COLUMNS else widths[name])
-        if widths[widest] > _NARROWEST_TEXT and not is_numeric[widest] and widest not in _ID_COLUMNS:
+        widest = max(widths, key=lambda name: 0 if name in numeric | ids else widths[name])
+        if widths[widest] > _NARROWEST_TEXT and widest not in numeric | ids:
             widths[widest] -= 1
         elif len(widths) > 1:
             left_out.append(widths.popitem()[0])

@@ -52,6 +52,12 @@ def step_range(first: int | None, last: int | None) -> str:
     return "-" if first is None else str(first) if last in (None, first) else f"{first}..{last}"
 
 
+def steps_in_words(first: int | None, last: int | None) -> str:
+    if first is None:
+        return "no step"
+    return f"step {first}" if last in (None, first) else f"steps {first}..{last}"
+
+
 def say(message: str) -> None:
     """Progress, hints and errors go to stderr."""
     print(inert(message), file=sys.stderr, flush=True)

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from rich.cells import set_cell_size
 from rich.text import Text
 
-from rq.core.report import Report, Row
+from rq.core.report import Kind, Report, Row
 from rq.output.tables import one_line
 
 _TOKEN_WIDTH = 26
-_FIXED_COLUMNS = 6
 
 
 def token_lines(report: Report) -> Iterator[Text]:
-    measures = report.columns[_FIXED_COLUMNS:]
+    measures = [name for name, kind in report.kinds.items() if kind is Kind.SIGNED]
     largest = {name: max((abs(row[name] or 0) for row in report), default=0) or 1 for name in measures}
     heading = f"{'#':>6} {'id':>7}  {'token':<{_TOKEN_WIDTH}}" + "".join(f"{name:>10}" for name in measures)
     part = None
@@ -36,8 +35,11 @@ def token_lines(report: Report) -> Iterator[Text]:
 
 def _token(row: Row) -> Text:
     text = one_line(row["token"] or "").replace(" ", "·")[: _TOKEN_WIDTH - 8]
-    marks = f"×{row['count']}" * (row["count"] > 1) + " special" * bool(row["special"])
-    return Text(set_cell_size(text + marks, _TOKEN_WIDTH), "bold blue" if row["special"] else "")
+    if row["count"] > 1:
+        text += f"×{row['count']}"
+    if row["special"]:
+        text += " special"
+    return Text(set_cell_size(text, _TOKEN_WIDTH), "bold blue" if row["special"] else "")
 
 
 def _colour(share: float) -> str:

@@ -1,54 +1,46 @@
-"""The rollouts that pass a filter, in order and with the wanted fields, loaded as they are asked for."""
+"""The rows that pass a filter, in order and with the wanted fields, loaded as they are asked for."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from rq.core.report import RECORD_KEYS, Row
+from rq.core.report import Kind, Row
+from rq.query.fields.field import RECORD_FIELDS, Field
 from rq.query.ordering import Order, ordered_refs
+from rq.query.passing import PassingRows
 from rq.query.records import load_records
-from rq.query.selection import Selection
 
 if TYPE_CHECKING:
     from rq.query.text.highlight import Highlighter
 
+_SNIPPET = "snippet"
+
 
 class Listing:
-    """Build it inside a snapshot. `fields` are record keys, `extra` fields, or `snippet`."""
+    """Build it inside a snapshot. `names` are of fields, or `snippet` in a ranked search."""
 
-    def __init__(self, selection: Selection, order: Order, fields: Sequence[str] | None = None) -> None:
-        self.selection = selection
-        self.columns = list(fields or (*RECORD_KEYS, *["snippet"] * selection.is_ranked))
-        computed = {*RECORD_KEYS, *["snippet"] * selection.is_ranked}
-        self._paths = {name: selection.names.path(name) for name in self.columns if name not in computed}
-        self.refs = ordered_refs(selection, order.checked())
+    def __init__(self, passing: PassingRows, order: Order, names: Sequence[str] | None = None) -> None:
+        self.passing = passing
+        names = names or ([*RECORD_FIELDS, _SNIPPET] if passing.is_ranked else [*RECORD_FIELDS])
+        self._has_snippet = passing.is_ranked and _SNIPPET in names
+        self._fields = {name: self._field(name) for name in names if not (self._has_snippet and name == _SNIPPET)}
+        self.kinds = {name: self._fields[name].kind if name in self._fields else Kind.TEXT for name in names}
+        self.refs = ordered_refs(passing, order.checked())
 
-    def rows(self, most: int | None = None, preview: bool = False) -> Iterator[Row]:
-        needed = {name.lower() if self._paths.get(name, ()) is None else name for name in self.columns}
-        needed |= {"extra"} if any(self._paths.values()) else set()
-        highlighter = self.highlighter() if "snippet" in self.columns and self.selection.is_ranked else None
-        needed |= {"input", "output"} if highlighter else set()
-        keys = [key for key in RECORD_KEYS if key in needed]
-        for record in load_records(self.selection.db, islice(self.refs, most), keys, preview):
-            if highlighter:
-                record["snippet"] = highlighter.snippet(record)
-            if keys == self.columns:
-                yield record
-            else:
-                yield {name: self._field(record, name) for name in self.columns}
+    def rows(self, preview: bool = False) -> Iterator[Row]:
+        db = self.passing.db
+        if not self._has_snippet:
+            yield from load_records(db, self.refs, list(self._fields.values()), preview)
+            return
+        highlighter = self.highlighter()
+        fields = self._fields | {side: RECORD_FIELDS[side] for side in ("input", "output")}
+        for record in load_records(db, self.refs, list(fields.values()), preview):
+            record[_SNIPPET] = highlighter.snippet(record)
+            yield {name: record[name] for name in self.kinds}
 
     def highlighter(self) -> "Highlighter":
         from rq.query.text.highlight import Highlighter
 
-        return Highlighter(self.selection.filter)
+        return Highlighter(self.passing.filter)
 
-    def _field(self, record: Row, name: str) -> Any:
-        if name not in self._paths:
-            return record[name]
-        path = self._paths[name]
-        if path is None:
-            return record[name.lower()]
-        value = record["extra"]
-        for key in path:
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+    def _field(self, name: str) -> Field:
+        return RECORD_FIELDS.get(name) or self.passing.fields.field(name)

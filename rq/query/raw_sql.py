@@ -3,13 +3,14 @@
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from rq.core import jsontext
 from rq.core.errors import QueryError, listing
-from rq.core.report import Row
-from rq.query.fields.sql_text import add_functions, tokens, users_sql
+from rq.core.report import Kind, Kinds, Row
+from rq.query.fields.functions import add_functions, users_sql
+from rq.query.fields.sql_text import tokens
 from rq.store.connection import Connection, sql_folder
+from rq.store.record import RECORD_KINDS
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _LISTING_PRAGMAS = {"table_info", "table_xinfo", "index_list", "index_info", "integrity_check", "quick_check"}
@@ -31,14 +32,14 @@ def _authorise(action: int, first: str | None, second: str | None, *_: object) -
     return sqlite3.SQLITE_OK if action in _READING or is_harmless else sqlite3.SQLITE_DENY
 
 
-class _Parameters(dict[str, Any]):
+class _Parameters(dict[str, object]):
     """A named query's parameters are optional."""
 
     def __missing__(self, name: str) -> None:
         return None
 
 
-def run_sql(db: Connection, query: str, parameters: Mapping[str, Any]) -> tuple[list[str], Iterator[Row]]:
+def run_sql(db: Connection, query: str, parameters: Mapping[str, object]) -> tuple[Kinds, Iterator[Row]]:
     sql, bound = query, dict(parameters)
     if len(query.split()) < 2 and "(" not in query:
         queries = named_queries()
@@ -58,7 +59,14 @@ def run_sql(db: Connection, query: str, parameters: Mapping[str, Any]) -> tuple[
     columns: list[str] = []
     for name, *_ in cursor.description or ():
         columns.append(f"{name}_{len(columns) + 1}" if name in columns else name)
-    return columns, _rows(db, cursor, columns)
+    return {name: _likely_kind(name) for name in columns}, _rows(db, cursor, columns)
+
+
+def _likely_kind(column: str) -> Kind:
+    """SQLite says nothing of a result's types, so this goes by the name, as in `first_step` or `example_id`."""
+    if column in RECORD_KINDS:
+        return RECORD_KINDS[column]
+    return {"id": Kind.ID, "step": Kind.STEP, "rate": Kind.SHARE}.get(column.rpartition("_")[2], Kind.UNKNOWN)
 
 
 def _rows(db: Connection, cursor: sqlite3.Cursor, columns: list[str]) -> Iterator[Row]:
@@ -67,7 +75,7 @@ def _rows(db: Connection, cursor: sqlite3.Cursor, columns: list[str]) -> Iterato
             yield dict(zip(columns, map(_plain, values), strict=True))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, bytes):
         return value.hex()
     return jsontext.strict_float(value) if isinstance(value, float) else value

@@ -1,29 +1,33 @@
-"""Load records for entries, reading only the keys that are asked for."""
+"""Load fields of entries, reading only what is asked for."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from rq.core import jsontext
+from rq.core.errors import RemovedMeanwhileError
 from rq.core.report import Row
-from rq.store.connection import IN_LIST, Connection, as_list
-from rq.store.record import COLUMNS, JSON_COLUMNS, chunked
+from rq.query.fields.field import Field
+from rq.store.connection import Connection
+from rq.store.sql import IN_LIST, as_list, chunked
+from rq.store.texts import LONG_OUTPUT, OUTPUT, SHORT_OUTPUT, long_output
 
 _ROWS_AT_ONCE = 128
-LONG_OUTPUT = 1 << 18  # Loaded alone, or only its start
 
 
-def load_records(db: Connection, refs: Iterable[int], keys: Sequence[str], preview: bool = False) -> Iterator[Row]:
+def load_records(db: Connection, refs: Iterable[int], fields: Sequence[Field], preview: bool = False) -> Iterator[Row]:
     """With `preview`, a very long output is cut short."""
-    short_output = f"CASE WHEN e.chars <= {LONG_OUTPUT} THEN {COLUMNS['output']} END"
-    columns = [short_output if key == "output" else COLUMNS[key] for key in keys]
+    names = [field.name for field in fields]
+    json_names = [field.name for field in fields if field.json]
+    output_names = [field.name for field in fields if field.sql == OUTPUT]
+    columns = [SHORT_OUTPUT if field.sql == OUTPUT else field.json or field.sql for field in fields]
     sql = f"SELECT e.ref, e.chars, {', '.join(columns)} FROM entries AS e WHERE e.ref {IN_LIST}"
-    json_keys = [key for key in JSON_COLUMNS if key in keys]
     for chunk in chunked(refs, _ROWS_AT_ONCE):
         found = {row[0]: row for row in db.execute(sql, [as_list(chunk)])}
-        for ref, chars, *values in (found[ref] for ref in chunk if ref in found):  # A run can be forgotten meanwhile
-            record = dict(zip(keys, values, strict=True))
-            for key in json_keys:
-                record[key] = record[key] and jsontext.loads(record[key])
-            if "output" in record and (chars or 0) > LONG_OUTPUT:
-                with db.blobopen("outputs", "output", ref, readonly=True) as blob:
-                    record["output"] = blob.read(LONG_OUTPUT if preview else -1).decode(errors="ignore")
+        if len(found) < len(chunk):
+            raise RemovedMeanwhileError
+        for ref, chars, *values in map(found.__getitem__, chunk):
+            record = dict(zip(names, values, strict=True))
+            for name in json_names:
+                record[name] = record[name] and jsontext.loads(record[name], depth=0)[0]
+            if (chars or 0) > LONG_OUTPUT:
+                record |= {name: long_output(db, ref, only_start=preview) for name in output_names}
             yield record

@@ -1,28 +1,49 @@
 """The entry to `query`: a database's path, from which each question gets its own connection and snapshot."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
-from rq.query.fields.sql_text import users_sql
+from rq.core.errors import QueryError, refusing_odd_values
+from rq.query.fields.functions import users_sql
 from rq.query.filters.filter import Filter
 from rq.query.listing import Listing
 from rq.query.ordering import Order
-from rq.query.selection import Selection
+from rq.query.passing import Notify, PassingRows
 from rq.store.connection import Connection, explained, open_reader
 
+if TYPE_CHECKING:
+    from rq.query.selection import Selection
 
-class Reader:
-    def __init__(self, path: str, notify: Callable[[str], None] = lambda _: None) -> None:
+
+def keep_quiet(_: str) -> None:
+    pass
+
+
+class QueryRunner:
+    def __init__(self, path: str, notify: Notify = keep_quiet) -> None:
         self.path, self.notify = path, notify
 
     @contextmanager
     def connected(self) -> Iterator[Connection]:
-        with explained(self.path), closing(open_reader(self.path)) as db, users_sql(db, "the query failed"):
+        with (
+            refusing_odd_values(QueryError),
+            explained(self.path),
+            closing(open_reader(self.path)) as db,
+            users_sql(db, "the query failed"),
+        ):
             yield db
 
     @contextmanager
-    def select(self, chosen: Filter) -> Iterator[Selection]:
-        """Holds a snapshot throughout, so finish with it before waiting for anyone."""
+    def passing(self, chosen: Filter) -> Iterator[PassingRows]:
+        """Holds a snapshot throughout, as `select` does, so finish with it before waiting for anyone."""
+        with self.connected() as db, db.snapshot():
+            yield PassingRows(db, chosen, self.notify)
+
+    @contextmanager
+    def select(self, chosen: Filter) -> Iterator["Selection"]:
+        from rq.query.selection import Selection
+
         with self.connected() as db, db.snapshot():
             yield Selection(db, chosen, self.notify)
 
@@ -33,6 +54,6 @@ class Reader:
         """Holds no snapshot while the caller reads."""
         with self.connected() as db:
             with db.snapshot():
-                listing = Listing(Selection(db, chosen, self.notify, ranked), order, fields)
+                listing = Listing(PassingRows(db, chosen, self.notify, ranked), order, fields)
             with closing(listing.refs):
                 yield listing

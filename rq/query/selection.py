@@ -1,159 +1,199 @@
-"""Apply a Filter: indexes and SQL first, then a scan of the texts that are left."""
+"""The rollouts that a Filter selects, and figures about them by any keys. An episode of several rows counts once."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
-from typing import TYPE_CHECKING
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
-import orjson
-
-from rq.query.filters.conditions import lookups, score_condition
+from rq.query.fields.catalogue import Catalogue
+from rq.query.filters.conditions import Lookup
 from rq.query.filters.filter import Filter
-from rq.query.steps import Step, all_steps, choose_steps, steps_of_runs
-from rq.store.connection import Connection, as_list
-from rq.store.record import chunked, in_refs, temporary_refs
-
-if TYPE_CHECKING:
-    from rq.query.fields.expressions import Names
-    from rq.query.text.text_filter import TextFilter
+from rq.query.passing import Notify, PassingRows
+from rq.query.steps import Step
+from rq.store.connection import Connection
+from rq.store.entries import in_file_order
+from rq.store.episodes import IS_ROLLOUT, ROLLOUT, has_episodes
+from rq.store.sql import all_of, as_list, in_refs, in_table, temporary_name
+from rq.store.summaries.cache import SummaryCache
+from rq.store.summaries.fields import FieldSummaries, measure_fields
+from rq.store.summaries.health import Health, measure_health
+from rq.store.summaries.lengths import Lengths, measure_lengths
 
 
 class Selection:
-    """Build it, and read its SQL conditions, inside one snapshot. Conditions are over an entry `e`."""
+    """Use it inside one snapshot. Keys, measures and conditions are SQL over a rollout's last entry `e`."""
 
-    def __init__(self, db: Connection, chosen: Filter, notify: Callable[[str], None], ranked: bool = False) -> None:
-        self.db, self.filter, self.notify = db, chosen, notify
-        self.is_ranked = ranked
-        everything = all_steps(db)
-        self._step_count = len(everything)
-        self.run_steps = steps_of_runs(everything, chosen)
-        self.steps = choose_steps(self.run_steps, chosen)
-        if chosen.only_steps is not None:
-            by_ref = {step.ref: step for step in self.steps}
-            self.steps = [by_ref[ref] for ref in chosen.only_steps if ref in by_ref]
-        self.hits: str | None = None  # The table of the first search's matches, with their ranks
-
-    def narrowed(self, **changes: object) -> "Selection":
-        return Selection(self.db, self.filter._replace(**changes), self.notify)  # type: ignore[arg-type]
-
-    @cached_property
-    def names(self) -> "Names":
-        from rq.query.fields.expressions import Names
-
-        return Names(self.db, [step.ref for step in self.run_steps])
-
-    @cached_property
-    def _text_filter(self) -> "TextFilter | None":
-        if not self.filter.texts:
-            return None
-        from rq.query.text.text_filter import TextFilter
-
-        return TextFilter(self.db, self.filter)
-
-    @cached_property
-    def _in_steps(self) -> str:
-        if len(self.steps) == self._step_count and not self.filter.scores:  # With scores, the list lets the index seek
-            return "e.step > 0"
-        return f"e.step {in_refs(step.ref for step in self.steps)}"
-
-    @cached_property
-    def condition(self) -> str:
-        """Everything but the scan of outputs."""
-        chosen, in_steps = self.filter, self._in_steps
-        leading = list(lookups(self.db, chosen, in_steps))
-        others = [*map(score_condition, chosen.scores), *(self.names.condition(text) for text in chosen.where)]
-
-        def joined() -> str:
-            # The plus keeps SQLite from walking the steps when an id or a word leads straight to the rows
-            return " AND ".join([*leading, f"+{in_steps}" if leading else in_steps, *others])
-
-        for query in chosen.searches:
-            from rq.query.text.search import search_hits
-
-            table = search_hits(self.db, query, chosen.scope, joined(), self.is_ranked and not self.hits, self.notify)
-            self.hits = self.hits or table
-            leading.append(f"e.ref IN (SELECT ref FROM {table})")
-        if self._text_filter:
-            leading += self._text_filter.conditions(joined())
-        return joined()
+    def __init__(self, db: Connection, chosen: Filter, notify: Notify) -> None:
+        self.db, self.filter = db, chosen
+        self.rows = PassingRows(db, chosen, notify)
+        self.steps = self.rows.steps
+        self.summaries = SummaryCache(db)
 
     @property
-    def scans(self) -> bool:
-        return self._text_filter is not None and self._text_filter.scans_outputs
+    def fields(self) -> Catalogue:
+        return self.rows.fields
 
-    def candidates(self) -> tuple[list[tuple[Step, str]], int]:
-        """Each step's candidate refs as JSON, and their number. Cheap, so a listing can let go of the database."""
-        sql = f"SELECT e.step, group_concat(e.ref), count(*) FROM entries AS e WHERE {self.condition} GROUP BY e.step"
-        found = {step: (refs, count) for step, refs, count in self.db.execute(sql)}
-        listed = [(step, f"[{found[step.ref][0]}]") for step in self.steps if step.ref in found]
-        return listed, sum(count for _, count in found.values())
+    def refiltered(self, chosen: Filter) -> "Selection":
+        return Selection(self.db, chosen, self.rows.notify)
 
-    def scanned(self, refs: Iterable[int], count: int) -> Generator[list[int], None, None]:
-        """The candidates that pass the scan, in their order."""
-        if self._text_filter and self.scans:
-            yield from self._text_filter.passing(refs, count)
-        else:
-            yield from chunked(refs)
+    def aggregate(
+        self,
+        by: Sequence[str],
+        measures: Sequence[str],
+        where: str | None = None,
+        order: Sequence[str] = (),
+        each: str | None = None,
+    ) -> Iterator[tuple[Any, ...]]:
+        """The keys and then the measures, for each combination of keys. With `each`, see `values_table`."""
+        source = f"{each} AS each CROSS JOIN entries AS e ON e.ref = each.ref" if each else "entries AS e"
+        conditions = [self.includes, where] if where else [self._leads_to_rollouts]
+        sql = f"SELECT {', '.join([*by, *measures])} FROM {source} WHERE {'1' if each else all_of(conditions)}"
+        if by:
+            sql += f" GROUP BY {', '.join(str(number) for number in range(1, len(by) + 1))}"
+        if order:
+            sql += f" ORDER BY {', '.join(order)}"
+        return self.db.execute(sql)
 
-    def unordered(self) -> Iterator[list[int]]:
-        if self.scans and self.condition == self._in_steps and len(self.steps) == self._step_count:
-            # Every entry is a candidate, so there is no need to list them. The scan passes over gaps in the range
-            first, last = self.db.execute("SELECT (SELECT min(ref) FROM entries), last_entry FROM state").fetchone()
-            return self.scanned(range(first or 1, last + 1), last + 1 - (first or 1))
-        listed, count = self.candidates()
-        return self.scanned(chain.from_iterable(sorted(orjson.loads(refs)) for _, refs in listed), count)
+    def first(self, values: Sequence[str], where: str, order: Sequence[str]) -> tuple[Any, ...]:
+        """The values of the first rollout for which a condition holds. There must be one."""
+        rows = f"entries AS e WHERE {all_of([self.includes, where])}"
+        [row] = self.db.execute(f"SELECT {', '.join(values)} FROM {rows} ORDER BY {', '.join(order)} LIMIT 1")
+        return tuple(row)
 
-    def count(self) -> int:
-        if self.scans:
-            return sum(map(len, self.unordered()))
-        return int(self.db.value(f"SELECT count(*) FROM entries AS e WHERE {self.condition}"))
+    def count_distinct(self, value: str, up_to: int) -> int:
+        values = f"SELECT DISTINCT {value} AS value FROM entries AS e WHERE {self._leads_to_rollouts} AND value NOTNULL"
+        return int(self.db.value(f"SELECT count(*) FROM ({values} LIMIT {up_to})"))
 
-    @cached_property
-    def matching_table(self) -> str:
-        """A temporary table of the entries that pass the whole filter."""
-        table = temporary_refs(self.db)
-        if self.scans:
-            for refs in self.unordered():
-                self.db.execute(f"INSERT INTO {table} (ref) SELECT value FROM json_each(?)", [as_list(refs)])
-        else:
-            self.db.execute(f"INSERT INTO {table} (ref) SELECT e.ref FROM entries AS e WHERE {self.condition}")
-        return table
+    def first_row_by_step(self) -> dict[int, int]:
+        """As a listing has them. Of an episode, the first turn that passes the whole filter, else its last."""
+        firsts = self._first_rows(self._rollouts)
+        return firsts | self._first_rows(self.rows.table) if self._has_episodes else firsts
 
-    @property
-    def has_episodes(self) -> bool:
-        """Whether any rollout in the database is written as several rows."""
-        return bool(self.db.value("SELECT 1 FROM entries WHERE lead IS NOT NULL"))
+    def key_by_step(self, keys: Mapping[int, int]) -> str:
+        """A key that depends only on a rollout's step."""
+        if len(set(keys.values())) < 2:
+            return f"(0 + {max(keys.values(), default=0)})"  # A bare number would name a column
+        table = self.db.temporary_refs()
+        self.db.executemany(f"INSERT INTO {table} VALUES (?, ?)", keys.items())
+        return f"(SELECT CAST(rank AS INTEGER) FROM {table} WHERE ref = e.step)"
 
-    @cached_property
-    def counted_table(self) -> str:
-        """The same with an episode as its last row, if any of its rows passes. Statistics are over these."""
-        if not self.has_episodes:
-            return self.matching_table
-        table, rows = temporary_refs(self.db), f"(SELECT ref FROM {self.matching_table})"
-        self.db.execute(
-            f"INSERT OR IGNORE INTO {table} (ref) SELECT coalesce(lead, ref) FROM entries WHERE ref IN {rows}"
+    def values_table(self, values: Iterable[tuple[int, str]]) -> str:
+        """From pairs of a row and a value: a table by which a rollout counts once for each distinct value it has."""
+        table = temporary_name()
+        self.db.execute(f"CREATE TEMP TABLE {table} (ref INTEGER, value TEXT, PRIMARY KEY (ref, value)) WITHOUT ROWID")
+        self.db.executemany(
+            f"INSERT OR IGNORE INTO {table} SELECT {ROLLOUT}, ?2 FROM entries AS e WHERE ref = ?1", values
         )
         return table
 
     @property
-    def counted(self) -> str:
-        """The condition for the entries of `counted_table`, within a step."""
-        return (
-            "e.lead IS NULL" if self.filter.takes_whole_steps else f"+e.ref IN (SELECT ref FROM {self.counted_table})"
-        )
+    def includes(self) -> str:
+        """Whether a rollout is one of these. It uses no index, so that another condition can."""
+        if not self.filter.takes_whole_steps:
+            return f"+e.ref {in_table(self._rollouts)}"
+        return self._in_whole_steps("+e.step")
+
+    @property
+    def shares_a_group(self) -> str:
+        """Whether a rollout's group has one of these."""
+        return f"e.grp IN (SELECT e.grp FROM entries AS e WHERE {self._leads_to_rollouts})"
+
+    @cached_property
+    def every_row(self) -> PassingRows:
+        """With the other turns of each episode."""
+        if self.filter.takes_whole_steps or not self._has_episodes:
+            return self.rows
+        return self._rows_of(self._rollouts, self.filter.for_whole_steps())
 
     @cached_property
     def occupied_steps(self) -> list[Step]:
-        """The steps in which something passes."""
+        """The steps in which something is selected."""
         if self.filter.takes_whole_steps:
             return self.steps
-        rows = f"(SELECT ref FROM {self.matching_table})"
-        occupied = set(self.db.column(f"SELECT DISTINCT step FROM entries WHERE ref IN {rows}"))
+        occupied = set(self.db.column(f"SELECT DISTINCT +e.step FROM entries AS e WHERE {self._leads_to_rollouts}"))
         return [step for step in self.steps if step.ref in occupied]
 
-    @property
-    def counted_anywhere(self) -> str:
-        """`counted`, for a query over all steps at once."""
+    def health(self, step: Step) -> Health:
         if self.filter.takes_whole_steps:
-            return f"+e.step {in_refs(step.ref for step in self.steps)} AND e.lead IS NULL"
-        return f"e.ref IN (SELECT ref FROM {self.counted_table})"
+            return self.summaries.health(step.ref)
+        return measure_health(self.db, step.ref, self.includes)
+
+    def lengths(self, step: Step) -> Lengths:
+        if self.filter.takes_whole_steps:
+            return self.summaries.lengths(step.ref)
+        return measure_lengths(self.db, step.ref, self.includes)
+
+    def field_summaries(self, steps: Iterable[Step]) -> FieldSummaries:
+        merged = FieldSummaries()
+        for step in steps:
+            if not self.filter.takes_whole_steps:
+                measure_fields(self.db, step.ref, f"+e.ref {in_table(self.every_row.table)}", merged)
+            elif (stored := self.summaries.fields(step.ref)).is_full:  # It may lack a field that others list
+                measure_fields(self.db, step.ref, "1", merged)
+            else:
+                merged.add(stored)
+        return merged
+
+    @cached_property
+    def _has_episodes(self) -> bool:
+        return has_episodes(self.db)
+
+    @property
+    def _leads_to_rollouts(self) -> str:
+        """`includes`, in the form that is quickest alone."""
+        if not self.filter.takes_whole_steps:
+            return f"e.ref {in_table(self._rollouts)}"
+        return self._in_whole_steps("e.step")
+
+    def _in_whole_steps(self, step: str) -> str:
+        conditions = [IS_ROLLOUT] if self._has_episodes else []
+        if not self.rows.takes_every_step:
+            conditions.append(f"{step} {in_refs(step.ref for step in self.steps)}")
+        return all_of(conditions)
+
+    @cached_property
+    def _rollouts(self) -> str:
+        """A table of their refs. An episode has a text if any turn has it, whichever turn passes the other filters."""
+        if not self._has_episodes:
+            return self.rows.table
+        table = None
+        for part, is_wanted in _parts_of(self.filter):
+            if table:
+                rows = self._rows_of(table, part)
+            else:
+                rows = self.rows if part == self.filter else PassingRows(self.db, part, self.rows.notify)
+            having = self.db.temporary_refs(f"SELECT {ROLLOUT} FROM entries AS e WHERE e.ref {in_table(rows.table)}")
+            if is_wanted:
+                table = having
+            else:
+                self.db.execute(f"DELETE FROM {table} WHERE ref {in_table(having)}")
+        assert table
+        for condition in self.filter.conditions:
+            if condition.judges_last_row:
+                passes = f"SELECT 1 FROM entries AS e WHERE e.ref = {table}.ref AND {condition.sql(self.rows)}"
+                self.db.execute(f"DELETE FROM {table} WHERE NOT EXISTS ({passes})")
+        return table
+
+    def _first_rows(self, table: str) -> dict[int, int]:
+        rows = f"entries AS e WHERE e.ref {in_table(table)} AND {ROLLOUT} {in_table(self._rollouts)}"
+        by_file = self.db.execute(f"SELECT +e.step, min(+e.ref) FROM {rows} GROUP BY 1, +e.file").fetchall()
+        return {
+            step: in_file_order(self.db, as_list(ref for _, ref in firsts))[0]
+            for step, firsts in groupby(by_file, itemgetter(0))
+        }
+
+    def _rows_of(self, rollouts: str, chosen: Filter) -> PassingRows:
+        turns = f"SELECT ref FROM {rollouts} UNION ALL SELECT ref FROM entries WHERE lead {in_table(rollouts)}"
+        return PassingRows(self.db, chosen.with_condition(Lookup(f"e.ref IN ({turns})")), self.rows.notify)
+
+
+def _parts_of(chosen: Filter) -> list[tuple[Filter, bool]]:
+    """Filters that some row of an episode must pass, and then those that none may. The first is of the former."""
+    whole_steps = chosen.for_whole_steps()
+    of_any_row = tuple(condition for condition in chosen.conditions if not condition.judges_last_row)
+    wanted = [whole_steps._replace(conditions=of_any_row)] if of_any_row else []
+    wanted += [whole_steps._replace(searches=(query,)) for query in chosen.searches]
+    wanted += [whole_steps._replace(texts=(test,)) for test in chosen.texts if test.is_wanted]
+    unwanted = [whole_steps._replace(texts=(t._replace(is_wanted=True),)) for t in chosen.texts if not t.is_wanted]
+    return [(part, True) for part in wanted or [whole_steps]] + [(part, False) for part in unwanted]

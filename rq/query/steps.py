@@ -1,12 +1,21 @@
 """Choose runs, splits and steps: the part of a filter that needs no look at a rollout."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import groupby
 from typing import NamedTuple
 
 from rq.core.errors import QueryError, listing
 from rq.query.filters.filter import Filter
+from rq.store.attempts import is_earlier_attempt
 from rq.store.connection import Connection
+
+
+class Series(NamedTuple):
+    """The steps that make one curve."""
+
+    run: str
+    split: str
 
 
 class Step(NamedTuple):
@@ -16,34 +25,54 @@ class Step(NamedTuple):
     number: int | None
 
     @property
+    def series(self) -> Series:
+        return Series(self.run, self.split)
+
+    @property
+    def name(self) -> tuple[str, str, int | None]:
+        return self.run, self.split, self.number
+
+    @property
     def order(self) -> tuple[str, str, bool, int]:
         return self.run, self.split, self.number is None, self.number or 0
 
 
 def all_steps(db: Connection) -> list[Step]:
     """In the order of a listing."""
-    return list(map(Step._make, db.execute("SELECT * FROM steps ORDER BY run, split, step IS NULL, step")))
+    sql = "SELECT ref, run, split, step FROM steps ORDER BY run, split, step IS NULL, step"
+    return list(map(Step._make, db.execute(sql)))
+
+
+def step_of(db: Connection, entry: int) -> Step:
+    sql = "SELECT ref, run, split, step FROM steps WHERE ref = (SELECT step FROM entries WHERE ref = ?)"
+    return Step._make(db.execute(sql, [entry]).fetchone())
+
+
+def by_series(steps: Iterable[Step]) -> Iterator[tuple[Series, list[Step]]]:
+    for series, in_series in groupby(steps, lambda step: step.series):
+        yield series, list(in_series)
 
 
 def steps_of_runs(steps: Sequence[Step], chosen: Filter) -> list[Step]:
     names = list(dict.fromkeys(step.run for step in steps))
-    runs = set() if chosen.runs else {name for name in names if chosen.with_earlier_attempts or "~" not in name}
+    visible = [name for name in names if chosen.with_earlier_attempts or not is_earlier_attempt(name)]
+    runs = set() if chosen.runs else set(visible)
     for pattern in chosen.runs:
-        sees_earlier = chosen.with_earlier_attempts or "~" in pattern
-        matching = {name for name in names if fnmatchcase(name, pattern) and (sees_earlier or "~" not in name)}
-        if not (matching or pattern in names):
+        candidates = names if is_earlier_attempt(pattern) else visible
+        matching = [pattern] if pattern in names else [name for name in candidates if fnmatchcase(name, pattern)]
+        if not matching:
             raise QueryError(f"there is no run named {pattern}. The runs: {listing(names) or 'none yet'}")
-        runs |= {pattern} if pattern in names else matching
+        runs.update(matching)
     return [step for step in steps if step.run in runs]
 
 
 def choose_steps(steps: Sequence[Step], chosen: Filter) -> list[Step]:
-    if not (chosen.splits or chosen.steps):
-        return list(steps)
-    last = {(step.run, step.split): step.number for step in steps if step.number is not None}
-    return [
-        step
-        for step in steps
-        if (not chosen.splits or step.split in chosen.splits)
-        and all(choice.holds(step.number, last.get((step.run, step.split))) for choice in chosen.steps)
-    ]
+    """From the steps of the chosen runs."""
+    kept = [step for step in steps if step.split in chosen.splits] if chosen.splits else list(steps)
+    if chosen.steps:
+        last = {step.series: step.number for step in kept if step.number is not None}
+        kept = [step for step in kept if all(c.holds(step.number, last.get(step.series)) for c in chosen.steps)]
+    if chosen.only_steps is not None:
+        by_ref = {step.ref: step for step in kept}
+        kept = [by_ref[ref] for ref in chosen.only_steps if ref in by_ref]
+    return kept

@@ -2,22 +2,22 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any
 
-import orjson
-
 from rq.core.errors import DatabaseError
+from rq.store.sql import temporary_name
 
 APPLICATION_ID = 0x72712E64  # "rq.d"
-SCHEMA_VERSION = 1
-IN_LIST = "IN (SELECT value FROM json_each(?))"
+FORMAT = 2  # Queries read every format up to this one as it is; a writer first migrates to it
+HOW_TO_UPGRADE = "'rq ingest' upgrades it, even if its dumps are gone"
+LEAST_SQLITE = (3, 30, 0)
 
 
-def as_list(values: Iterable[int | str]) -> str:
-    """The parameter for IN_LIST."""
-    return orjson.dumps(list(values)).decode()
+def database_path(given: str | os.PathLike[str] | None) -> str:
+    return os.path.expanduser(given or os.environ.get("RQ_DB") or "rq.db")
 
 
 def sql_folder(name: str) -> str:
@@ -29,15 +29,34 @@ def sql_folder(name: str) -> str:
 
 class Connection(sqlite3.Connection):
     path: str
+    format: int  # 0 for an empty file
     function_error: Exception | None = None  # Raised inside a SQL function
+    has_functions = False
 
-    def value(self, sql: str, *parameters: Any) -> Any:
+    @cached_property
+    def cleanup(self) -> ExitStack:
+        """For what must end with the connection."""
+        return ExitStack()
+
+    def close(self) -> None:
+        self.cleanup.close()
+        super().close()
+
+    def value(self, sql: str, *parameters: object) -> Any:
         """The first column of the first row, or None."""
         row = self.execute(sql, parameters).fetchone()
         return None if row is None else row[0]
 
-    def column(self, sql: str, *parameters: Any) -> list[Any]:
+    def column(self, sql: str, *parameters: object) -> list[Any]:
         return [row[0] for row in self.execute(sql, parameters)]
+
+    def temporary_refs(self, select: str | None = None, parameters: Sequence[object] = ()) -> str:
+        """Make a table of refs, with an optional rank, that lives as long as the connection."""
+        table = temporary_name()
+        self.execute(f"CREATE TEMP TABLE {table} (ref INTEGER PRIMARY KEY, rank REAL)")
+        if select:
+            self.execute(f"INSERT OR IGNORE INTO {table} (ref) {select}", parameters)
+        return table
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -53,6 +72,9 @@ class Connection(sqlite3.Connection):
 
 
 def connect(path: str, mode: str) -> Connection:
+    if sqlite3.sqlite_version_info < LEAST_SQLITE:
+        least = ".".join(map(str, LEAST_SQLITE))
+        raise DatabaseError(f"rq needs SQLite {least} or later, and this Python has {sqlite3.sqlite_version}")
     escaped = "".join(f"%{byte:02x}" for byte in os.fsencode(os.path.abspath(path)))
     db = sqlite3.connect(
         f"file:{escaped}?{mode}",
@@ -73,15 +95,14 @@ def open_reader(path: str) -> Connection:
     with explained(path):
         db = connect(path, "mode=ro")
         try:
-            version = schema_version(db)
+            db.format = format_of(db)
         except sqlite3.OperationalError as error:
             db.close()
             db = connect(path, _mode_after(error, path))
-            version = schema_version(db)
-    if version != SCHEMA_VERSION:
+            db.format = format_of(db)
+    if not db.format:
         db.close()
-        state = "is from an older rq" if version else "is empty"
-        raise DatabaseError(f"{path} {state}. Run 'rq ingest PATH' first")
+        raise DatabaseError(f"{path} is empty. Run 'rq ingest PATH' first")
     return db
 
 
@@ -96,14 +117,14 @@ def _mode_after(error: sqlite3.OperationalError, path: str) -> str:
     raise error
 
 
-def schema_version(db: Connection) -> int:
+def format_of(db: Connection) -> int:
     """0 for an empty file. Raises for another program's database, or a newer rq's."""
     with db.snapshot():
         application, version = db.value("PRAGMA application_id"), int(db.value("PRAGMA user_version"))
         is_empty = not (application or version or db.value("SELECT 1 FROM sqlite_master"))
     if application != APPLICATION_ID and not is_empty:
         raise DatabaseError(f"{db.path} is another program's database, and was left alone. Name another with --db")
-    if version > SCHEMA_VERSION:
+    if version > FORMAT:
         raise DatabaseError(f"{db.path} was written by a newer rq (format {version}), and was left alone. Upgrade rq")
     return version
 

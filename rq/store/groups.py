@@ -1,58 +1,16 @@
-"""Work out episodes and group statistics for rows that have just changed."""
+"""Keep the statistics of each group up to date with its rows, and read them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
 
 from rq.core.stats import Moments
-from rq.store.connection import IN_LIST, Connection, as_list
+from rq.store.connection import Connection
+from rq.store.episodes import IS_ROLLOUT, OPENING_PROMPT
+from rq.store.sql import IN_LIST, all_of, as_list, in_refs
 
 MOST_ROWS_SHARING_AN_INPUT = 256
 SOLVED_FROM = 1 - 2**-23  # A score of 1, allowing for float32
-
-
-class _Turn(NamedTuple):
-    episode: int
-    ref: int
-    turn: int | None
-    group: int | None
-    prompt: int
-
-
-def link_episodes(db: Connection, step: int, episodes: Iterable[int]) -> set[int]:
-    """Point each row of an episode at its last. Returns the groups that this affects."""
-    rows = db.execute(
-        "SELECT episode, ref, turn, grp, prompt FROM entries INDEXED BY entries_by_episode"
-        f" WHERE step = ? AND episode IS NOT NULL AND episode {IN_LIST} ORDER BY episode, ref",
-        [step, as_list(episodes)],
-    )
-    links: list[tuple[int | None, ...]] = []
-    groups = set()
-    for _, same_key in groupby(map(_Turn._make, rows), itemgetter(0)):
-        for turns in _separate_repeats(same_key):
-            if len(turns) == 1:
-                continue
-            turns.sort(key=lambda row: row.turn or 0)
-            first, last = turns[0], turns[-1]
-            groups |= {row.group for row in turns if row.group is not None}
-            links += [(last.ref, None, first.group, row.ref) for row in turns[:-1]]
-            links.append((None, first.prompt, first.group, last.ref))
-    db.executemany("UPDATE entries SET lead = ?, opening_prompt = ?, grp = ? WHERE ref = ?", links)
-    return groups
-
-
-def _separate_repeats(rows: Iterable[_Turn]) -> list[list[_Turn]]:
-    """A turn number that comes again starts another episode: a resumed run reuses its keys."""
-    episodes: list[list[_Turn]] = [[]]
-    seen: set[int | None] = set()
-    for row in rows:
-        if row.turn is not None and row.turn in seen:
-            episodes.append([])
-            seen.clear()
-        episodes[-1].append(row)
-        seen.add(row.turn)
-    return episodes
 
 
 def summarise_groups(db: Connection, groups: set[int]) -> None:
@@ -63,9 +21,9 @@ def summarise_groups(db: Connection, groups: set[int]) -> None:
     revived = _void_crowded_inputs(db, refs)
     db.execute(f"DELETE FROM groups WHERE ref {IN_LIST} AND entries = 0", [refs])
     rows = db.execute(
-        "SELECT g.ref, e.score, e.output_hash, coalesce(e.opening_prompt, e.prompt)"
+        f"SELECT g.ref, e.score, e.output_hash, {OPENING_PROMPT}"
         " FROM groups AS g CROSS JOIN entries AS e ON e.grp = g.ref"
-        f" WHERE g.ref {IN_LIST} AND NOT g.void AND e.lead IS NULL ORDER BY g.ref",
+        f" WHERE g.ref {IN_LIST} AND NOT g.void AND {IS_ROLLOUT} ORDER BY g.ref",
         [as_list({*groups, *revived})],
     )
     updates = []
@@ -100,3 +58,26 @@ def _void_crowded_inputs(db: Connection, refs: str) -> list[int]:
     ).fetchall()
     db.executemany("UPDATE groups SET void = ? WHERE ref = ?", changed)
     return [ref for _, ref in changed]
+
+
+# Run, split, step, id, prompt id, rollouts, distinct outputs, the scores' mean and std, and whether it is uniform
+GroupFacts = tuple[str, str, int | None, str, str | None, int, int | None, float | None, float | None, int]
+
+
+def groups_of_step(db: Connection, step: int, uniform: bool | None, having: str | None) -> Iterator[GroupFacts]:
+    """`uniform` picks uniform or mixed groups, and `having` those with an entry `e` for which it holds."""
+    conditions = ["s.ref = ?1", "g.step = ?1", "NOT g.void"]
+    if uniform is not None:
+        conditions.append("g.uniform" if uniform else "g.scored > 1 AND NOT g.uniform")
+    if having:
+        conditions.append(f"g.ref IN (SELECT e.grp FROM entries AS e WHERE e.step = ?1 AND {having})")
+    sql = (
+        "SELECT s.run, s.split, s.step, g.id, CASE WHEN p.has_input THEN p.id END, g.rollouts, g.distinct_outputs,"
+        " g.score_mean, g.score_std, g.uniform FROM steps AS s CROSS JOIN groups AS g"
+        f" LEFT JOIN prompts AS p ON p.ref = g.prompt WHERE {all_of(conditions)} ORDER BY +g.ref"
+    )
+    return db.execute(sql, [step])
+
+
+def group_of_other_size(db: Connection, steps: list[int], size: int) -> str:
+    return str(db.value(f"SELECT id FROM groups WHERE step {in_refs(steps)} AND NOT void AND rollouts != ?", size))

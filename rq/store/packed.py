@@ -9,12 +9,12 @@ OWN_ID = "!"  # Starts a group key that is itself a group id, as in rq's own exp
 WRITERS_KEY = "#"
 SAME_PROMPT = "="
 
-Columns = dict[str, list[Any]]
+ColumnValues = dict[str, list[Any]]
 StepName = tuple[str, str, int | None]  # Run, split, number
 
 
-class Place(NamedTuple):
-    """Shared by the rows of a group. A run or split of None is the file's."""
+class Membership(NamedTuple):
+    """What the rows of a group share. A run or split of None is the file's."""
 
     run: str | None
     split: str | None
@@ -25,24 +25,24 @@ class Place(NamedTuple):
     ground_truth: str | None
 
 
-class Rows(NamedTuple):
+class PackedRows(NamedTuple):
     """By column, which is quicker to build, send and bind. A column that is null throughout is left out."""
 
-    places: list[Place]
-    place_of: list[int]  # For each row, an index into `places`
-    entries: Columns
-    texts: Columns  # Outputs stay UTF-8 from the worker to the page
+    memberships: list[Membership]
+    member_of: list[int]  # For each row, an index into `memberships`
+    entries: ColumnValues
+    texts: ColumnValues  # Outputs stay UTF-8 from the worker to the page
     bulk: list[bytes | None]
 
-    def only(self, is_kept: list[bool]) -> "Rows":
-        def kept(columns: Columns) -> Columns:
+    def only(self, is_kept: list[bool]) -> "PackedRows":
+        def kept(columns: ColumnValues) -> ColumnValues:
             return {name: list(compress(values, is_kept)) for name, values in columns.items()}
 
-        place_of, bulk = list(compress(self.place_of, is_kept)), list(compress(self.bulk, is_kept))
-        return Rows(self.places, place_of, kept(self.entries), kept(self.texts), bulk)
+        member_of, bulk = list(compress(self.member_of, is_kept)), list(compress(self.bulk, is_kept))
+        return PackedRows(self.memberships, member_of, kept(self.entries), kept(self.texts), bulk)
 
 
-NO_ROWS = Rows([], [], {}, {}, [])
+NO_ROWS = PackedRows([], [], {}, {}, [])
 
 
 def hex_id(*parts: object) -> str:

@@ -1,10 +1,15 @@
-"""Each key of the record as SQL over an entry `e`. A subquery costs nothing unless its key is used."""
+"""The rollout record: each key, what it holds, and where it is stored, as SQL over an entry `e`."""
 
-import math
-from collections.abc import Iterable, Iterator
-from itertools import count, islice
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, NamedTuple
 
-from rq.store.connection import Connection
+from rq.core.report import Kind, Row
+from rq.store.texts import INPUT, OUTPUT
+
+
+class Column(NamedTuple):
+    kind: Kind
+    sql: str  # A subquery costs nothing unless its key is used
 
 
 def _of_step(column: str) -> str:
@@ -15,63 +20,44 @@ def _of_prompt(expression: str) -> str:
     return f"(SELECT {expression} FROM prompts WHERE ref = e.prompt)"
 
 
-def _of_group(expression: str) -> str:
+def of_group(expression: str) -> str:
     return f"(SELECT {expression} FROM groups WHERE ref = e.grp AND NOT void)"
 
 
-COLUMNS = {
-    "id": "e.id",
-    "run": _of_step("run"),
-    "split": _of_step("split"),
-    "step": _of_step("step"),
-    "score": "e.score",
-    "request_id": "e.request_id",
-    "group_id": _of_group("id"),
-    "prompt_id": _of_prompt("CASE WHEN has_input THEN id END"),
-    "advantage": f"coalesce(e.advantage, {_of_group('(e.score - score_mean) / (score_std + 1e-6)')})",
-    "input": _of_prompt("input"),
-    "output": "(SELECT output FROM outputs WHERE ref = e.ref)",
-    "ground_truth": _of_prompt("ground_truth"),
-    "stop_reason": "e.stop_reason",
-    "tokens": "e.tokens",
-    "chars": "e.chars",
-    "repetition": "e.repetition",
-    "source": "(SELECT path FROM files WHERE ref = e.file)",
-    "position": "e.position",
-    "extra": "coalesce((SELECT extra FROM bulk WHERE ref = e.ref), e.extra)",
-}
-JSON_COLUMNS = ("ground_truth", "extra")
-CHUNK_ROWS = 2048
-_temporary_names = count()
+NARROW_EXTRA = "e.extra"  # With its bulky values emptied
+_WHOLE_EXTRA = f"coalesce((SELECT extra FROM bulk WHERE ref = e.ref), {NARROW_EXTRA})"
+_ADVANTAGE = f"coalesce(e.advantage, {of_group('(e.score - score_mean) / (score_std + 1e-6)')})"
 
 
-def literal(value: str | float) -> str:
-    if isinstance(value, str):
-        return f"CAST(x'{value.encode().hex()}' AS TEXT)" if "\0" in value else "'" + value.replace("'", "''") + "'"
-    return repr(value) if math.isfinite(value) else "9e999" if value > 0 else "-9e999"
+@dataclass(slots=True)
+class Rollout:
+    """One rollout. What its dump doesn't record is None."""
+
+    id: Annotated[str, Column(Kind.ID, "e.id")]
+    run: Annotated[str, Column(Kind.TEXT, _of_step("run"))]
+    split: Annotated[str, Column(Kind.TEXT, _of_step("split"))]
+    step: Annotated[int | None, Column(Kind.STEP, _of_step("step"))]
+    score: Annotated[float | None, Column(Kind.NUMBER, "e.score")]
+    request_id: Annotated[str | None, Column(Kind.TEXT, "e.request_id")]
+    group_id: Annotated[str | None, Column(Kind.ID, of_group("id"))]
+    prompt_id: Annotated[str | None, Column(Kind.ID, _of_prompt("CASE WHEN has_input THEN id END"))]
+    advantage: Annotated[float | None, Column(Kind.SIGNED, _ADVANTAGE)]
+    input: Annotated[str | None, Column(Kind.PROMPT, INPUT)]
+    output: Annotated[str | None, Column(Kind.TEXT, OUTPUT)]
+    ground_truth: Annotated[Any, Column(Kind.JSON, _of_prompt("ground_truth"))]
+    stop_reason: Annotated[str | None, Column(Kind.TEXT, "e.stop_reason")]
+    tokens: Annotated[int | None, Column(Kind.INTEGER, "e.tokens")]
+    chars: Annotated[int | None, Column(Kind.INTEGER, "e.chars")]
+    repetition: Annotated[float | None, Column(Kind.NUMBER, "e.repetition")]
+    source: Annotated[str, Column(Kind.TEXT, "(SELECT path FROM files WHERE ref = e.file)")]
+    position: Annotated[int, Column(Kind.INTEGER, "e.position")]
+    extra: Annotated[dict[str, Any], Column(Kind.JSON, _WHOLE_EXTRA)]
+
+    def as_dict(self) -> Row:
+        """The record with the keys and values of `rq find --json`."""
+        return {key: getattr(self, key) for key in RECORD_KEYS}
 
 
-def starts_with(expression: str, prefix: str) -> str:
-    """A range, which an index can answer."""
-    return f"{expression} >= {literal(prefix)} AND {expression} < {literal(prefix + chr(0x10FFFF))}"
-
-
-def in_refs(refs: Iterable[int]) -> str:
-    return f"IN ({','.join(map(str, refs))})"
-
-
-def temporary_name() -> str:
-    return f"scratch_{next(_temporary_names)}"
-
-
-def temporary_refs(db: Connection) -> str:
-    """Make a table of refs, with an optional rank, that lives as long as the connection."""
-    name = temporary_name()
-    db.execute(f"CREATE TEMP TABLE {name} (ref INTEGER PRIMARY KEY, rank REAL)")
-    return name
-
-
-def chunked(refs: Iterable[int], size: int = CHUNK_ROWS) -> Iterator[list[int]]:
-    remaining = iter(refs)
-    while chunk := list(islice(remaining, size)):
-        yield chunk
+RECORD_KEYS = tuple(field.name for field in fields(Rollout))
+COLUMNS: dict[str, Column] = {key: Rollout.__annotations__[key].__metadata__[0] for key in RECORD_KEYS}
+RECORD_KINDS = {key: column.kind for key, column in COLUMNS.items()}

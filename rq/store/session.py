@@ -5,13 +5,11 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
 
 from rq.store.checkpoints import Checkpoints
-from rq.store.connection import APPLICATION_ID, SCHEMA_VERSION, connect, explained, schema_version, sql_folder
+from rq.store.connection import FORMAT, connect, explained, format_of
 from rq.store.lock import WriterLock
 
-PAGE_SIZE = 8192
 _SECONDS_FOR_READERS_TO_LEAVE = 3
 
 
@@ -49,31 +47,24 @@ class WriteSession:
     def _open(self) -> None:
         self.db = connect(self.path, "mode=rwc")
         try:
-            if schema_version(self.db) < SCHEMA_VERSION:
+            self.db.format = format_of(self.db)
+            for pragma in ("cache_size = -131072", "secure_delete = OFF"):
+                self.db.execute(f"PRAGMA {pragma}")
+            if self.db.format < FORMAT:
                 self._migrate()
         except BaseException:
             self.db.close()
             raise
-        for pragma in ("cache_size = -131072", "secure_delete = OFF", "synchronous = NORMAL"):
-            self.db.execute(f"PRAGMA {pragma}")
+        self.db.execute("PRAGMA synchronous = NORMAL")  # Safe only in WAL mode, which a migration is not in
         self.checkpoints = Checkpoints(self.db)
 
     def _migrate(self) -> None:
-        import sqlite_utils
+        from rq.store.migration import migrate
 
-        migrations = sqlite_utils.Migrations("rq")
-        for script in sorted(Path(sql_folder("migrations")).glob("*.sql")):
-
-            def apply(database: sqlite_utils.Database, script: Path = script) -> None:
-                database.executescript(script.read_text("utf-8"))
-
-            migrations(name=script.stem)(apply)
-        self.db.execute(f"PRAGMA page_size = {PAGE_SIZE}")
-        database = sqlite_utils.Database(self.db, execute_plugins=False)
-        with database.atomic():
-            migrations.apply(database)
-            self.db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            self.db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+        was_empty = not self.db.format
+        migrate(self.db)
+        if not was_empty:
+            self._notify(f"Upgraded {self.path} to format {FORMAT}, which earlier releases of rq don't open.")
 
     def begin(self) -> None:
         if self.db.in_transaction:

@@ -4,16 +4,27 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rq.store.connection import Connection
+from rq.store.sql import chunked, literal, temporary_name
+from rq.store.texts import read_texts
 
 
 class WordIndex(NamedTuple):
     name: str
     table: str
+    narrow_table: str  # With the same refs, and quicker to walk
     column: str
     watermark: str
 
     def indexed_through(self, db: Connection) -> int:
         return int(db.value(f"SELECT {self.watermark} FROM state"))
+
+    def is_behind(self, db: Connection) -> bool:
+        return bool(db.value(f"SELECT 1 FROM {self.table} WHERE ref > ?", self.indexed_through(db)))
+
+    def may_match(self, db: Connection, query: str) -> str:
+        """A SELECT of the refs that match an FTS5 query, and of all that the index has not reached."""
+        indexed = f"SELECT rowid FROM {self.name} WHERE {self.name} MATCH {literal(query)}"
+        return f"{indexed} UNION ALL SELECT ref FROM {self.narrow_table} WHERE ref > {self.indexed_through(db)}"
 
     def forget(self, db: Connection, refs_sql: str) -> None:
         """Call before deleting the rows: FTS5 needs their text, and must not hear of rows it never indexed."""
@@ -24,10 +35,21 @@ class WordIndex(NamedTuple):
         )
 
 
-OUTPUT_WORDS = WordIndex("output_words", "outputs", "output", "indexed_entry")
-INPUT_WORDS = WordIndex("input_words", "prompts", "input", "indexed_prompt")
+OUTPUT_WORDS = WordIndex("output_words", "outputs", "entries", "output", "indexed_entry")
+INPUT_WORDS = WordIndex("input_words", "prompts", "prompts", "input", "indexed_prompt")
 _CHARS_AT_ONCE = 128 << 20  # FTS5 writes a segment per statement, and many small ones cost merges
 _PROMPTS_AT_ONCE = 20_000
+
+
+def spare_index(db: Connection, scope: str, refs: list[int]) -> str:
+    """Index these texts for as long as the connection lives, with words as the database's own index has them."""
+    definition = db.value("SELECT sql FROM sqlite_master WHERE name = ?", OUTPUT_WORDS.name)
+    after_content = definition.partition("content_rowid = 'ref'")[2]  # Its tokenizer, and the closing bracket
+    spare = temporary_name()
+    db.execute(f"CREATE VIRTUAL TABLE temp.{spare} USING fts5 (text, content = ''{after_content}")
+    for chunk in chunked(sorted(refs)):
+        db.executemany(f"INSERT INTO {spare} (rowid, text) VALUES (?, CAST(? AS TEXT))", read_texts(db, scope, chunk))
+    return spare
 
 
 def unindexed_chars(db: Connection) -> int:

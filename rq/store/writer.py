@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, compress
 
 from rq.store import words
-from rq.store.connection import IN_LIST, as_list
+from rq.store.attempts import attempt_name
+from rq.store.episodes import link_episodes, unlink_episode
 from rq.store.files import KnownFile
-from rq.store.groups import link_episodes, summarise_groups
-from rq.store.packed import OWN_ID, SAME_PROMPT, Place, Rows, StepName, hex_id, number_id
+from rq.store.groups import summarise_groups
+from rq.store.packed import OWN_ID, SAME_PROMPT, Membership, PackedRows, StepName, hex_id, number_id
 from rq.store.session import WriteSession
+from rq.store.sql import IN_LIST, as_list, is_under
 
 _ROWS_PER_STATEMENT = 64
 
@@ -25,15 +27,15 @@ class Writer:
         self._changed_groups: set[int] = set()
         self._changed_episodes: defaultdict[int, set[int]] = defaultdict(set)
 
-    def add(self, file: KnownFile, rows: Rows) -> Counter[StepName]:
+    def add(self, file: KnownFile, rows: PackedRows) -> Counter[StepName]:
         """Store the rows that aren't copies of stored ones, and count those by step."""
         if "twin" in rows.entries:
             rows = rows.only(self._are_originals(file, rows))
-        if not rows.place_of:
+        if not rows.member_of:
             return Counter()
-        sizes = Counter(rows.place_of)
-        located = {number: self._locate(file, rows.places[number]) for number in sizes}
-        steps, prompts, groups = zip(*map(located.__getitem__, rows.place_of), strict=True)
+        sizes = Counter(rows.member_of)
+        located = {number: self._locate(file, rows.memberships[number]) for number in sizes}
+        steps, prompts, groups = zip(*map(located.__getitem__, rows.member_of), strict=True)
         first = self.db.value("SELECT last_entry FROM state") + 1
         refs = range(first, first + len(steps))
         self.db.execute("UPDATE state SET last_entry = ?", [refs[-1]])
@@ -49,7 +51,7 @@ class Writer:
                 self._changed_episodes[step].add(episode)
         added: Counter[StepName] = Counter()
         for number, size in sizes.items():
-            added[_step_name(file, rows.places[number])] += size
+            added[_step_name(file, rows.memberships[number])] += size
         return added
 
     def retire(self, file: KnownFile) -> str | None:
@@ -59,14 +61,14 @@ class Writer:
             return None
         self._settle()
         attempt = self.db.value("SELECT max(attempt) + 1 FROM files WHERE path = ?", file.path)
-        places = self.db.execute(
+        groups = self.db.execute(
             "SELECT DISTINCT s.ref, s.run, s.split, s.step, g.ref, g.key, g.input_hash FROM entries AS e"
             " JOIN steps AS s ON s.ref = e.step LEFT JOIN groups AS g ON g.ref = e.grp WHERE e.file = ?",
             [file.ref],
         ).fetchall()
         self._unlink("file = ?", file.ref)
-        for old_step, run, split, number, old_group, key, input_hash in places:
-            name = (f"{run}~{attempt}", split, number)
+        for old_step, run, split, number, old_group, key, input_hash in groups:
+            name = (attempt_name(run, attempt), split, number)
             step = self._step(*name)
             group = None if key is None else self._group(name, key, input_hash)
             index = "entries_by_group" if old_group else "entries_by_step"
@@ -75,7 +77,7 @@ class Writer:
                 [step, group, file.ref, old_step, old_group],
             )
         self._unlink("file = ?", file.ref)
-        retired = f"{file.run}~{attempt}"
+        retired = attempt_name(file.run, attempt)
         self.db.execute("UPDATE files SET attempt = ?, run = ? WHERE ref = ?", [attempt, retired, file.ref])
         return retired
 
@@ -91,10 +93,9 @@ class Writer:
         )
         removed = self._remove_entries(condition, run).total()
         self._remove_files([ref for ref in files if not self.db.value("SELECT 1 FROM entries WHERE file = ?", ref)])
-        self.db.execute(
-            "DELETE FROM folders WHERE NOT EXISTS"
-            " (SELECT 1 FROM files WHERE files.path > folders.path || '/' AND files.path < folders.path || '0')"
-        )
+        for table in ("folders", "given"):
+            holds_a_file = f"SELECT 1 FROM files WHERE {is_under('files.path', f'{table}.path')}"
+            self.db.execute(f"DELETE FROM {table} WHERE NOT EXISTS ({holds_a_file})")
         return removed
 
     def commit(self) -> None:
@@ -115,15 +116,19 @@ class Writer:
         for changed in (self._steps, self._changed_steps, self._changed_groups, self._changed_episodes):
             changed.clear()
 
-    def _locate(self, file: KnownFile, place: Place) -> tuple[int, int, int | None]:
-        name, text = _step_name(file, place), place.input
-        prompt = self.db.value("SELECT ref FROM prompts WHERE id = ?", place.prompt_id) or self._insert(
-            "prompts VALUES (NULL, ?, ?, CAST(? AS TEXT), ?)", place.prompt_id, bool(text), text, place.ground_truth
+    def _locate(self, file: KnownFile, membership: Membership) -> tuple[int, int, int | None]:
+        name, text = _step_name(file, membership), membership.input
+        prompt = self.db.value("SELECT ref FROM prompts WHERE id = ?", membership.prompt_id) or self._insert(
+            "prompts VALUES (NULL, ?, ?, CAST(? AS TEXT), ?)",
+            membership.prompt_id,
+            bool(text),
+            text,
+            membership.ground_truth,
         )
-        if place.group_key is None:
+        if membership.group_key is None:
             return self._step(*name), prompt, None
-        input_hash = number_id(text) if text and place.group_key.startswith(SAME_PROMPT) else None
-        return self._step(*name), prompt, self._group(name, place.group_key, input_hash)
+        input_hash = number_id(text) if text and membership.group_key.startswith(SAME_PROMPT) else None
+        return self._step(*name), prompt, self._group(name, membership.group_key, input_hash)
 
     def _step(self, run: str, split: str, number: int | None) -> int:
         name = (run, split, number)
@@ -168,16 +173,16 @@ class Writer:
             salted = {**entries, "id": ids}
             self._insert_many("entries", {name: list(compress(values, is_left)) for name, values in salted.items()})
 
-    def _are_originals(self, file: KnownFile, rows: Rows) -> list[bool]:
+    def _are_originals(self, file: KnownFile, rows: PackedRows) -> list[bool]:
         """Of a writer's copies of a rollout, keep the best. Repeats within one file and rank are not copies."""
-        twins = list(zip(rows.entries["twin"], rows.entries["twin_rank"], rows.place_of, strict=True))
+        twins = list(zip(rows.entries["twin"], rows.entries["twin_rank"], rows.member_of, strict=True))
         best = {twin: rank for twin, rank, _ in sorted(twins, key=lambda row: row[1] or 0)}
         are_kept, outranked = [], []
-        for twin, rank, place in twins:
+        for twin, rank, number in twins:
             copies = self.db.execute(
                 "SELECT ref, twin_rank FROM entries INDEXED BY entries_by_twin"
                 " WHERE step = ? AND twin = ? AND (file != ? OR twin_rank != ?)",
-                [self._step(*_step_name(file, rows.places[place])), twin, file.ref, rank],
+                [self._step(*_step_name(file, rows.memberships[number])), twin, file.ref, rank],
             ).fetchall()
             are_kept.append(twin is None or (rank == best[twin] and all(other < rank for _, other in copies)))
             outranked += [ref for ref, _ in copies if are_kept[-1]]
@@ -194,10 +199,7 @@ class Writer:
                 self._changed_groups.add(group)
             if episode is not None:
                 self._changed_episodes[step].add(episode)
-                self.db.execute(
-                    "UPDATE entries SET lead = NULL, opening_prompt = NULL WHERE step = ? AND episode = ?",
-                    [step, episode],
-                )
+                unlink_episode(self.db, step, episode)
 
     def _remove_entries(self, condition: str, parameter: object) -> Counter[StepName]:
         self._unlink(condition, parameter)
@@ -220,5 +222,5 @@ class Writer:
         self.db.execute(f"DELETE FROM files WHERE ref {IN_LIST}", [as_list(refs)])
 
 
-def _step_name(file: KnownFile, place: Place) -> StepName:
-    return place.run or file.run, place.split or file.split, place.step
+def _step_name(file: KnownFile, membership: Membership) -> StepName:
+    return membership.run or file.run, membership.split or file.split, membership.step

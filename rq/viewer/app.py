@@ -14,13 +14,13 @@ from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
 from rq.core.errors import Error
-from rq.core.report import RECORD_KEYS
 from rq.output.detail import Detail
 from rq.output.tables import one_line
 from rq.output.text import for_display
 from rq.query.filters.filter import Filter
-from rq.query.runner import Reader
+from rq.query.runner import QueryRunner
 from rq.query.text.highlight import Highlighter
+from rq.store.record import RECORD_KEYS
 from rq.viewer import dialogs, keys, panels
 from rq.viewer.browser import Browser, Move, View
 from rq.viewer.finder import Finder
@@ -51,7 +51,7 @@ class Viewer(App[None]):
 
     def __init__(
         self,
-        reader: Reader,
+        runner: QueryRunner,
         chosen: Filter,
         parse_filter: Callable[[str], Filter],
         filter_text: str = "",
@@ -59,7 +59,7 @@ class Viewer(App[None]):
         start_at: str | None = None,
     ) -> None:
         super().__init__()
-        self._browser, self._parse_filter = Browser(reader, chosen), parse_filter
+        self._browser, self._parse_filter = Browser(runner, chosen), parse_filter
         self.view = self._browser.open(start_at)  # Before the screen opens, so that an error is printed plainly
         self.moves: asyncio.Queue[Move] = asyncio.Queue()
         self.page = Page()
@@ -179,11 +179,11 @@ class Viewer(App[None]):
 
     def action_pick_run(self) -> None:
         steps, here = self.view.steps, self.view.step
-        runs = list(dict.fromkeys(step[1:3] for step in steps))
+        runs = list(dict.fromkeys(step.series for step in steps))
         lines = [Text(one_line(f"{run} · {split}")) for run, split in runs]
-        current = runs.index(here[1:3]) if here and here[1:3] in runs else 0
+        current = runs.index(here.series) if here and here.series in runs else 0
         self._pick(
-            "Run", lines, current, lambda at: self._browser.go_to_steps([s for s in steps if s[1:3] == runs[at]])
+            "Run", lines, current, lambda at: self._browser.go_to_steps([s for s in steps if s.series == runs[at]])
         )
 
     def action_pick_rollout(self) -> None:

@@ -1,21 +1,26 @@
 """Where the viewer is among the rollouts, and the moves it can make. Knows nothing of the screen."""
 
+import operator
+import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rq.core.errors import NotFoundError
-from rq.core.report import RECORD_KEYS, Row
-from rq.query import browsing
+from rq.core.report import Row
+from rq.query.fields.field import RECORD_FIELDS
+from rq.query.filters.conditions import GroupIds
 from rq.query.filters.filter import Filter, TextTest
 from rq.query.hints import why_empty
-from rq.query.lookup import resolve, short_id_length
+from rq.query.lookup import resolve
 from rq.query.ordering import Order
+from rq.query.passing import PassingRows
 from rq.query.records import load_records
-from rq.query.runner import Reader
-from rq.query.selection import Selection
-from rq.query.steps import Step
-from rq.store.summaries.cache import step_health
+from rq.query.runner import QueryRunner
+from rq.query.steps import Step, step_of
+from rq.store import entries
+from rq.store.files import runs_under
+from rq.store.summaries.cache import SummaryCache
 
 SORTS = {None: "file order", "-score": "best first", "score": "worst first"}
 _LISTED_KEYS = ("id", "score", "advantage", "chars", "request_id")
@@ -45,27 +50,27 @@ Move = Callable[[], View | None]
 class Browser:
     """Each move returns the new view. Only the current step's refs and the current rollout are ever loaded."""
 
-    def __init__(self, reader: Reader, chosen: Filter) -> None:
-        self._reader = reader
+    def __init__(self, runner: QueryRunner, chosen: Filter) -> None:
+        self._runner = runner
         self.view = View(chosen)
         self._revision: tuple[int, ...] = ()
 
     def open(self, start_at: str | None = None) -> View:
         self._load_steps(self.view.chosen)
-        with self._reader.connected() as db:
-            preferred = browsing.runs_under(db, start_at) if start_at else set()
-        return self._enter(sorted(self.view.steps, key=lambda step: step[1:3] not in preferred)) or self._nothing()
+        with self._runner.connected() as db:
+            preferred = runs_under(db, os.path.realpath(start_at)) if start_at else set()
+        return self._enter(sorted(self.view.steps, key=lambda step: step.series not in preferred)) or self._nothing()
 
     def set_filter(self, chosen: Filter) -> View:
-        with self._reader.listing(chosen._replace(only_steps=()), Order()):
+        with self._runner.listing(chosen._replace(only_steps=()), Order()):
             pass  # A wrong filter raises here, and leaves the view as it was
         self._load_steps(chosen)
         return self._enter(self._onward(1, inclusive=True) + self._onward(-1)) or self._nothing()
 
     def refresh(self) -> View | None:
         """Take in what an ingest has added. None if nothing has changed."""
-        with self._reader.connected() as db:
-            if browsing.revision(db) == self._revision:
+        with self._runner.connected() as db:
+            if entries.revision(db) == self._revision:
                 return None
         before = self.view
         self._load_steps(before.chosen)
@@ -102,21 +107,23 @@ class Browser:
         return (self.view.step and self._enter([self.view.step])) or self.view
 
     def jump(self, typed: str) -> View:
-        with self._reader.connected() as db:
+        with self._runner.connected() as db:
             _, target = resolve(db, typed, Filter())
-        with self._reader.listing(target, Order(limit=1)) as listing:
+        with self._runner.listing(target, Order(limit=1)) as listing:
             ref = next(listing.refs, None)
             if ref is None:
                 raise NotFoundError(f"{typed} is no longer in the database")
-            step = browsing.step_of(listing.selection.db, ref)
+            step = step_of(listing.passing.db, ref)
         refs = self._refs_of(step)
         if ref in refs:
             return self._show(step, refs, refs.index(ref))
         return self._show(step, [ref, *refs], 0, "This rollout is outside the filter.")
 
     def listed(self, start: int, count: int) -> list[Row]:
-        with self._reader.connected() as db:
-            return list(load_records(db, self.view.refs[start : start + count], _LISTED_KEYS))
+        with self._runner.connected() as db:
+            return list(
+                load_records(db, self.view.refs[start : start + count], [RECORD_FIELDS[key] for key in _LISTED_KEYS])
+            )
 
     def matches(self, text: str, keep_going: Callable[[int], bool]) -> Matches:
         """The rollouts within the filter that hold a text. `keep_going` hears the count so far."""
@@ -126,13 +133,15 @@ class Browser:
         )
         allowed = None
         if chosen.texts or chosen.searches:
-            with self._reader.listing(chosen, Order()) as listing:
+            with self._runner.listing(chosen, Order()) as listing:
                 allowed = set(listing.refs)
-        with self._reader.connected() as db:
+        with self._runner.connected() as db:
             with db.snapshot():
-                batches = Selection(db, finder, self._reader.notify).unordered()
+                batches = PassingRows(db, finder, self._runner.notify).unordered()
             for refs in batches:
-                for step, ref in browsing.by_step(db, [ref for ref in refs if allowed is None or ref in allowed]):
+                for ref, step in entries.steps_of(
+                    db, [ref for ref in refs if allowed is None or ref in allowed]
+                ).items():
                     found[step].add(ref)
                     count += 1
                 if not keep_going(count):
@@ -152,19 +161,20 @@ class Browser:
         return self._say("")
 
     def _load_steps(self, chosen: Filter) -> None:
-        with self._reader.select(chosen) as selection:
-            self._revision = browsing.revision(selection.db)
-            id_length = short_id_length(selection.db)
-            self.view = self.view._replace(chosen=chosen, steps=selection.steps, means=(), id_length=id_length)
+        with self._runner.passing(chosen) as rows:
+            self._revision = entries.revision(rows.db)
+            id_length = entries.short_id_length(rows.db)
+            self.view = self.view._replace(chosen=chosen, steps=rows.steps, means=(), id_length=id_length)
 
     def _onward(self, direction: int, inclusive: bool = False) -> list[Step]:
         steps, here = self.view.steps[::direction], self.view.step
         if here is None:
             return list(steps) if direction > 0 else []
-        return [s for s in steps if (inclusive if s.order == here.order else (s.order > here.order) == (direction > 0))]
+        is_beyond = operator.gt if direction > 0 else operator.lt
+        return [step for step in steps if is_beyond(step.order, here.order) or (inclusive and step.order == here.order)]
 
     def _refs_of(self, step: Step) -> list[int]:
-        with self._reader.listing(self.view.chosen._replace(only_steps=(step.ref,)), Order(self.view.sort)) as listing:
+        with self._runner.listing(self.view.chosen._replace(only_steps=(step.ref,)), Order(self.view.sort)) as listing:
             return list(listing.refs)
 
     def _enter(self, steps: list[Step], place: int = 0) -> View | None:
@@ -172,29 +182,30 @@ class Browser:
         if steps and (refs := self._refs_of(steps[0])):
             return self._show(steps[0], refs, place % len(refs))
         others = self.view.chosen._replace(only_steps=tuple(step.ref for step in steps[1:]))
-        with self._reader.listing(others, Order(limit=1)) as listing:
-            found = [browsing.step_of(listing.selection.db, ref) for ref in listing.refs]
+        with self._runner.listing(others, Order(limit=1)) as listing:
+            found = [step_of(listing.passing.db, ref) for ref in listing.refs]
         return self._enter(found, place) if found else None
 
     def _show(self, step: Step, refs: Sequence[int], place: int, message: str = "") -> View:
         view = self.view
-        with self._reader.connected() as db:
-            record = next(load_records(db, [refs[place]], RECORD_KEYS, preview=True), None)
+        with self._runner.connected() as db:
+            [record] = load_records(db, [refs[place]], list(RECORD_FIELDS.values()), preview=True)
             means = view.means
-            if not means or means[0][0][1:3] != step[1:3]:
-                means = [(s, step_health(db, s.ref).scores.mean) for s in view.steps if s[1:3] == step[1:3]]
+            if step.series not in {other.series for other, _ in means}:
+                health = SummaryCache(db).health
+                means = [(other, health(other.ref).scores.mean) for other in view.steps if other.series == step.series]
         group: list[Row] = []
-        if record and record["group_id"]:
-            members = Filter(groups=(record["group_id"],), with_earlier_attempts=True)
-            with self._reader.listing(members, Order("-score", _MOST_IN_A_GROUP), _LISTED_KEYS) as listing:
+        if record["group_id"]:
+            members = Filter(with_earlier_attempts=True).with_condition(GroupIds([record["group_id"]]))
+            with self._runner.listing(members, Order("-score", _MOST_IN_A_GROUP), _LISTED_KEYS) as listing:
                 group = list(listing.rows())
         self.view = view._replace(step=step, refs=refs, place=place, record=record, group=group, means=means)
         return self._say(message)
 
     def _nothing(self) -> View:
         self.view = self.view._replace(step=None, refs=(), place=0, record=None, group=(), means=())
-        with self._reader.select(self.view.chosen) as selection:
-            return self._say(why_empty(selection))
+        with self._runner.passing(self.view.chosen) as rows:
+            return self._say(why_empty(rows))
 
     def _at_the_end(self, noun: str, direction: int) -> View:
         return self._say(f"This is the {'last' if direction > 0 else 'first'} {noun}.")

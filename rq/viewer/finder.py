@@ -49,7 +49,7 @@ class Finder(Static):
     def show_count(self) -> None:
         page = self._page
         here = f"{page.match + 1}/{page.match_count} here" if page.match_count else "none here"
-        everywhere = f"in {plural(self._found_so_far, 'rollout')}" + " so far…" * (self._matches is None)
+        everywhere = f"in {plural(self._found_so_far, 'rollout')}{' so far…' if self._matches is None else ''}"
         self.update(f"{here} · {everywhere}" if page.wanted else "")
 
     async def _search(self, text: str) -> None:

@@ -16,7 +16,7 @@ _KEYS = {
     "Pick a rollout": {"l": "pick_rollout"},
     "Pick a run and split": {"u": "pick_run"},
     "Order: as in the file, best first, worst first": {"o": "sort"},
-    "Plain text or table": {"s": "switch_style"},
+    "ToJson text or table": {"s": "switch_style"},
     "Choose the fields to show": {"v": "pick_fields"},
     "Mask the matches of a regex": {"m": "ask('mask')"},
     "Show or hide the group": {"w": "toggle_group"},

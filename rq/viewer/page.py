@@ -10,10 +10,11 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from rq.core.report import RECORD_KEYS, Row
+from rq.core.report import Row
 from rq.output.detail import Detail
 from rq.output.tables import MATCH_STYLE, one_line
-from rq.query.records import LONG_OUTPUT
+from rq.store.record import RECORD_KEYS
+from rq.store.texts import LONG_OUTPUT
 
 _KEY_WIDTH = 13
 _CURRENT_MATCH = Style.parse("bold black on dark_orange")

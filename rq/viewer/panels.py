@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from rq.core.report import Row
+from rq.core.report import Kind, Row
 from rq.output.tables import cell, one_line
 from rq.output.text import number, step_range
 from rq.viewer.browser import SORTS, View
@@ -19,11 +19,11 @@ def heading(view: View, is_filtered: bool) -> Text:
     parts = [
         Text("no step" if step.number is None else f"step {step.number}{place}", "bold"),
         Text(f"rollout {view.place + 1:,}/{len(view.refs):,}", "bold"),
-        *[Text(SORTS[view.sort])] * bool(view.sort),
-        *[Text("filtered", "yellow")] * is_filtered,
+        Text(SORTS[view.sort] if view.sort else ""),
+        Text("filtered" if is_filtered else "", "yellow"),
         Text(f"{step.split} · {one_line(step.run)}"),
     ]
-    return Text("  ").join(parts)
+    return Text("  ").join(part for part in parts if part)
 
 
 def score_strip(view: View, width: int) -> Text:
@@ -47,16 +47,21 @@ def score_strip(view: View, width: int) -> Text:
 
 
 def member_line(row: Row, id_length: int) -> Text:
-    score, advantage = cell("score", row["score"]), cell("advantage", row["advantage"] and round(row["advantage"], 2))
+    score, advantage = (
+        cell(Kind.NUMBER, row["score"]),
+        cell(Kind.SIGNED, row["advantage"] and round(row["advantage"], 2)),
+    )
     score.align("right", 6)
     advantage.align("right", 5)
     return Text(" ").join([Text(row["id"][:id_length]), score, advantage])
 
 
 def rollout_line(place: int, row: Row, id_length: int) -> Text:
-    size = f" {cell('chars', row['chars']).plain:>7} chars {one_line(row['request_id'] or '')}"
+    size = f" {cell(Kind.INTEGER, row['chars']).plain:>7} chars {one_line(row['request_id'] or '')}"
     return Text.assemble(f"{place + 1:>5} ", member_line(row, id_length), (size, "dim"))
 
 
 def step_line(step_number: int | None, mean: float | None) -> Text:
-    return Text.assemble(f"{step_range(step_number, None):>7}", (f"   mean score {cell('score', mean).plain}", "dim"))
+    return Text.assemble(
+        f"{step_range(step_number, None):>7}", (f"   mean score {cell(Kind.NUMBER, mean).plain}", "dim")
+    )

@@ -26,10 +26,14 @@ def budget_for(size: int) -> int:
     return 256 * size + (1 << 20)
 
 
-class Plain:
+class ToJson:
     """Call it on a value. Raises ValueError."""
 
-    def __init__(self, budget: float = math.inf, storage: Callable[[str], bytes] | None = None) -> None:
+    def __init__(
+        self, budget: float = math.inf, storage: Callable[[str], bytes] | None = None, wrappers: tuple[str, ...] = ()
+    ) -> None:
+        """`wrappers` are the starts of the names of classes that stand for their first argument, as enums do."""
+        self._wrappers = wrappers
         self.replaced = False
         self._budget = budget
         self._storage = storage
@@ -97,7 +101,7 @@ class Plain:
             return built.items
         if built.elements or isinstance(built.state, dict):
             return built.elements or built.state
-        is_wrapper = built.name.startswith("trinity.") or name in ("key", "set", "frozenset", "Counter", "Status")
+        is_wrapper = built.name.startswith(self._wrappers) or name in ("key", "set", "frozenset", "Counter", "Status")
         return arguments[0] if is_wrapper and arguments else f"<{built.name}>"
 
     def _bytes(self, data: Any) -> bytes:

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator
 
 from rq.core import jsontext
-from rq.formats.base import Rejected, Source, Value
+from rq.formats.records import Rejected
+from rq.formats.source import Container, Source, Value
 
 # Between values. A backslash and an n is what Absolute Zero writes for a newline; a BOM recurs in joined files.
 _GAP = re.compile(rb"(?:[ \t\r\n,]++|\\n|\xef\xbb\xbf)*+")
@@ -221,5 +222,8 @@ class _Stream:
         return Value(line, Rejected(reason))
 
 
-def starts_like_json(head: bytes) -> bool:
+def _starts_like_json(head: bytes) -> bool:
     return head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"{", b"[")
+
+
+JSON = Container("JSON", _starts_like_json, lambda source, _: json_values(source))

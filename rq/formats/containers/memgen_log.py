@@ -11,8 +11,9 @@ from typing import Any
 
 from rq.core import jsontext
 from rq.core.report import Row
-from rq.formats.base import Change, NotRolloutsError, Rejected, Source, Value
 from rq.formats.containers.json_stream import json_values
+from rq.formats.records import Rejected
+from rq.formats.source import Change, Container, NotRolloutsError, Source, Value
 
 LOG_NAME, TWIN_NAME = "grpo_logs.txt", "grpo_samples.jsonl"
 _EQUALS, _RULE = b"=" * 80, b"\n" + b"-" * 80 + b"\n"
@@ -27,7 +28,7 @@ _LAST_REWARD = re.compile(rf"\nReward: ({_NUMBER})(?: \| Components: ([^\n]*))?\
 _STOP = re.compile(r"\nStop reason: (\w+)\nCompletion: ")
 
 
-def is_log(head: bytes) -> bool:
+def _is_log(head: bytes) -> bool:
     return re.match(rb"={80}\r?\nGRPO Training Logs - ", head.removeprefix(codecs.BOM_UTF8)) is not None
 
 
@@ -40,7 +41,7 @@ def _twin_size(source: Source) -> int | None:
     return os.path.getsize(path) if path != source.path and os.path.isfile(path) else None
 
 
-def revisit(source: Source) -> Change:
+def _revisit(source: Source) -> Change:
     """Read the log again if its twin has caught up, or if what looked like the end of a sample wasn't."""
     cursor = source.cursor
     if "twin_size_when_short" in cursor and cursor["twin_size_when_short"] != _twin_size(source):
@@ -67,7 +68,7 @@ def _ends_sample(following: bytes, number: int) -> bool:
     )
 
 
-def log_values(source: Source) -> Iterator[Value]:
+def _values(source: Source, _: bytes) -> Iterator[Value]:
     cursor, twin_size = source.cursor, _twin_size(source)
     twin_source = Source(twin_path(source.path), cursor.setdefault("twin", {}), max_record_size=source.max_record_size)
     twins = iter(()) if twin_size is None else json_values(twin_source)
@@ -199,3 +200,6 @@ def _bare_fields(text: str, ending: str | None, is_trigger: bool) -> Row | None:
 def _rewards(line: re.Match[str]) -> dict[str, Any]:
     components = re.findall(rf"(?:^|, )([^\n:]+): ({_NUMBER})", line[2] or "")
     return {name: jsontext.strict_float(float(number)) for name, number in [*components, ("reward", line[1])]}
+
+
+TEXT_LOG = Container("a MemGen log", _is_log, _values, revisit=_revisit)

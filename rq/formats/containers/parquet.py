@@ -5,24 +5,25 @@ from typing import Any
 
 from rq.core import jsontext
 from rq.core.errors import Error, import_extra
-from rq.formats.base import NotRolloutsError, Rejected, Source, Value
-from rq.formats.containers.json_data import Plain
+from rq.formats.containers.json_data import ToJson
+from rq.formats.records import Rejected
+from rq.formats.source import Container, NotRolloutsError, Source, Value
 
-MAGIC = b"PAR1"
+_MAGIC = b"PAR1"
 _ROWS_AT_ONCE = 64
 
 
-def parquet_values(source: Source) -> Iterator[Value]:
+def _values(source: Source, _: bytes) -> Iterator[Value]:
     try:
         parquet, arrow = import_extra("pyarrow.parquet", "parquet"), import_extra("pyarrow", "parquet")
     except Error as error:
         raise NotRolloutsError(f"Parquet: {error}") from error
     with open(source.path, "rb") as file:
-        file.seek(-len(MAGIC), 2)
-        if file.read() != MAGIC or file.tell() == len(MAGIC):  # The footer is written last
+        file.seek(-len(_MAGIC), 2)
+        if file.read() != _MAGIC or file.tell() == len(_MAGIC):  # The footer is written last
             source.unfinished = True
             return
-        source.cursor["parquet"], number = True, 0
+        number = 0
         try:
             reader = parquet.ParquetFile(file, arrow_extensions_enabled=True, buffer_size=1 << 20, pre_buffer=False)
             for batch in reader.iter_batches(_ROWS_AT_ONCE, use_threads=False):
@@ -37,10 +38,10 @@ def parquet_values(source: Source) -> Iterator[Value]:
 
 
 def _value(number: int, row: dict[str, Any], with_json: list[Any], arrow: Any) -> Value:
-    plain = Plain()
+    to_json = ToJson()
     try:
         decoded = {field.name: _json_decoded(row[field.name], field.type, arrow) for field in with_json}
-        return Value(number, plain(row | decoded), plain.replaced)
+        return Value(number, to_json(row | decoded), to_json.replaced)
     except ValueError as error:
         return Value(number, Rejected(str(error)))
 
@@ -56,3 +57,6 @@ def _json_decoded(value: Any, kind: Any, arrow: Any) -> Any:
     if isinstance(value, list) and hasattr(kind, "value_type"):
         return [_json_decoded(item, kind.value_type, arrow) for item in value]
     return value
+
+
+PARQUET = Container("Parquet", lambda head: head.startswith(_MAGIC), _values)

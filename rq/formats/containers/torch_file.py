@@ -6,19 +6,20 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 
-from rq.formats.base import NotRolloutsError, Rejected, Source, Value
-from rq.formats.containers.json_data import Plain, budget_for
+from rq.formats.containers.json_data import ToJson, budget_for
 from rq.formats.containers.unpickle import unpickle
+from rq.formats.records import Rejected
+from rq.formats.source import Container, NotRolloutsError, Source, Value
 
 _SAMPLES_KEY = re.compile(rb"(?:\x07\0\0\0|\x8c\x07)samples")
 _NO_SAMPLES = "a checkpoint or archive"
 
 
-def is_pickled(head: bytes) -> bool:
+def _is_pickled(head: bytes) -> bool:
     return head.startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"))
 
 
-def sample_values(source: Source, head: bytes) -> Iterator[Value]:
+def _values(source: Source, head: bytes) -> Iterator[Value]:
     if not head.startswith(b"PK"):  # Before July 2025 slime wrote a plain pickle of the list
         if not (b"prompt" in head and (b"response" in head or b"tokens" in head)):
             raise NotRolloutsError(_NO_SAMPLES)
@@ -51,7 +52,6 @@ def sample_values(source: Source, head: bytes) -> Iterator[Value]:
 def _samples(
     source: Source, size: int, read: Callable[[], bytes], storage: Callable[[str], bytes] | None
 ) -> Iterator[Value]:
-    source.cursor["pickled"] = True
     try:
         if size > source.max_record_size:
             raise ValueError(source.too_large().reason)
@@ -63,14 +63,17 @@ def _samples(
     )
     if not isinstance(samples, list):
         raise NotRolloutsError(_NO_SAMPLES)
-    plain = Plain(budget_for(size + os.path.getsize(source.path)), storage)
+    to_json = ToJson(budget_for(size + os.path.getsize(source.path)), storage)
     for number, sample in enumerate(samples, 1):
         if number > source.cursor.get("row", 0):
-            source.cursor["row"], plain.replaced = number, False
+            source.cursor["row"], to_json.replaced = number, False
             try:
-                data = plain(sample)
+                data = to_json(sample)
                 if isinstance(data, dict) and type(step) is int:  # A sample's own rollout_id is something else
                     data["step"] = step
-                yield Value(number, data, plain.replaced)
+                yield Value(number, data, to_json.replaced)
             except ValueError as error:
                 yield Value(number, Rejected(f"the sample {error}"))
+
+
+TORCH_FILE = Container("a pickle", _is_pickled, _values)

@@ -11,11 +11,12 @@ from xxhash import xxh3_64_hexdigest
 
 from rq.core import jsontext
 from rq.core.report import Row
-from rq.formats.base import Change, NotRolloutsError, Rejected, Source, Value
-from rq.formats.containers.json_data import Plain, budget_for
+from rq.formats.containers.json_data import ToJson, budget_for
 from rq.formats.containers.unpickle import Built, unpickle
+from rq.formats.records import Rejected
+from rq.formats.source import Change, Container, NotRolloutsError, Source, Value
 
-MAGIC = b"SQLite format 3\0"
+_MAGIC = b"SQLite format 3\0"
 _BLOB_COLUMNS = {"experience_bytes", "serialized_exp"}
 _ROWS_AT_ONCE, _BYTES_AT_ONCE = 200, 8 << 20
 _TENSOR_CODES = {
@@ -66,14 +67,12 @@ def _mark(row: sqlite3.Row) -> list[Any]:
     return [row["id"], xxh3_64_hexdigest(blob if isinstance(blob, bytes) else b"")]
 
 
-def revisit(source: Source) -> Change:
+def _revisit(source: Source) -> Change:
     """A buffer's bytes change whenever the trainer reads it, so only its rows say what has happened."""
-    if "tables" not in source.cursor:
-        return Change.CONTINUED
     change = Change.CONTINUED
     with _opened(source) as db:
         selects = _buffers(db, source.max_record_size)
-        for name, read in source.cursor["tables"].items():
+        for name, read in source.cursor.get("tables", {}).items():
             for mark in (read["first"], read["last"]):
                 rows = db.execute(f"{selects[name]} WHERE t.id = ?", mark[:1]).fetchall() if name in selects else []
                 if [_mark(row) for row in rows] != [mark]:
@@ -86,7 +85,7 @@ def revisit(source: Source) -> Change:
     return change
 
 
-def buffer_values(source: Source) -> Iterator[Value]:
+def _values(source: Source, _: bytes) -> Iterator[Value]:
     with _opened(source) as db:
         selects = _buffers(db, source.max_record_size)
         if not selects:
@@ -125,7 +124,7 @@ def _value(columns: Row, source: Source) -> Value:
         return Value(number, source.too_large() if too_large else Rejected("the row has no experience blob"))
     try:
         experience, replaced = read_blob(blob)
-        return Value(number, _with_columns(experience, Plain()(columns)), replaced)
+        return Value(number, _with_columns(experience, ToJson()(columns)), replaced)
     except ValueError as error:
         return Value(
             number, Rejected(f"the blob {error}" if str(error).startswith(("holds", "expands")) else str(error))
@@ -153,24 +152,24 @@ def _with_columns(experience: Row, columns: Row) -> Row:
 
 def read_blob(blob: bytes) -> tuple[Row, bool]:
     """An experience's attributes, and whether a character was replaced. Raises ValueError."""
-    plain = Plain(budget_for(len(blob)))
+    to_json = ToJson(budget_for(len(blob)), wrappers=("trinity.",))
     if blob.startswith(b"TRXP"):
         try:
-            return _read_container(blob, plain), plain.replaced
+            return _read_container(blob, to_json), to_json.replaced
         except (LookupError, TypeError, AttributeError, OverflowError, struct.error) as error:
             raise ValueError(f"not a readable TRXP container ({str(error)[:80]})") from None
     built = unpickle(blob)[0]
     if not (isinstance(built, Built) and built.name.endswith(".Experience") and isinstance(built.state, dict)):
         raise ValueError("not a Trinity experience")
-    return plain(built.state), plain.replaced
+    return to_json(built.state), to_json.replaced
 
 
-def _read_container(blob: bytes, plain: Plain) -> Row:
+def _read_container(blob: bytes, to_json: ToJson) -> Row:
     """A header, a pickle of everything but the tensors, then the tensors in safetensors format."""
     version, pickled, tensor_size = struct.unpack_from("<BQQ", blob, 4)
     if version != 1 or 21 + pickled + tensor_size > len(blob):
         raise ValueError(f"a TRXP container that is cut short or of an unknown version ({version})")
-    [item] = plain(unpickle(blob[21 : 21 + pickled])[0])["items"]
+    [item] = to_json(unpickle(blob[21 : 21 + pickled])[0])["items"]
     experience: Row = {**item}
     tensors = blob[21 + pickled : 21 + pickled + tensor_size]
     if tensors:
@@ -179,5 +178,10 @@ def _read_container(blob: bytes, plain: Plain) -> Row:
             if name.startswith("0:"):
                 start, end = (data_start + offset for offset in tensor["data_offsets"])
                 data, code = memoryview(tensors)[start:end], _TENSOR_CODES[tensor["dtype"]]
-                experience[name[2:]] = plain(plain.elements(data, "<", code, tensor["shape"]))
+                experience[name[2:]] = to_json(to_json.elements(data, "<", code, tensor["shape"]))
     return experience
+
+
+BUFFER = Container(
+    "SQLite", lambda head: head.startswith(_MAGIC), _values, changes_in_place=True, revisit=_revisit, reader="trinity"
+)

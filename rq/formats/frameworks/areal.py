@@ -1,8 +1,9 @@
 """AReaL: a folder per weight version, and in it a file per task."""
 
 from rq.core.values import as_integer
-from rq.formats.base import Record, Source
 from rq.formats.layout import Layout, has
+from rq.formats.records import Record
+from rq.formats.source import Source
 
 
 def _finish(record: Record, _: Source) -> None:

@@ -2,15 +2,16 @@
 
 from rq.core.report import Row
 from rq.core.values import dig
-from rq.formats.base import Source
+from rq.formats.containers.parquet import PARQUET
 from rq.formats.layout import Layout
+from rq.formats.source import Source
 from rq.formats.unpacking import are_lists, line_key, with_json_decoded
 
 
 def _is_art(row: Row, source: Source) -> bool:
     if are_lists(row, "trajectories"):
         return dig(row, "trajectories.0.messages_and_choices") is not None
-    return "parquet" in source.cursor and {"group_index", "reward", "messages"} <= row.keys()
+    return source.container is PARQUET and {"group_index", "reward", "messages"} <= row.keys()
 
 
 def _rows(row: Row, source: Source) -> list[Row]:

@@ -3,8 +3,9 @@
 from rq.conversation import chat
 from rq.core.report import Row
 from rq.formats import decoding
-from rq.formats.base import Record, Source
 from rq.formats.layout import Layout
+from rq.formats.records import Record
+from rq.formats.source import Source
 from rq.formats.unpacking import are_lists, columns, line_key, repeated_value
 
 _UNTRAINED = -100

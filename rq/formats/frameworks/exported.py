@@ -3,11 +3,12 @@
 import re
 
 from rq.conversation import chat
-from rq.core.report import RECORD_KEYS
-from rq.formats.base import Exported, Record, Source
 from rq.formats.frameworks.trinity import read_eid
 from rq.formats.frameworks.verl import read_uid
 from rq.formats.layout import MAPPABLE, Layout, has
+from rq.formats.records import Exported, Record
+from rq.formats.source import Source
+from rq.store.record import RECORD_KEYS
 
 
 def _own_id(value: object) -> str | None:

@@ -2,8 +2,9 @@
 
 from rq.conversation import chat
 from rq.core.report import Row
-from rq.formats.base import Record, Source
 from rq.formats.layout import COMMON_KEYS, Layout
+from rq.formats.records import Record
+from rq.formats.source import Source
 
 _OUTPUTS = COMMON_KEYS["output"].split()
 

@@ -2,14 +2,15 @@
 
 import os
 
-from rq.formats.base import Record, Source
 from rq.formats.containers import memgen_log
 from rq.formats.layout import Layout, has
+from rq.formats.records import Record
+from rq.formats.source import Source
 
 _KEYS = {"split": "mode", "ground_truth": "ground_truth", "tokens": "token_count"}
 
 
-def fuller_twin(path: str) -> str | None:
+def _fuller_twin(path: str) -> str | None:
     """The text log beside a JSON log. It has the same rollouts, with their steps and prompts."""
     name = os.path.basename(path)
     log = os.path.join(os.path.dirname(path), name.replace(memgen_log.TWIN_NAME, memgen_log.LOG_NAME))
@@ -32,13 +33,13 @@ def _finish(record: Record, source: Source) -> None:
 
 MEMGEN_LOG = Layout(
     "memgen-log",
-    lambda _, source: "trainer" in source.cursor,
+    lambda _, source: source.container is memgen_log.TEXT_LOG,
     _KEYS,
     finish=_finish,
     step_in_path=(),
     companion=memgen_log.twin_path,
     absorbs_companion=True,
-    revisit=memgen_log.revisit,
+    better_file=_fuller_twin,
 )
 
 MEMGEN = Layout("memgen", has("reward", "token_count", "completion"), _KEYS, finish=_finish, step_in_path=())

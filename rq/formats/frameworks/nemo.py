@@ -1,8 +1,11 @@
 """NeMo-RL's training and evaluation dumps, and NeMo Gym's rollouts."""
 
+from itertools import chain, cycle
+
 from rq.core.report import Row
-from rq.formats.base import Record, Source
 from rq.formats.layout import Layout
+from rq.formats.records import Record
+from rq.formats.source import Source
 from rq.formats.unpacking import are_lists, repeated_value
 
 
@@ -11,7 +14,8 @@ def _unwrapped(line: Row, _: Source) -> list[Row]:
     turns = [row["content"]] if isinstance(row["content"], str) else row["content"]
     if all(isinstance(turn, str) for turn in turns):
         # Training dumps drop the roles: the prompt, then model and environment by turns. A lone text is the output
-        roles = ["user"] * (len(turns) > 1) + ["assistant", "environment"] * len(turns)
+        by_turns = cycle(["assistant", "environment"])
+        roles = chain(["user"], by_turns) if len(turns) > 1 else by_turns
         row["content"] = [{"role": role, "content": text} for role, text in zip(roles, turns, strict=False)]
         row["prompt"] = turns[0] if len(turns) > 1 else None
     return [row]

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from rq.core.report import Row
 from rq.core.values import dig
-from rq.formats.base import Record, Source
 from rq.formats.layout import Layout
+from rq.formats.records import Record
+from rq.formats.source import Source
 from rq.formats.unpacking import are_lists, columns, with_json_decoded
 
 

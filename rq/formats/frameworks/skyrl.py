@@ -1,9 +1,10 @@
 """SkyRL's evaluation dumps."""
 
 from rq.core.values import as_number
-from rq.formats.base import Record, Source
 from rq.formats.layout import Layout, has
+from rq.formats.records import Record
 from rq.formats.scores import total
+from rq.formats.source import Source
 
 
 def _sum_token_scores(record: Record, _: Source) -> None:

@@ -5,9 +5,11 @@ from typing import Any
 
 from rq.core import jsontext
 from rq.core.report import Row
-from rq.formats.base import Change, Record, Source
 from rq.formats.containers.json_stream import json_values
+from rq.formats.containers.torch_file import TORCH_FILE
 from rq.formats.layout import Layout, has
+from rq.formats.records import Record
+from rq.formats.source import Change, Source
 
 _KEYS = {"score": "reward", "ground_truth": "label", "stop_reason": "status", "tokens": "response_length"}
 _STEP = (r"(\d+)\.(?:pt|pkl|jsonl)[^/]*$",)
@@ -45,7 +47,7 @@ def _mark_twin(record: Record, index: Any, rank: int) -> None:
 
 SLIME = Layout(
     "slime",
-    lambda row, source: "pickled" in source.cursor and "response" in row,
+    lambda row, source: source.container is TORCH_FILE and "response" in row,
     _KEYS | {"request_id": "session_id trace.trace_id"},
     rows=_with_messages,
     finish=lambda record, _: _mark_twin(record, record.extra.get("index"), 1),

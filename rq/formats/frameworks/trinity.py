@@ -3,15 +3,17 @@
 from rq.core.report import Row
 from rq.core.values import as_integer
 from rq.formats import decoding
-from rq.formats.base import Record, Source
-from rq.formats.containers import trinity_buffer
+from rq.formats.containers.trinity_buffer import BUFFER
+from rq.formats.frameworks.trinity_config import read_configuration
 from rq.formats.layout import Layout
+from rq.formats.records import Record
+from rq.formats.source import Source
 
 _EID = ("batch", "task", "run", "step", "suffix")
 
 
 def _recognise(row: Row, source: Source) -> bool:
-    if "tables" in source.cursor or isinstance(row.get("eid"), dict):
+    if source.container is BUFFER or isinstance(row.get("eid"), dict):
         return "chosen_text" not in row and row.get("type") != "dpo"
     return {"prompt_text", "info", "metrics"} <= row.keys() and "chosen" not in row
 
@@ -72,5 +74,5 @@ TRINITY = Layout(
     needs_output=False,
     step_in_path=(),
     companion=lambda path: f"{path}-wal",
-    revisit=trinity_buffer.revisit,
+    dumps_named_by=read_configuration,
 )

@@ -2,20 +2,18 @@
 
 import os
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from rq.core.errors import IngestError
 from rq.core.values import dig
+from rq.formats.layout import NamedDumps
 
 _INTERPOLATION = re.compile(r"\$\{([^${}]*)\}")
 
 
-class Configuration(NamedTuple):
-    buffers: list[str]
-    tokenizer: str | None
-
-
-def read_configuration(path: str) -> Configuration:
+def read_configuration(path: str) -> NamedDumps | None:
+    if not path.endswith((".yaml", ".yml")):
+        return None
     config = _load(path)
 
     def setting(key: str, default: str = "") -> str:
@@ -54,7 +52,7 @@ def read_configuration(path: str) -> Configuration:
         model = setting("model.model_path")
     except IngestError:
         model = ""  # The rollouts are worth having without it
-    return Configuration(list(dict.fromkeys(buffers)), (_located(model, path) or model) if model else None)
+    return NamedDumps(list(dict.fromkeys(buffers)), (_located(model, path) or model) if model else None)
 
 
 def _load(path: str) -> dict[str, Any]:

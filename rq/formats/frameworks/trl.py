@@ -1,8 +1,9 @@
 """TRL's completions, and ms-swift's, which are the same table with a batch of columns on each line."""
 
 from rq.core.report import Row
-from rq.formats.base import Source
+from rq.formats.containers.parquet import PARQUET
 from rq.formats.layout import Layout
+from rq.formats.source import Source
 from rq.formats.unpacking import are_lists, columns, sum_reward_columns
 
 # Any other name may be a reward function's
@@ -18,7 +19,7 @@ KEYS = {
 
 def _is_trl(row: Row, source: Source) -> bool:
     """In a JSON file of unknown origin a column of numbers need not be a reward."""
-    from_trl = "parquet" in source.cursor or "advantage" in row or source.name.startswith("completions")
+    from_trl = source.container is PARQUET or "advantage" in row or source.name.startswith("completions")
     return from_trl and {"step", "prompt", "completion"} <= row.keys() and not row.keys() & {"score", "example_id"}
 
 

@@ -5,16 +5,16 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from rq.conversation.tokenizer import special_ids
 from rq.core import jsontext
 from rq.core.values import as_number, dig
 from rq.formats import decoding
-from rq.formats.base import Record, Source, plain_name
 from rq.formats.layout import Layout, has
+from rq.formats.records import Record
 from rq.formats.scores import total
+from rq.formats.source import Source, Value, plain_name
 
-EPOCH_FILE = re.compile(r"epoch-([0-9]+(?:\.[0-9]+)?)\.json")
-NULL_BUG = "only nulls: a known bug of trlX v0.4 to v0.7.0 discards every rollout. Install trlX from its main branch"
+_EPOCH_FILE = re.compile(r"epoch-([0-9]+(?:\.[0-9]+)?)\.json")
+_NULL_BUG = "only nulls: a known bug of trlX v0.4 to v0.7.0 discards every rollout. Install trlX from its main branch"
 
 
 def _configured_tokenizer(source: Source) -> str | None:
@@ -27,8 +27,8 @@ def _configured_tokenizer(source: Source) -> str | None:
 
 def _file_number(source: Source) -> int | None:
     names = map(plain_name, os.listdir(source.beside(".")))
-    times = {float(found[1]) for found in map(EPOCH_FILE.fullmatch, names) if found}
-    own = EPOCH_FILE.fullmatch(source.name)
+    times = {float(found[1]) for found in map(_EPOCH_FILE.fullmatch, names) if found}
+    own = _EPOCH_FILE.fullmatch(source.name)
     return own and sum(time < float(own[1]) for time in times)
 
 
@@ -41,13 +41,23 @@ def _finish(record: Record, source: Source) -> None:
     response = record.extra["response_tensor"]
     decoding.decode_into(record, source, record.extra["query_tensor"], response)
     if loaded := source.memo["tokenizer"]:  # Only the tokenizer can tell padding from text
-        special = special_ids(loaded)
-        record.tokens = sum(token not in special for token in response)
+        record.tokens = sum(token not in loaded.special_ids for token in response)
     if isinstance(rewards := record.extra.get("rewards"), list):
         record.score = total([as_number(reward) for reward in rewards])
         source.note("score is the sum of trlX's per-token rewards, so it includes the KL penalty")
 
 
+def _why_refused(source: Source, seen: list[Value]) -> str | None:
+    may_be_ours = source.was_named or _EPOCH_FILE.fullmatch(source.name)
+    return _NULL_BUG if may_be_ours and all(value.data is None for value in seen) else None
+
+
 TRLX = Layout(
-    "trlx", has("query_tensor", "response_tensor"), {"score": ""}, finish=_finish, needs_output=False, step_in_path=()
+    "trlx",
+    has("query_tensor", "response_tensor"),
+    {"score": ""},
+    finish=_finish,
+    needs_output=False,
+    step_in_path=(),
+    why_refused=_why_refused,
 )

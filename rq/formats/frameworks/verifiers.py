@@ -6,9 +6,10 @@ from typing import Any
 
 from rq.core.report import Row
 from rq.core.values import as_number, dig
-from rq.formats.base import Record, Source
 from rq.formats.layout import STEP_FOLDER, Layout
+from rq.formats.records import Record
 from rq.formats.scores import total
+from rq.formats.source import Source
 from rq.formats.unpacking import are_lists
 
 

@@ -3,8 +3,9 @@
 import os
 import re
 
-from rq.formats.base import Change, Filler, Record, Source
 from rq.formats.layout import Layout, has
+from rq.formats.records import Filler, Record
+from rq.formats.source import Change, Source
 from rq.formats.unpacking import are_lists, columns
 
 _UID = re.compile(r"(.+)_([0-9]{1,9})_([0-9]{1,9})")  # Prompt, sample, output

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from rq.core import jsontext
 from rq.core.report import Row
-from rq.formats.base import Record, Source
 from rq.formats.layout import COMMON_KEYS, Layout
+from rq.formats.records import Record
+from rq.formats.source import Source
 from rq.formats.unpacking import are_lists, sum_reward_columns
 
 _FILE = re.compile(r"(.+)_(\d+)_[0-9a-f]+\.table\.json(?:\.gz|\.zst)?")

@@ -1,163 +1,145 @@
-"""Turn --where conditions and field names into SQL over an entry `e`. An unknown name is an error, never NULL."""
+"""Turn the user's SQL into SQL over an entry `e`.
 
-from functools import cached_property
+The expression is set inside a one-row table whose columns are the fields that it mentions. SQLite resolves the names
+from there by its own rules, in subqueries too.
+"""
 
-from rq.core.errors import QueryError, nearest
-from rq.query.fields.sql_text import Token, add_functions, tokens, users_sql
-from rq.store.connection import Connection
-from rq.store.record import COLUMNS, literal
-from rq.store.summaries.cache import step_field_kinds
-from rq.store.summaries.fields import NUMERIC_KINDS, NUMERIC_TEXT, Path
+from collections.abc import Iterator
+from typing import NamedTuple
 
-_KEYWORDS = frozenset(
+from rq.core.errors import QueryError
+from rq.core.values import INT64
+from rq.query.fields.catalogue import Catalogue
+from rq.query.fields.coercion import Coercion
+from rq.query.fields.field import Field
+from rq.query.fields.functions import users_sql
+from rq.query.fields.sql_text import Token, tokens
+from rq.store.sql import identifier, literal
+
+_OPERATORS = frozenset(
     "and or not is null isnull notnull in like glob regexp match between case when then else end escape true false"
     " distinct from as collate exists".split()
 )
-_COMPARISONS = frozenset({"=", "==", "!=", "<>", "<", "<=", ">", ">=", "is", "in", "between", "like", "glob", "regexp"})
-_TEXT_KINDS = {"text", NUMERIC_TEXT}
+_NO_SUCH_COLUMN = "no such column: "
 
 
-class Names:
-    """The record's columns, and the `extra` fields of some steps."""
+class Expression(NamedTuple):
+    value: str  # True, false or NULL, for a condition
+    holds: str  # Never NULL, and it stops at the first part that settles it
 
-    def __init__(self, db: Connection, steps: list[int]) -> None:
-        self._db, self._steps = db, steps
-        add_functions(db)
 
-    @cached_property
-    def _kinds(self) -> dict[Path, set[str]]:
-        kinds: dict[Path, set[str]] = {}
-        for step in self._steps:
-            for path, found in step_field_kinds(self._db, step):
-                kinds.setdefault(path, set()).update(found)
-        return kinds
+def parse_condition(catalogue: Catalogue, typed: str, flag: str) -> Expression:
+    return _Parser(catalogue, typed, flag).expression()
 
-    @cached_property
-    def fields(self) -> dict[str, Path]:
-        """By dotted name. A key that itself holds dots wins over a nested one."""
-        return {".".join(path): path for path in sorted(self._kinds, key=len, reverse=True)}
 
-    def path(self, name: str) -> Path | None:
-        """The field that a name means, or None for a column. A column wins unless the name starts with `extra.`."""
-        if name in COLUMNS:
-            return None
-        by_name = self.fields
-        for spelling in (name.removeprefix("extra."), name):
-            if spelling in by_name:
-                return by_name[spelling]
-        parent, _, key = name.removeprefix("extra.").rpartition(".")
-        if parent in by_name and self._is_open(by_name[parent]):
-            return (*by_name[parent], key)
-        if name.lower() in COLUMNS:
-            return None
-        raise QueryError(f"there is no column or field named {name}. {nearest(name, [*COLUMNS, *by_name])}")
+class _Parser:
+    def __init__(self, catalogue: Catalogue, typed: str, flag: str) -> None:
+        self._catalogue, self._flag, self._typed = catalogue, flag, typed
+        self._tokens = [token for token in tokens(typed) if token.kind != "space"]
+        self._unlisted: dict[str, Field] = {}
 
-    def _is_open(self, path: Path) -> bool:
-        """An object with too many keys to list."""
-        return "object" in self._kinds[path] and not any(other[:-1] == path for other in self._kinds)
+    def expression(self) -> Expression:
+        self._check_brackets()
+        quote_all = False
+        while True:
+            sql, scope = self._spelled(quote_all)
+            try:
+                self._check(sql, scope)
+                break
+            except QueryError as error:
+                if name := str(error).partition(_NO_SUCH_COLUMN)[2]:
+                    self._look_for(name.strip("\"'`"))
+                elif not quote_all:
+                    quote_all = True  # A field may be named `index` or `group`, which SQL reserves
+                else:
+                    raise
+        table = _one_row({alias: field.sql for alias, field in scope.items()})
+        return Expression(f"(SELECT {sql} FROM {table})", f"EXISTS (SELECT 1 FROM {table} WHERE {sql})")
 
-    def kinds(self, name: str) -> set[str]:
-        path = self.path(name)
-        if path is None:
-            return {"text", "number"} if name.lower() == "ground_truth" else set()
-        return self._kinds.get(path, {"object", "text"})
-
-    def json_parts(self, name: str) -> tuple[str, Path] | None:
-        """The JSON document that holds a value, and the path in it. None for a plain column."""
-        path = self.path(name)
-        if path is None:
-            return (COLUMNS["ground_truth"], ()) if name.lower() == "ground_truth" else None
-        kinds = self.kinds(name)
-        if kinds <= NUMERIC_KINDS and path in self._kinds:
-            return "e.extra", path
-        if "object" in kinds:
-            return COLUMNS["extra"], path
-        is_emptied = f"{json_value('e.extra', path)} IN ('', '[]')"
-        return f"CASE WHEN {is_emptied} THEN {COLUMNS['extra']} ELSE e.extra END", path
-
-    def value(self, name: str, compared_with: str | None = None) -> str:
-        """Dumps write some numbers as text, and SQLite ranks any text above any number; those are read as numbers."""
-        parts = self.json_parts(name)
-        sql = COLUMNS[name.lower()] if parts is None else json_value(*parts)
-        kinds = self.kinds(name)
-        mostly_numbers = kinds <= NUMERIC_KINDS and len(kinds) > 1
-        if kinds & _TEXT_KINDS and (compared_with == "number" or (compared_with is None and mostly_numbers)):
-            return f"number({sql})"
-        return f"CAST({sql} AS TEXT)" if compared_with == "string" and "number" in kinds else sql
-
-    def number(self, name: str) -> str:
-        return f"number({self.value(name)})" if self.json_parts(name) is None else self.value(name, "number")
-
-    def sort_key(self, name: str) -> str:
-        return self.value(name, "number" if self.kinds(name) <= NUMERIC_KINDS else None)
-
-    def condition(self, expression: str, flag: str = "--where") -> str:
-        sql = f"({' '.join(self._rewritten([t for t in tokens(expression) if t.kind != 'space'], flag))})"
-        with users_sql(self._db, f"{flag} '{expression}'"):
-            self._db.execute(f"EXPLAIN SELECT 1 FROM entries AS e WHERE {sql}").fetchall()
-        return sql
-
-    def _rewritten(self, parts: list[Token], flag: str) -> list[str]:
-        sql: list[str] = []
-        at = depth = 0
-        subquery_depth = None
-        while at < len(parts):
-            token, start = parts[at], at
-            at += 1
-            word, previous = token.text.lower(), parts[start - 1].text.lower() if start else ""
-            depth += (word == "(") - (word == ")")
+    def _check_brackets(self) -> None:
+        depth = 0
+        for token in self._tokens:
+            depth += (token.text == "(") - (token.text == ")")
             if depth < 0:
-                raise QueryError(f"{flag} has a ')' too many")
-            if subquery_depth is None and word in ("select", "with") and previous == "(":
-                subquery_depth = depth
-            elif subquery_depth is not None and depth < subquery_depth:
-                subquery_depth = None
-            is_syntax = word in _KEYWORDS or previous in ("as", "collate") or _text_at(parts, at) == "("
-            if subquery_depth is not None or not (token.kind == "quoted" or (token.kind == "word" and not is_syntax)):
-                sql.append(token.strict)
+                raise QueryError(f"{self._flag} has a ')' too many")
+
+    def _check(self, sql: str, scope: dict[str, Field]) -> None:
+        """With no entry around it, so that no name can bind to a column of rq's own."""
+        db = self._catalogue.db
+        with users_sql(db, f"{self._flag} '{self._typed}'"):
+            db.execute(f"EXPLAIN SELECT 1 FROM {_one_row(dict.fromkeys(scope, 'NULL'))} WHERE {sql}").fetchall()
+
+    def _look_for(self, name: str) -> None:
+        field = None if name in self._unlisted else self._catalogue.look_for(name)
+        if field is None:
+            advice = " Text goes in 'single quotes'." if Token("quoted", f'"{name}"') in self._tokens else ""
+            raise QueryError(f"{self._catalogue.unknown(name)}{advice}")
+        self._unlisted[name] = field
+
+    def _spelled(self, quote_all: bool) -> tuple[str, dict[str, Field]]:
+        """The expression, and the fields that it mentions by their names in it."""
+        parts = list(self._parts())
+        fields = {at: field for at, (_, field) in enumerate(parts) if field}
+        coercion = Coercion([token for token, _ in parts], fields)
+        scope: dict[str, Field] = {}
+        words = []
+        for at, (token, field) in enumerate(parts):
+            if field is None:
+                words.append(token.strict)
                 continue
-            name = token.name
-            while _text_at(parts, at) == "." and at + 1 < len(parts):
-                name, at = f"{name}.{parts[at + 1].name}", at + 2
-            sql.append(self._named(name, token, _compared_with(parts, start, at)))
-        return sql
+            alias = _alias(field, scope)
+            scope[alias] = field
+            is_plain = token.kind == "word" and alias == token.text and not quote_all
+            words.append(coercion.wrapped(at, alias if is_plain else identifier(alias)))
+        return f"({' '.join(words)})", scope
 
-    def _named(self, name: str, token: Token, compared_with: str | None) -> str:
-        try:
-            return self.value(name, compared_with)
-        except QueryError as error:
-            raise QueryError(f"{error} Text goes in 'single quotes'." if token.text[0] == '"' else str(error)) from None
+    def _parts(self) -> Iterator[tuple[Token, Field | None]]:
+        """Each token and the field that it may name. A dotted name becomes one token."""
+        at = 0
+        while at < len(self._tokens):
+            end = at + 1
+            while self._tokens[at].is_name and self._text(end) == "." and self._text(end + 1):
+                end += 2
+            token = self._tokens[at]
+            name = ".".join(part.name for part in self._tokens[at:end:2])
+            is_syntax = token.kind == "word" and (name.lower() in _OPERATORS or self._text(end) == "(")
+            field = None
+            if token.is_name and not is_syntax:
+                field = self._unlisted.get(name) or self._catalogue.find(name)
+            if end == at + 1:
+                yield self._exact(at), field
+            elif field or end > at + 3:  # Otherwise it may be a subquery's table.column
+                yield Token("quoted", identifier(name)), field
+            else:
+                yield from ((part, None) for part in self._tokens[at:end])
+            at = end
+
+    def _exact(self, at: int) -> Token:
+        """An integer that SQLite would round is tested for equality by its digits."""
+        token = self._tokens[at]
+        is_huge = (
+            token.text.isdigit() and token.kind == "number" and (len(token.text) > 19 or int(token.text) not in INT64)
+        )
+        before = at - 1
+        while is_huge and (self._text(before) in ("(", ",") or self._text(before).isdigit()):
+            before -= 1
+        if is_huge and self._text(before).lower() in ("=", "==", "!=", "<>", "in"):
+            return Token("string", literal(token.text))
+        return token
+
+    def _text(self, at: int) -> str:
+        return self._tokens[at].text if 0 <= at < len(self._tokens) else ""
 
 
-def json_value(document: str, path: Path, function: str = "json_extract") -> str:
-    """SQLite's JSON paths can't spell a key with a quote or a backslash in it, so those are looked up by name."""
-    if not path and function == "json_extract":  # An integer beyond 64 bits would be rounded, so it stays text
-        is_huge = "json_type(j) = 'integer' AND typeof(json_extract(j, '$')) = 'real'"
-        return f"(SELECT CASE WHEN {is_huge} THEN j ELSE json_extract(j, '$') END FROM (SELECT {document} AS j))"
-    if all(key.isprintable() and key and not {'"', "\\"} & set(key) for key in path):
-        return f"{function}({document}, {literal('$' + ''.join(f'.{chr(34)}{key}{chr(34)}' for key in path))})"
-    for key in path[:-1]:
-        document = f"(SELECT value FROM json_each({document}) WHERE key = {literal(key)} AND type = 'object')"
-    column = "type" if function == "json_type" else "value"
-    return f"(SELECT {column} FROM json_each({document}) WHERE key = {literal(path[-1])})"
+def _alias(field: Field, scope: dict[str, Field]) -> str:
+    """Its own name, unless another field differs from it only in case, which SQL ignores."""
+    alias = field.name
+    while any(taken.lower() == alias.lower() and other.sql != field.sql for taken, other in scope.items()):
+        alias += "'"
+    return alias
 
 
-def _text_at(parts: list[Token], at: int) -> str:
-    return parts[at].text.lower() if 0 <= at < len(parts) else ""
-
-
-def _compared_with(parts: list[Token], start: int, end: int) -> str | None:
-    """`string` or `number`, if the name from start to end stands next to a comparison with such a literal."""
-    after = end + (_text_at(parts, end) == "not")
-    if _text_at(parts, after) in _COMPARISONS:
-        other = after + 1
-        while _text_at(parts, other) in ("(", "-", "+", "not"):
-            other += 1
-    elif _text_at(parts, start - 1) in _COMPARISONS:
-        other = start - 2
-    else:
-        return "number" if {_text_at(parts, start - 1), _text_at(parts, end)} & set("+-*/") else None
-    if _text_at(parts, other) in ("true", "false"):
-        return "number"
-    kind = parts[other].kind if 0 <= other < len(parts) else None
-    return kind if kind in ("string", "number") else None
+def _one_row(columns: dict[str, str]) -> str:
+    """Reading from a table lets SQLite work a column out only when the expression gets to it."""
+    selected = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in columns.items())
+    return f"(SELECT {selected or 1} FROM state)"

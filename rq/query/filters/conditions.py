@@ -1,46 +1,130 @@
-"""The filters that an index answers, as SQL over an entry `e`."""
+"""The filters that SQL answers, each as a condition on an entry `e`."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Protocol
 
+from rq.core.errors import QueryError
 from rq.core.values import id_key
-from rq.query.filters.filter import Filter
-from rq.query.filters.ranges import Choice
+from rq.query.filters.ranges import parse_scores
 from rq.store.connection import Connection
-from rq.store.record import literal, starts_with
+from rq.store.sql import IN_LIST, any_of, as_list, in_table, literal, starts_with
+
+if TYPE_CHECKING:
+    from rq.query.fields.catalogue import Catalogue
 
 
-def request_condition(typed: str, is_exact: bool) -> str:
-    key = id_key(typed)
-    return f"e.request_key = {literal(key)}" if is_exact else starts_with("e.request_key", key)
+class Context(Protocol):
+    db: Connection
+
+    @property
+    def in_steps(self) -> str: ...
+
+    @property
+    def fields(self) -> "Catalogue": ...
 
 
-def id_prefix(typed: str) -> str:
-    return starts_with("id", id_key(typed))
+class Condition(ABC):
+    is_lookup = False  # An index leads straight to its few rows
+    judges_last_row = False  # Of an episode. Otherwise any row will do
+
+    @abstractmethod
+    def sql(self, context: Context) -> str: ...
+
+    def why_none(self, context: Context) -> str | None:
+        """A likely reason why nothing passed."""
+        return None
 
 
-def lookups(db: Connection, chosen: Filter, in_steps: str) -> Iterator[str]:
-    """Conditions that pick out a few entries by an id."""
-    if chosen.ids:
-        yield f"e.id IN ({', '.join(map(literal, chosen.ids))})"
-    if chosen.request_ids:
-        conditions = []
-        for typed in chosen.request_ids:
-            exact = request_condition(typed, is_exact=True)
-            has_exact = db.value(f"SELECT 1 FROM entries AS e WHERE {exact} AND +{in_steps}")
-            conditions.append(exact if has_exact else request_condition(typed, is_exact=False))
-        yield "(" + " OR ".join(f"({condition})" for condition in conditions) + ")"
-    if chosen.groups:
-        yield f"e.grp IN ({' UNION '.join(_groups(db, typed) for typed in chosen.groups)})"
-    if chosen.prompts:
-        selects = [f"SELECT ref FROM prompts WHERE {id_prefix(typed)} AND has_input" for typed in chosen.prompts]
-        yield f"e.prompt IN ({' UNION '.join(selects)})"
+class Scores(Condition):
+    judges_last_row = True
+
+    def __init__(self, typed: str) -> None:
+        self._choice = parse_scores(typed)
+
+    def sql(self, context: Context) -> str:
+        options = [f"e.score BETWEEN {literal(low)} AND {literal(high)}" for low, high in self._choice.intervals]
+        if "none" in self._choice.words:
+            options.append("e.score IS NULL")
+        return any_of(options)
+
+    def why_none(self, context: Context) -> str:
+        sql = f"SELECT min(score), max(score) FROM entries AS e WHERE {context.in_steps}"
+        low, high = context.db.execute(sql).fetchone()
+        return "nothing here has a score" if low is None else f"scores run from {low:g} to {high:g}"
 
 
-def _groups(db: Connection, typed: str) -> str:
-    by_id = f"SELECT ref FROM groups WHERE {id_prefix(typed)} AND NOT void"
-    return by_id if db.value(by_id) else f"SELECT ref FROM groups WHERE key = {literal('#' + typed)}"
+class Where(Condition):
+    def __init__(self, expression: str, flag: str = "--where") -> None:
+        self._expression, self._flag = expression, flag
+
+    def sql(self, context: Context) -> str:
+        from rq.query.fields.expressions import parse_condition
+
+        return parse_condition(context.fields, self._expression, self._flag).holds
 
 
-def score_condition(choice: Choice) -> str:
-    options = [f"e.score BETWEEN {literal(low)} AND {literal(high)}" for low, high in choice.intervals]
-    return "(" + " OR ".join(options + ["e.score IS NULL"] * ("none" in choice.words)) + ")"
+class Lookup(Condition):
+    """SQL of rq's own that an index answers."""
+
+    is_lookup = True
+
+    def __init__(self, sql: str) -> None:
+        self._sql = sql
+
+    def sql(self, context: Context) -> str:
+        return self._sql
+
+
+class Ids(Condition):
+    """Any of some ids, as they were typed."""
+
+    is_lookup = True
+
+    def __init__(self, typed: Iterable[str]) -> None:
+        self._typed = tuple(typed)
+        if not all(map(id_key, self._typed)):
+            raise QueryError("an id can't be empty")
+
+    def _table(self, db: Connection, *selects: str) -> str:
+        """The refs that each id leads to, by the first of the SELECTs that gives any."""
+        table = db.temporary_refs()
+        for typed in dict.fromkeys(self._typed):
+            parameters = {"typed": typed, "key": id_key(typed)}
+            for select in selects:
+                if db.execute(f"REPLACE INTO {table} (ref) {select}", parameters).rowcount:
+                    break
+        return table
+
+
+class RolloutIds(Ids):
+    def sql(self, context: Context) -> str:
+        whole_ids = context.db.temporary_refs(f"SELECT ref FROM entries WHERE id {IN_LIST}", [as_list(self._typed)])
+        return f"e.ref {in_table(whole_ids)}"
+
+
+class RequestIds(Ids):
+    def sql(self, context: Context) -> str:
+        entries = f"SELECT e.ref FROM entries AS e WHERE +{context.in_steps}"
+        exact, by_prefix = "e.request_key = :key", starts_with("e.request_key", ":key")
+        return f"e.ref {in_table(self._table(context.db, f'{entries} AND {exact}', f'{entries} AND {by_prefix}'))}"
+
+    def why_none(self, context: Context) -> str | None:
+        if context.db.value(f"SELECT 1 FROM entries AS e WHERE {context.in_steps} AND request_id IS NOT NULL"):
+            return None
+        return "this run has no request ids, which many trainers don't write. 'rq show' takes the ids that rq prints"
+
+
+class GroupIds(Ids):
+    def sql(self, context: Context) -> str:
+        from rq.store.packed import WRITERS_KEY
+
+        by_id = f"SELECT ref FROM groups WHERE {starts_with('id', ':key')} AND NOT void"
+        by_key = f"SELECT ref FROM groups WHERE step IN (SELECT ref FROM steps) AND key = '{WRITERS_KEY}' || :typed"
+        return f"e.grp {in_table(self._table(context.db, by_id, by_key))}"
+
+
+class PromptIds(Ids):
+    def sql(self, context: Context) -> str:
+        by_id = f"SELECT ref FROM prompts WHERE {starts_with('id', ':key')} AND has_input"
+        return f"e.prompt {in_table(self._table(context.db, by_id))}"

@@ -1,27 +1,28 @@
-"""The first capture of each match of a regex, over a selection's texts."""
+"""The first capture of each match of a regex, over some entries' texts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
-from typing import Any
 
-from rq.query.selection import Selection
-from rq.query.text.patterns import Pattern, can_run_away, compile_pattern, matcher, with_pcre2
-from rq.query.text.scan import Chunk, Texts, Work, scan
+import pcre2
 
-_SCOPES = {"input": ["entry_input"], "any": ["entry_input", "output"]}
+from rq.query.filters.filter import Filter
+from rq.query.text.matching import can_run_away, matcher
+from rq.query.text.patterns import Pattern, compile_pattern, with_pcre2
+from rq.query.text.scan import Chunk, scan
+from rq.store.connection import Connection
+from rq.store.texts import Texts
 
 
-def captures(selection: Selection, regex: str) -> Iterator[tuple[int, str]]:
+def captures(db: Connection, entries: Iterable[list[int]], regex: str, chosen: Filter) -> Iterator[tuple[int, str]]:
     """Pairs of an entry's ref and a value. A regex without a group captures its whole match."""
-    chosen = selection.filter
     pattern = compile_pattern(regex, True, chosen.ignore_case)
-    chunks = [Chunk(refs) for refs in selection.unordered()]
-    for scope in _SCOPES.get(chosen.scope, [chosen.scope]):
-        yield from chain.from_iterable(scan(selection.db, Work(_extract, pattern, scope, [pattern]), chunks, 0))
+    chunks = [Chunk(refs, partial(_extract, pattern)) for refs in entries]
+    for scope in ("input", "output") if chosen.scope == "any" else (chosen.scope,):
+        yield from chain.from_iterable(scan(db, scope, chunks, None, risky=[pattern]))
 
 
-def _extract(texts: Texts, _: Chunk, pattern: Pattern) -> list[tuple[int, str]]:
+def _extract(pattern: Pattern, texts: Texts) -> list[tuple[int, str]]:
     may_match = None if can_run_away(pattern) else matcher(pattern)
     found = []
     for ref, text in texts:
@@ -31,7 +32,7 @@ def _extract(texts: Texts, _: Chunk, pattern: Pattern) -> list[tuple[int, str]]:
     return found
 
 
-def _first_captures(text: str, regex: Any) -> list[str]:
+def _first_captures(text: str, regex: pcre2.Pattern) -> list[str]:
     firsts = (
         next((group for group in match.groups() if group is not None), None) if regex.groups else match.group()
         for match in regex.finditer(text)

@@ -46,7 +46,7 @@ class Highlighter:
                 start, end = spans[0]
                 fits = width - 1 if text[-width:].isascii() else width // 2  # Chinese takes two cells
                 first = max(0, min(start - max(6, (width - (end - start)) // 3), len(text) - fits))
-                ellipsis = "…" * (first > 0)
+                ellipsis = "…" if first > 0 else ""
                 shift = len(ellipsis) - first
                 return side, ellipsis + text[first : start + 8 * width], (start + shift, end + shift)
         if self.scope == "input":
@@ -68,7 +68,7 @@ def _spans(pattern: Pattern, text: str, most: int) -> list[Span]:
 
 def _term_pattern(term: Term) -> Pattern:
     if term.is_exact:
-        return Pattern(term.text, escape(term.text), True, None)
+        return Pattern(term.text, escape(term.text), True)
     words = r"[^\p{L}\p{N}]+".join(map(escape, re.findall(r"[^\W_]+", term.text)))
     ending = r"[\p{L}\p{N}]*" if term.is_prefix else r"(?![\p{L}\p{N}])"
-    return Pattern(term.text, rf"(?<![\p{{L}}\p{{N}}]){words}{ending}", True, None)
+    return Pattern(term.text, rf"(?<![\p{{L}}\p{{N}}]){words}{ending}", True)

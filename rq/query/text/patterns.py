@@ -1,9 +1,9 @@
-"""Match text against a substring or a regex. pcre2 defines a match; Hyperscan runs the patterns on which they agree."""
+"""A substring or a regex to look for. pcre2 defines what it matches."""
 
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pcre2
 
@@ -14,21 +14,13 @@ _PIECE = re.compile(
       | \[:\^?[a-z]+:\] | \[\^?\]? | \{[\s0-9,]*\} | \(\?P?<\w+> | \(\?[-a-zA-Z^]*[:)]? | \(\* | .""",
     re.VERBOSE | re.DOTALL,
 )
-# Pieces that both engines read alike. Anything else goes to pcre2: {,n} and \v, for two, differ.
-_AGREED = re.compile(
-    r"""\\[dDwWsSbBAzZnrtf] | \\x[0-9a-fA-F]{2} | \\[^a-zA-Z0-9] | \[\^?\]? | \{[0-9]+(?:,[0-9]*)?\}
-      | \(\?P?<\w+> | \(\?[ims]*(?:-[ims]+)?[:)] | .""",
-    re.VERBOSE | re.DOTALL,
-)
-_OLD_CASE_TABLES_END = 0x500  # Hyperscan's Unicode tables are years behind
-_LONGEST_FAST_LITERAL = 2000
+Result = TypeVar("Result")
 
 
 class Pattern(NamedTuple):
     typed: str
     regex: str  # For pcre2
     ignore_case: bool
-    fast: bytes | None  # For Hyperscan, which may yet refuse it
     literal: bytes | None = None
 
 
@@ -51,16 +43,11 @@ def pieces(regex: str) -> Iterator[tuple[str, bool]]:
 @lru_cache(maxsize=64)
 def compile_pattern(text: str, is_regex: bool, ignore_case: bool) -> Pattern:
     if not is_regex and not ignore_case:
-        fast = "".join(f"\\x{byte:02x}" for byte in text.encode()) if 0 < len(text) < _LONGEST_FAST_LITERAL else ""
-        return Pattern(text, escape(text), False, fast.encode() or None, text.encode())
-    parts = [(_respelled(piece), in_class) for piece, in_class in pieces(text if is_regex else escape(text))]
-    pattern = Pattern(text, "".join(piece for piece, _ in parts), ignore_case, None)
-    definition(pattern)
-    folds_case = ignore_case or any(re.fullmatch(r"\(\?[a-z]*i.*", piece) for piece, _ in parts)
-    fast_parts = [_for_hyperscan(piece, in_class, folds_case) for piece, in_class in parts]
-    if None in fast_parts or not parts:
-        return pattern
-    return pattern._replace(fast="".join(filter(None, fast_parts)).encode())
+        return Pattern(text, escape(text), False, text.encode())
+    regex = "".join(_respelled(piece) for piece, _ in pieces(text if is_regex else escape(text)))
+    pattern = Pattern(text, regex, ignore_case)
+    definition(pattern)  # A bad regex is an error now, not in the middle of a scan
+    return pattern
 
 
 def _respelled(piece: str) -> str:
@@ -74,20 +61,9 @@ def _respelled(piece: str) -> str:
     return chr(code) if code > 0x7F else f"\\x{code:02x}"
 
 
-def _for_hyperscan(piece: str, in_class: bool, folds_case: bool) -> str | None:
-    if piece.startswith(("\\p", "\\P")):
-        ranges = None if folds_case else _property_ranges(piece)
-        return ranges and (ranges if in_class else f"[{ranges}]")
-    is_new_letter = ord(piece[-1]) >= _OLD_CASE_TABLES_END and (in_class or piece.lower() != piece.upper())
-    if not _AGREED.fullmatch(piece) or (folds_case and is_new_letter) or (in_class and piece == "["):
-        return None
-    is_character = len(piece) == 1 or (len(piece) == 2 and piece[0] == "\\")
-    return f"\\x{{{ord(piece[-1]):x}}}" if is_character and not "\0" < piece[-1] < "\x80" else piece
-
-
 @cache
-def _property_ranges(piece: str) -> str | None:
-    """A Unicode property as pcre2 sees it, spelled out. The two engines' own tables differ."""
+def property_ranges(piece: str) -> str | None:
+    """A Unicode property as pcre2 sees it, spelled out."""
     from array import array
 
     ranges = []
@@ -99,7 +75,7 @@ def _property_ranges(piece: str) -> str | None:
 
 
 @lru_cache(maxsize=64)
-def definition(pattern: Pattern, jit: bool = True) -> Any:
+def definition(pattern: Pattern, jit: bool = True) -> pcre2.Pattern:
     """The pcre2 pattern, for `str` subjects."""
     flags = pcre2.ASCII | (pcre2.IGNORECASE if pattern.ignore_case else 0)
     if re.search(r"[?*+].*\{[0-9]+,\}", pattern.regex, re.DOTALL):
@@ -110,7 +86,7 @@ def definition(pattern: Pattern, jit: bool = True) -> Any:
         raise QueryError(f"bad regex '{pattern.typed[:200]}': {error}. For exact text, use --contains") from None
 
 
-def with_pcre2(pattern: Pattern, use: Callable[[Any], Any]) -> Any:
+def with_pcre2(pattern: Pattern, use: Callable[[pcre2.Pattern], Result]) -> Result:
     try:
         try:
             return use(definition(pattern))
@@ -127,64 +103,3 @@ def runaway(typed: str) -> QueryError:
         f"the regex '{typed}' backtracks without end on some rollout. Avoid nested repeats such as (a+)+,"
         " and bound others: .{0,200} for .*"
     )
-
-
-@lru_cache(maxsize=64)
-def hyperscan_database(*patterns: Pattern) -> Any:
-    """None if Hyperscan can't take one of them. It reports each pattern once per text, by its index."""
-    return _compiled(*patterns) if all(pattern.fast for pattern in patterns) and _is_sound() else None
-
-
-@cache
-def _is_sound() -> bool:
-    """Vectorscan 5.4.12 misses matches of everyday patterns, such as this one, so it is not used at all."""
-    hits = []
-    probe = _compiled(Pattern("", "", False, rb"\b\.+?\s"))
-    probe.scan(b"-" * 14 + b"a. " + b"-" * 20, lambda *_: hits.append(True))
-    return bool(hits)
-
-
-def _compiled(*patterns: Pattern) -> Any:
-    import hyperscan
-
-    flags = [
-        hyperscan.HS_FLAG_SINGLEMATCH
-        | (0 if pattern.literal else hyperscan.HS_FLAG_UTF8)
-        | (hyperscan.HS_FLAG_CASELESS if pattern.ignore_case else 0)
-        for pattern in patterns
-    ]
-    try:
-        database = hyperscan.Database()
-        database.compile([pattern.fast or b"" for pattern in patterns], list(range(len(patterns))), flags=flags)
-    except hyperscan.error:
-        return None
-    return database
-
-
-def can_run_away(pattern: Pattern) -> bool:
-    return pattern.literal is None and hyperscan_database(pattern) is None
-
-
-def matcher(pattern: Pattern) -> Callable[[bytes], bool]:
-    """A test of valid UTF-8: Hyperscan must never see anything else. Make one per thread."""
-    import hyperscan
-
-    database, literal = hyperscan_database(pattern), pattern.literal
-    if database is None:
-        if literal is not None:
-            return lambda text: literal in text
-        return lambda text: with_pcre2(pattern, lambda regex: regex.search(text.decode())) is not None
-    scan, scratch = database.scan, hyperscan.Scratch(database)
-    hits: list[int] = []
-
-    def on_match(index: int, start: int, end: int, flags: int, context: object) -> None:
-        hits.append(index)
-
-    def matches(text: bytes) -> bool:
-        scan(text, on_match, 0, None, scratch)
-        if not hits:
-            return False
-        hits.clear()
-        return True
-
-    return matches

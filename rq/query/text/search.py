@@ -5,8 +5,8 @@ from functools import cached_property
 
 from rq.query.text.search_syntax import Node, Term, as_fts, parse_search
 from rq.store.connection import Connection
-from rq.store.record import chunked, temporary_name, temporary_refs
-from rq.store.words import INPUT_WORDS, OUTPUT_WORDS
+from rq.store.texts import PROMPTS
+from rq.store.words import INPUT_WORDS, OUTPUT_WORDS, spare_index
 
 _SLOW_FROM_ROWS = 20_000
 Hits = dict[int, float]  # Lower is better, as with FTS5's rank
@@ -14,15 +14,15 @@ Hits = dict[int, float]  # Lower is better, as with FTS5's rank
 
 def search_hits(db: Connection, query: str, scope: str, among: str, ranked: bool, notify: Callable[[str], None]) -> str:
     """A temporary table of the entries that match. `among` is a condition on `e` that the caller will apply too."""
-    tree, table = parse_search(query), temporary_refs(db)
+    tree, table = parse_search(query), db.temporary_refs()
     for part in ("output", "input") if scope == "any" else (scope,):
-        found = temporary_refs(db) if part == "input" else table
+        found = db.temporary_refs() if part == "input" else table
         _Corpus(db, part, among, ranked, notify).collect(tree, found)
         if part == "input":
             db.execute(
                 f"INSERT INTO {table} SELECT e.ref, p.rank"
                 f" FROM {found} AS p CROSS JOIN entries AS e ON e.prompt = p.ref"
-                " WHERE true ON CONFLICT DO UPDATE SET rank = min(rank, excluded.rank)"
+                " WHERE true ON CONFLICT (ref) DO UPDATE SET rank = min(rank, excluded.rank)"
             )
     return table
 
@@ -31,7 +31,8 @@ class _Corpus:
     """Outputs, the model's part of them, or prompts."""
 
     def __init__(self, db: Connection, scope: str, among: str, ranked: bool, notify: Callable[[str], None]) -> None:
-        self._db, self._scope, self._notify = db, scope, notify
+        self._db, self._notify = db, notify
+        self._scope = PROMPTS if scope == "input" else scope
         self._index = INPUT_WORDS if scope == "input" else OUTPUT_WORDS
         self._rank = "rank" if ranked else "0"
         self._ref = "e.prompt" if scope == "input" else "e.ref"
@@ -53,21 +54,16 @@ class _Corpus:
         """One over the word index, and one over whatever it doesn't hold in the form that is searched."""
         db, index = self._db, self._index
         select = f"SELECT rowid, {self._rank} FROM {index.name} WHERE {index.name} MATCH ?"
-        through = index.indexed_through(db)
-        if self._scope != "model" and not db.value(f"SELECT 1 FROM {index.table} WHERE ref > ?", through):
+        if self._scope == "model":
+            refs, cause = self._everything, "--in model has no word index, and a regex is faster"
+        elif index.is_behind(db):
+            refs = db.column(f"{self._members} AND {self._ref} > {index.indexed_through(db)}")
+            cause = "the word index is behind, and 'rq ingest' completes it"
+        else:
             return [select]
-        from rq.query.text.scan import read_texts
-
-        refs = self._everything if self._scope == "model" else db.column(f"{self._members} AND {self._ref} > {through}")
         if len(refs) > _SLOW_FROM_ROWS:
-            cause = "--in model has no word index" if self._scope == "model" else "the word index is behind"
-            cure = "a regex is faster" if self._scope == "model" else "'rq ingest' completes it"
-            self._notify(f"Indexing {len(refs):,} texts for this search, which is slow: {cause}, and {cure}")
-        spare = temporary_name()
-        db.execute(f"CREATE VIRTUAL TABLE temp.{spare} USING fts5 (text, content = '')")
-        for chunk in chunked(sorted(refs)):
-            texts = read_texts(db, self._scope, chunk)
-            db.executemany(f"INSERT INTO {spare} (rowid, text) VALUES (?, CAST(? AS TEXT))", texts)
+            self._notify(f"Indexing {len(refs):,} texts for this search, which is slow: {cause}")
+        spare = spare_index(db, self._scope, refs)
         remainder = f"SELECT rowid, {self._rank} FROM {spare} WHERE {spare} MATCH ?"
         return [remainder] if self._scope == "model" else [select, remainder]
 

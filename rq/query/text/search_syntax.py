@@ -51,7 +51,7 @@ def _split_brackets(chunk: str) -> list[str]:
     opening = min(surplus, len(chunk) - len(chunk.lstrip("("))) if surplus > 0 else 0
     closing = min(-surplus, len(chunk) - len(chunk.rstrip(")"))) if surplus < 0 else 0
     inner = chunk[opening : len(chunk) - closing]
-    return ["("] * opening + [inner] * bool(inner) + [")"] * closing
+    return [token for token in (*chunk[:opening], inner, *chunk[len(chunk) - closing :]) if token]
 
 
 def _term(token: str) -> Term:
@@ -66,7 +66,10 @@ class _Parser:
         self.tokens = tokens
 
     def _take(self, token: str) -> bool:
-        return self.tokens[:1] == [token] and bool(self.tokens.pop(0))
+        is_next = self.tokens[:1] == [token]
+        if is_next:
+            del self.tokens[0]
+        return is_next
 
     def either(self, depth: int) -> Node | Term:
         operands = [self._all(depth)]
@@ -97,7 +100,9 @@ class _Parser:
         if call := re.fullmatch(r"NEAR\((.*?\S.*?)(?:,\s*([0-9]{1,6})\s*)?\)", token, re.DOTALL):
             return _near(re.findall(r'"[^"]*"\*?|\S+', call[1]), call[2])
         if len(self.tokens) > 1 and (infix := re.fullmatch(r"NEAR(?:/([0-9]{1,6}))?", self.tokens[0])):
-            return _near([token, self.tokens.pop(1), self.tokens.pop(0)][:2], infix[1])
+            other = self.tokens[1]
+            del self.tokens[:2]
+            return _near([token, other], infix[1])
         return _term(token)
 
 
@@ -112,7 +117,9 @@ def as_fts(node: Node | Term) -> str | None:
     """The query in FTS5's syntax, or None if the word index alone can't answer it."""
     if isinstance(node, Term):
         quoted = '"' + node.text.replace('"', '""').replace("\0", " ") + '"'
-        return None if node.is_exact else quoted + "*" * node.is_prefix
+        if node.is_exact:
+            return None
+        return f"{quoted}*" if node.is_prefix else quoted
     negated = [part for part in node.operands if isinstance(part, Node) and part.operator == "NOT"]
     wanted = [as_fts(part) for part in node.operands if part not in negated]
     unwanted = [as_fts(part.operands[0]) for part in negated]

@@ -1,13 +1,16 @@
 """--contains, --regex and their negations: narrow by the word index where that is safe, and scan each prompt once."""
 
 from collections.abc import Generator, Iterable
+from functools import partial
 
 from rq.query.filters.filter import Filter
 from rq.query.text.narrowing import required_words
 from rq.query.text.patterns import compile_pattern
-from rq.query.text.scan import Chunk, keep_passing, scan, testing
-from rq.store.connection import IN_LIST, Connection, as_list
-from rq.store.record import chunked, literal, temporary_refs
+from rq.query.text.scan import Chunk, keep_passing, passing, risky_patterns, scan
+from rq.store.connection import Connection
+from rq.store.entries import prompts_of
+from rq.store.sql import as_list, chunked, in_table
+from rq.store.texts import PROMPTS
 from rq.store.words import OUTPUT_WORDS
 
 NARROW_FROM_ROWS = 5_000  # Fewer are scanned faster than a common word is looked up
@@ -26,30 +29,29 @@ class TextFilter:
             return self._narrowing(among)
         if self._scope == "model":  # Cutting out the environment's text can make words that the index never saw
             return []
-        prompts = sorted(self._db.column(f"SELECT DISTINCT e.prompt FROM entries AS e WHERE {among}"))
+        db = self._db
+        prompts = sorted(db.column(f"SELECT DISTINCT e.prompt FROM entries AS e WHERE {among}"))
         if self._scope == "any":
             tests = [(pattern, True) for pattern, _ in self._tests]
-            self._found_in_prompts = [set(keep_passing(self._db, [test], "input", prompts)) for test in tests]
+            self._found_in_prompts = [set(keep_passing(db, [test], PROMPTS, prompts)) for test in tests]
             return []
-        table, passed = temporary_refs(self._db), keep_passing(self._db, self._tests, "input", prompts)
-        self._db.execute(f"INSERT INTO {table} (ref) SELECT value FROM json_each(?)", [as_list(passed)])
-        return [f"e.prompt IN (SELECT ref FROM {table})"]
+        passed = as_list(keep_passing(db, self._tests, PROMPTS, prompts))
+        return [f"e.prompt {in_table(db.temporary_refs('SELECT value FROM json_each(?)', [passed]))}"]
 
     def _narrowing(self, among: str) -> list[str]:
         words = " ".join(filter(None, (required_words(pattern) for pattern, is_wanted in self._tests if is_wanted)))
         beyond = f"SELECT 1 FROM entries AS e WHERE {among} LIMIT 1 OFFSET {NARROW_FROM_ROWS}"
         if not (words and self._db.value(beyond)):
             return []
-        indexed = f"SELECT rowid FROM output_words WHERE output_words MATCH {literal(words)}"
-        unindexed = f"SELECT ref FROM entries WHERE ref > {OUTPUT_WORDS.indexed_through(self._db)}"
-        return [f"e.ref IN ({indexed} UNION ALL {unindexed})"]
+        return [f"e.ref IN ({OUTPUT_WORDS.may_match(self._db, words)})"]
 
     def passing(self, refs: Iterable[int], count: int) -> Generator[list[int], None, None]:
-        work = testing(self._tests, "model" if self._scope == "model" else "output")
-        return scan(self._db, work, map(self._chunk, chunked(refs)), count)
+        scope = "output" if self._scope == "any" else self._scope
+        return scan(self._db, scope, map(self._chunk, chunked(refs)), count, risky_patterns(self._tests))
 
-    def _chunk(self, refs: list[int]) -> Chunk:
-        if not any(self._found_in_prompts):
-            return Chunk(refs)
-        prompts = self._db.execute(f"SELECT ref, prompt FROM entries WHERE ref {IN_LIST}", [as_list(refs)]).fetchall()
-        return Chunk(refs, [{ref for ref, prompt in prompts if prompt in found} for found in self._found_in_prompts])
+    def _chunk(self, refs: list[int]) -> Chunk[list[int]]:
+        found_in_input = []
+        if any(self._found_in_prompts):
+            prompts = prompts_of(self._db, refs)
+            found_in_input = [{ref for ref in prompts if prompts[ref] in found} for found in self._found_in_prompts]
+        return Chunk(refs, partial(passing, refs, self._tests, found_in_input))

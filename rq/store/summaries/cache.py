@@ -1,21 +1,68 @@
-"""Keep each step's summaries, and measure them afresh where ingest has not got to a step yet."""
+"""Keep each step's summaries, and measure them afresh where they are missing or an older rq measured otherwise."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain
+from typing import Any
 
 import orjson
 
-from rq.store.connection import IN_LIST, Connection, as_list, explained, open_reader
-from rq.store.summaries.fields import Fields, Path, measure_fields
+from rq.store.connection import Connection, explained, open_reader
+from rq.store.sql import IN_LIST, as_list
+from rq.store.summaries.fields import FieldSummaries, FieldTypes, measure_fields
 from rq.store.summaries.health import Health, measure_health
 from rq.store.summaries.lengths import Lengths, measure_lengths
 
+# To change what a part holds, raise VERSION and give the part that number. Others stay quick on an older database.
+VERSION = 2
+_HEALTH_SINCE, _LENGTHS_SINCE, _FIELD_TYPES_SINCE, _FIELDS_SINCE = 1, 1, 1, 2
 _ROWS_WORTH_WORKERS, _TASKS = 50_000, 32
 
 
-def unsummarised_steps(db: Connection) -> list[int]:
-    return db.column("SELECT ref FROM steps WHERE ref NOT IN (SELECT step FROM summaries)")
+class SummaryCache:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        self._version: int = 1 if db.format == 1 else db.value("SELECT summary_version FROM state")
+
+    def health(self, step: int) -> Health:
+        stored = self._stored("health", step, _HEALTH_SINCE)
+        return Health.load(orjson.loads(stored[0])) if stored else measure_health(self._db, step)
+
+    def lengths(self, step: int) -> Lengths:
+        stored = self._stored("chars_p50, chars_p95, empty, lengths", step, _LENGTHS_SINCE)
+        return Lengths(*stored) if stored else measure_lengths(self._db, step)
+
+    def fields(self, step: int) -> FieldSummaries:
+        stored = self._stored("fields", step, _FIELDS_SINCE)
+        return FieldSummaries.load(orjson.loads(stored[0])) if stored else measure_fields(self._db, step)
+
+    def field_types(self, step: int) -> list[FieldTypes]:
+        stored = self._stored("fields", step, _FIELD_TYPES_SINCE)
+        return FieldSummaries.load_types(orjson.loads(stored[0]) if stored else measure_fields(self._db, step).stored())
+
+    def missing_steps(self) -> list[int]:
+        if self._version != VERSION:
+            return self._db.column("SELECT ref FROM steps")
+        return self._db.column("SELECT ref FROM steps WHERE ref NOT IN (SELECT step FROM summaries)")
+
+    def save(self, steps: list[int]) -> None:
+        """Summarise the missing steps. Their rows must be committed, because workers may read them."""
+        from rq.core.workers import core_count, in_workers
+
+        db = self._db
+        rows: Iterable[list[object]] = (_summary_row(db, step) for step in steps)
+        beyond = f"SELECT 1 FROM entries WHERE step {IN_LIST} LIMIT 1 OFFSET {_ROWS_WORTH_WORKERS}"
+        if len(steps) > 1 and db.value(beyond, as_list(steps)):
+            tasks = [(db.path, steps[start::_TASKS]) for start in range(min(len(steps), _TASKS))]
+            rows = chain.from_iterable(in_workers(_summary_rows, tasks, min(core_count(), 4)))
+        for row in rows:
+            db.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        db.execute("UPDATE state SET summary_version = ?", [VERSION])
+
+    def _stored(self, columns: str, step: int, since: int) -> tuple[Any, ...] | None:
+        if not since <= self._version <= VERSION:
+            return None
+        return next(self._db.execute(f"SELECT {columns} FROM summaries WHERE step = ?", [step]), None)
 
 
 def _summary_row(db: Connection, step: int) -> list[object]:
@@ -27,37 +74,3 @@ def _summary_rows(task: tuple[str, list[int]]) -> Iterator[list[list[object]]]:
     path, steps = task
     with explained(path), closing(open_reader(path)) as db:
         yield [_summary_row(db, step) for step in steps]
-
-
-def save_summaries(db: Connection, steps: list[int]) -> None:
-    """The steps' rows must be committed, because workers may read them."""
-    from rq.core.workers import core_count, in_workers
-
-    rows: Iterable[list[object]] = (_summary_row(db, step) for step in steps)
-    beyond = f"SELECT 1 FROM entries WHERE step {IN_LIST} LIMIT 1 OFFSET {_ROWS_WORTH_WORKERS}"
-    if len(steps) > 1 and db.value(beyond, as_list(steps)):
-        tasks = [(db.path, steps[start::_TASKS]) for start in range(min(len(steps), _TASKS))]
-        rows = chain.from_iterable(in_workers(_summary_rows, tasks, min(core_count(), 4)))
-    for row in rows:
-        db.execute("INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-
-
-def step_health(db: Connection, step: int) -> Health:
-    stored = db.value("SELECT health FROM summaries WHERE step = ?", step)
-    return measure_health(db, step) if stored is None else Health.load(orjson.loads(stored))
-
-
-def step_lengths(db: Connection, step: int) -> Lengths:
-    stored = db.execute("SELECT chars_p50, chars_p95, empty, lengths FROM summaries WHERE step = ?", [step]).fetchone()
-    return measure_lengths(db, step) if stored is None else Lengths(*stored)
-
-
-def step_fields(db: Connection, step: int) -> Fields:
-    stored = db.value("SELECT fields FROM summaries WHERE step = ?", step)
-    return measure_fields(db, step) if stored is None else Fields.load(orjson.loads(stored))
-
-
-def step_field_kinds(db: Connection, step: int) -> list[tuple[Path, list[str]]]:
-    stored = db.value("SELECT fields FROM summaries WHERE step = ?", step)
-    fields = measure_fields(db, step).stored() if stored is None else orjson.loads(stored)
-    return [(tuple(path), kinds) for path, _, kinds, *_ in fields[1:]]

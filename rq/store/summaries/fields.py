@@ -3,102 +3,159 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from rq.core import jsontext
 from rq.core.stats import Comoments, Moments
-from rq.core.values import as_number
+from rq.core.values import NUMERIC_TEXT, NUMERIC_TYPES, as_number
 from rq.store.connection import Connection
+from rq.store.episodes import IS_ROLLOUT
 
-Path = tuple[str, ...]
-NUMERIC_TEXT = "numeric text"  # verl writes numpy values as "0.5" or "False", and rq writes NaN as "NaN"
-NUMERIC_KINDS = frozenset({"number", "boolean", NUMERIC_TEXT})
+KeyPath = tuple[str, ...]
+LARGE_OBJECT = "large object"
 MOST_KEYS = 200  # An object with more is a look-up table, not a set of fields
-_KINDS = {bool: "boolean", int: "number", float: "number", str: "text", list: "list", dict: "object"}
+MOST_FIELDS = 1000
+_TYPES = {bool: "boolean", int: "number", float: "number", str: "text", list: "list", dict: "object"}
 _NOT_FINITE = frozenset({"NaN", "Infinity", "-Infinity", "nan", "inf", "-inf"})
 _ROWS_AT_ONCE = 5_000
 
+_Cell = tuple[Any, float | None, int]  # A value, with the score and the ref of its row
+
 
 @dataclass(slots=True)
-class Field:
+class FieldSummary:
     present: int = 0  # Rows where it is not null
-    kinds: set[str] = field(default_factory=set)
+    types: set[str] = field(default_factory=set)
     values: Moments = field(default_factory=Moments)
     with_score: Comoments = field(default_factory=Comoments)
 
     @property
     def is_numeric(self) -> bool:
-        return bool(self.kinds) and self.kinds <= NUMERIC_KINDS
+        return bool(self.types) and self.types <= NUMERIC_TYPES
 
-    def add(self, other: "Field") -> None:
+    def add(self, other: "FieldSummary") -> None:
         self.present += other.present
-        self.kinds |= other.kinds
+        self.types |= other.types
         self.values = self.values.merge(other.values)
         self.with_score = self.with_score.merge(other.with_score)
 
 
+class FieldTypes(NamedTuple):
+    """The part of a summary that is quick to load."""
+
+    path: KeyPath
+    types: list[str]
+    largest: float
+
+
 @dataclass(slots=True)
-class Fields:
+class FieldSummaries:
+    """Of the first MOST_FIELDS fields that it meets, so that the figures of those are exact."""
+
     rows: int = 0
-    by_path: defaultdict[Path, Field] = field(default_factory=lambda: defaultdict(Field))
+    by_path: dict[KeyPath, FieldSummary] = field(default_factory=dict)
 
-    def add(self, other: "Fields") -> None:
+    @property
+    def is_full(self) -> bool:
+        return len(self.by_path) >= MOST_FIELDS
+
+    def has_room_for(self, path: KeyPath) -> bool:
+        return path in self.by_path or not self.is_full
+
+    def add(self, other: "FieldSummaries") -> None:
         self.rows += other.rows
-        for path, found in other.by_path.items():
-            self.by_path[path].add(found)
+        for path, summary in other.by_path.items():
+            self.add_field(path, summary)
 
-    def stored(self) -> list[Any]:
-        return [self.rows] + [
-            [path, f.present, sorted(f.kinds), *map(list, (f.values, *f.with_score[:2])), f.with_score.products]
-            for path, f in self.by_path.items()
-        ]
+    def add_field(self, path: KeyPath, summary: FieldSummary) -> None:
+        if self.has_room_for(path):
+            self.by_path.setdefault(path, FieldSummary()).add(summary)
+
+    def large_objects(self) -> set[KeyPath]:
+        """Their members went uncounted in some rows."""
+        return {path for path, summary in self.by_path.items() if LARGE_OBJECT in summary.types}
+
+    def stored(self) -> list[object]:
+        stored: list[object] = [self.rows]
+        for path, summary in self.by_path.items():
+            x, y, products = summary.with_score
+            stored.append([path, summary.present, sorted(summary.types), [*summary.values], [*x], [*y], products])
+        return stored
 
     @classmethod
-    def load(cls, stored: list[Any]) -> "Fields":
-        fields = cls(stored[0])
-        for path, present, kinds, values, x, y, products in stored[1:]:
+    def load(cls, stored: list[Any]) -> "FieldSummaries":
+        summaries = cls(stored[0])
+        for path, present, types, values, x, y, products in stored[1:]:
             with_score = Comoments(Moments.load(x), Moments.load(y), products or 0.0)
-            fields.by_path[tuple(path)] = Field(present, set(kinds), Moments.load(values), with_score)
-        return fields
+            summaries.by_path[tuple(path)] = FieldSummary(present, set(types), Moments.load(values), with_score)
+        return summaries
+
+    @staticmethod
+    def load_types(stored: list[Any]) -> list[FieldTypes]:
+        return [
+            FieldTypes(tuple(path), types, max(abs(low or 0), abs(high or 0)))
+            for path, _, types, (*_, low, high), *_ in stored[1:]
+        ]
 
 
-def measure_fields(db: Connection, step: int, condition: str = "1") -> Fields:
-    fields = Fields()
-    cursor = db.execute(
-        f"SELECT e.extra, CASE WHEN e.lead IS NULL THEN e.score END FROM entries AS e WHERE e.step = ? AND {condition}",
-        [step],
-    )
+def lies_within(path: KeyPath, parents: set[KeyPath]) -> bool:
+    return any(path[:length] in parents for length in range(1, len(path)))
+
+
+def measure_fields(
+    db: Connection, step: int, condition: str = "1", summaries: FieldSummaries | None = None
+) -> FieldSummaries:
+    """Of those of a step's entries `e` for which the condition holds, added to `summaries`."""
+    summaries = summaries or FieldSummaries()
+    score = f"CASE WHEN {IS_ROLLOUT} THEN e.score END"
+    cursor = db.execute(f"SELECT e.extra, {score}, e.ref FROM entries AS e WHERE e.step = ? AND {condition}", [step])
     while rows := cursor.fetchmany(_ROWS_AT_ONCE):
-        fields.rows += len(rows)
-        extras, scores = zip(*rows, strict=True)
-        _measure(fields, (), list(zip(map(_loaded, extras), scores, strict=True)))
-    return fields
+        summaries.rows += len(rows)
+        _measure_members(db, summaries, (), [(_loaded(extra), score, ref) for extra, score, ref in rows])
+    return summaries
 
 
-def _measure(fields: Fields, parent: Path, objects: list[tuple[dict[str, Any], float | None]]) -> None:
-    columns: defaultdict[str, list[tuple[Any, float | None]]] = defaultdict(list)
-    for members, score in objects:
+def _measure_members(db: Connection, summaries: FieldSummaries, parent: KeyPath, objects: list[_Cell]) -> None:
+    columns: defaultdict[str, list[_Cell]] = defaultdict(list)
+    for members, score, ref in objects:
         for key, value in members.items():
-            columns[key].append((value, score))
-    if parent and len(columns) > MOST_KEYS:
+            columns[key].append((value, score, ref))
+    if parent and (len(columns) > MOST_KEYS or _was_emptied(db, parent, objects)):
+        summaries.by_path[parent].types.add(LARGE_OBJECT)
         return
-    for key, column in columns.items():
-        present = [pair for pair in column if pair[0] is not None]
-        found = Field(len(present), {_KINDS[kind] for kind in {type(value) for value, _ in present}})
-        if "text" in found.kinds and all(
-            value in _NOT_FINITE or as_number(value) is not None for value, _ in present if type(value) is str
-        ):
-            found.kinds ^= {"text", NUMERIC_TEXT}
-        if found.is_numeric:
-            numbers = _numbers(present, NUMERIC_TEXT in found.kinds)
-            found.values = Moments.of([number for number, _ in numbers])
-            scored = [(number, score) for number, score in numbers if score is not None]
-            found.with_score = Comoments.of([number for number, _ in scored], [score for _, score in scored])
-        fields.by_path[(*parent, key)].add(found)
-        if "object" in found.kinds:
-            _measure(fields, (*parent, key), [pair for pair in present if type(pair[0]) is dict])
+    keys = list(columns)
+    if len(summaries.by_path) + len(keys) > MOST_FIELDS:
+        keys.sort(key=lambda key: -len(columns[key]))
+    for key in keys:
+        path = (*parent, key)
+        if summaries.has_room_for(path):
+            present = [cell for cell in columns[key] if cell[0] is not None]
+            summary = _summary_of(present)
+            summaries.add_field(path, summary)
+            if "object" in summary.types:
+                _measure_members(db, summaries, path, [cell for cell in present if type(cell[0]) is dict])
+
+
+def _was_emptied(db: Connection, path: KeyPath, objects: list[_Cell]) -> bool:
+    """Whether the first object that looks empty has its members in `bulk`."""
+    ref = next((ref for members, _, ref in objects if not members), None)
+    whole = None if ref is None else db.value("SELECT extra FROM bulk WHERE ref = ?", ref)
+    return whole is not None and bool(jsontext.member(_loaded(whole), path))
+
+
+def _summary_of(cells: list[_Cell]) -> FieldSummary:
+    summary = FieldSummary(len(cells), {_TYPES[kind] for kind in {type(value) for value, _, _ in cells}})
+    texts = (value for value, _, _ in cells if type(value) is str)
+    if "text" in summary.types and all(text in _NOT_FINITE or as_number(text) is not None for text in texts):
+        summary.types = summary.types - {"text"} | {NUMERIC_TEXT}
+    if summary.is_numeric:
+        numbers = _numbers(cells, NUMERIC_TEXT in summary.types)
+        summary.values = Moments.of([number for number, _ in numbers])
+        scored = [(number, score) for number, score in numbers if score is not None]
+        summary.with_score = Comoments.of([number for number, _ in scored], [score for _, score in scored])
+    return summary
 
 
 def _loaded(extra: str) -> Any:
@@ -109,8 +166,8 @@ def _loaded(extra: str) -> Any:
         return jsontext.loads(extra)
 
 
-def _numbers(pairs: list[tuple[Any, float | None]], has_text: bool) -> list[tuple[float, float | None]]:
+def _numbers(cells: list[_Cell], has_text: bool) -> list[tuple[float, float | None]]:
     if not has_text:
         with suppress(OverflowError):
-            return [(float(value), score) for value, score in pairs]
-    return [(number, score) for value, score in pairs if (number := as_number(value)) is not None]
+            return [(float(value), score) for value, score, _ in cells]
+    return [(number, score) for value, score, _ in cells if (number := as_number(value)) is not None]

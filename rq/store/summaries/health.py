@@ -6,6 +6,7 @@ from typing import Any
 
 from rq.core.stats import Moments
 from rq.store.connection import Connection
+from rq.store.episodes import IS_ALONE, IS_ROLLOUT
 
 _ROWS_AT_ONCE = 20_000
 
@@ -43,17 +44,21 @@ class Health:
 
 _COUNTS = ("rollouts", "with_stop_reason", "truncated", "beyond_zero_and_minus_one", "uniform_groups", "conflicts")
 
-CONFLICTS = """SELECT min(e.id) FROM entries AS e
-    WHERE e.step = ? AND e.lead IS NULL AND e.opening_prompt IS NULL AND e.output_hash IS NOT NULL
+_CONFLICTS = f"""SELECT min(e.id) FROM entries AS e
+    WHERE e.step = ? AND {IS_ALONE} AND e.output_hash IS NOT NULL
     GROUP BY e.prompt, e.output_hash HAVING min(e.score) < max(e.score) AND (
         SELECT has_input FROM prompts WHERE ref = e.prompt
     ) AND NOT coalesce((SELECT void FROM groups WHERE ref = e.grp), 0)"""
 
 
+def conflict_example(db: Connection, step: int) -> str:
+    return str(db.value(_CONFLICTS, step))
+
+
 def measure_health(db: Connection, step: int, counted: str | None = None) -> Health:
     """Summarise a step, or those of its entries `e` for which the SQL condition `counted` holds."""
     health = Health()
-    rows_sql = f"FROM entries AS e WHERE e.step = ? AND {counted or 'e.lead IS NULL'}"
+    rows_sql = f"FROM entries AS e WHERE e.step = ? AND {counted or IS_ROLLOUT}"
     cursor = db.execute(f"SELECT e.score, e.truncated {rows_sql}", [step])
     while rows := cursor.fetchmany(_ROWS_AT_ONCE):
         all_scores, truncated = zip(*rows, strict=True)
@@ -69,5 +74,5 @@ def measure_health(db: Connection, step: int, counted: str | None = None) -> Hea
         health.groups[tuple(outcome)] += 1
         health.uniform_groups += uniform
     if counted is None:
-        health.conflicts = db.value(f"SELECT count(*) FROM ({CONFLICTS})", step)
+        health.conflicts = db.value(f"SELECT count(*) FROM ({_CONFLICTS})", step)
     return health

@@ -9,6 +9,7 @@ import orjson
 
 from rq.core.stats import quantiles
 from rq.store.connection import Connection
+from rq.store.episodes import IS_ROLLOUT
 
 
 class Lengths(NamedTuple):
@@ -33,7 +34,7 @@ class Lengths(NamedTuple):
         return cls.of(counts)
 
 
-def measure_lengths(db: Connection, step: int, counted: str = "e.lead IS NULL") -> Lengths:
+def measure_lengths(db: Connection, step: int, counted: str = IS_ROLLOUT) -> Lengths:
     rows = db.execute(
         f"SELECT e.chars FROM entries AS e WHERE e.step = ? AND e.chars IS NOT NULL AND {counted}", [step]
     )

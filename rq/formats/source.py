@@ -1,65 +1,17 @@
-"""What containers and layouts hand each other. A container turns bytes into values; a layout, values into records."""
+"""A file while it is read, and the container that turns its bytes into values."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import IO, Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
-from rq.core.report import Row
 from rq.formats import compression
+from rq.formats.records import Filler, Record, Rejected
 
 MAX_RECORD_SIZE = 256 << 20
-_LENGTH_LIMITS = frozenset(
-    "length truncated max_length max_tokens max_new_tokens max_output_tokens max_completion_tokens context_length"
-    " response_truncated prompt_truncated prompt_too_long max_total_tokens max_response_length_exceeded".split()
-)
-
-
-@dataclass(slots=True)
-class Record:
-    input: str | None = None
-    output: str | None = None
-    score: float | None = None
-    step: int | None = None
-    split: str | None = None
-    request_id: str | None = None
-    group_id: str | None = None  # The writer's own key, unique within a step
-    episode: str | None = None  # Shared by the rows of one rollout, which `turn` orders
-    turn: int | None = None
-    advantage: float | None = None
-    ground_truth: Any = None
-    stop_reason: str | None = None
-    truncated: bool = False  # Cut by a length limit, whatever the stop reason says
-    tokens: int | None = None
-    extra: Row = field(default_factory=dict)
-    foreign_spans: list[list[int]] | None = None  # Byte ranges of the output that the model didn't write
-    twin: str | None = None  # Shared by a writer's copies of one rollout; the highest rank is kept
-    twin_rank: int = 0
-    exported: "Exported | None" = None
-
-    def hit_length_limit(self) -> bool | None:
-        if self.truncated or self.stop_reason is None:
-            return self.truncated or None
-        return self.stop_reason.lower() in _LENGTH_LIMITS
-
-
-class Exported(NamedTuple):
-    """What rq had worked out for a record, before it wrote the file that is now being read."""
-
-    id: str | None
-    run: str
-    group_id: str | None
-
-
-class Rejected(NamedTuple):
-    reason: str
-
-
-class Filler:
-    """A row that a trainer added only to round its batch up."""
 
 
 class Value(NamedTuple):
@@ -70,8 +22,12 @@ class Value(NamedTuple):
     replaced: bool = False
 
 
-# A line, what it held, and whether a character in it was replaced
-Reading = tuple[int, list[Record | Rejected | Filler], bool]
+class Reading(NamedTuple):
+    """What a layout made of a Value."""
+
+    line: int
+    contents: list[Record | Rejected | Filler]
+    replaced: bool
 
 
 class NotRolloutsError(Exception):
@@ -96,6 +52,16 @@ class Change(Enum):
     REWRITTEN = "other rollouts"
 
 
+@dataclass(frozen=True)
+class Container:
+    name: str  # As messages spell it
+    starts: Callable[[bytes], bool]  # Whether a file that begins so is one
+    values: Callable[["Source", bytes], Iterator[Value]]  # Given the file's first bytes too
+    changes_in_place: bool = False  # So its bytes don't say whether it has merely grown
+    revisit: Callable[["Source"], Change] | None = None  # Asked when the file has changed
+    reader: str | None = None  # The layout, where it can hold only one
+
+
 @dataclass(slots=True)
 class Source:
     """One file while it is read. Whenever a value has been yielded, `cursor` says where to go on after it."""
@@ -109,6 +75,7 @@ class Source:
     was_named: bool = False
     notes: list[str] = field(default_factory=list)
     unfinished: bool = False
+    container: Container | None = None  # Once its first bytes have been seen
     memo: dict[str, Any] = field(default_factory=dict)  # For a layout, until this reading ends
     _raw: IO[bytes] | None = None
 

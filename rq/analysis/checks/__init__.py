@@ -1,0 +1,54 @@
+"""What is wrong with the dumps, each finding with a count and an example to open."""
+
+from collections.abc import Iterable
+
+from rq.analysis.arranging import arranged
+from rq.analysis.checks import of_files, of_rollouts, of_steps
+from rq.analysis.checks.finding import Finding, SeriesFacts
+from rq.core.report import RUN_AND_SPLIT, Kind, Report
+from rq.query.ordering import Order
+from rq.query.selection import Selection
+from rq.query.steps import Series, all_steps, by_series
+from rq.store.attempts import is_earlier_attempt
+from rq.store.files import runs_of_files
+
+_KINDS = {**RUN_AND_SPLIT, "kind": Kind.TEXT, "count": Kind.INTEGER, "detail": Kind.TEXT, "example": Kind.TEXT}
+_CHECKS = (
+    of_rollouts.unscored,
+    of_rollouts.odd_group_sizes,
+    of_rollouts.conflicting_scores,
+    of_steps.missing_steps,
+    of_steps.small_steps,
+    of_steps.rewritten_steps,
+    of_steps.changing_fields,
+)
+
+
+def check(selection: Selection, _: None, order: Order) -> Report:
+    report = Report(_KINDS)
+
+    def add(series: Series, findings: Iterable[Finding]) -> None:
+        report.extend(report.row(series.run or None, series.split or None, *finding) for finding in findings)
+
+    for series in _series_of_files(selection):
+        add(series, of_files.findings(selection.db, series))
+    everything = dict(by_series(all_steps(selection.db)))
+    for series, steps in by_series(selection.occupied_steps):
+        healths = {step: selection.summaries.health(step.ref) for step in steps}
+        facts = SeriesFacts(selection, series, healths, everything)
+        for look in _CHECKS:
+            add(series, look(facts))
+    if not report:
+        report.note("Nothing wrong found.")
+    return arranged(report, order)
+
+
+def _series_of_files(selection: Selection) -> list[Series]:
+    """A file can have problems and no rollouts."""
+    chosen, runs = selection.filter, {step.run for step in selection.rows.run_steps}
+    return [
+        Series(run, split)
+        for run, split in runs_of_files(selection.db)
+        if (run in runs if chosen.runs else not is_earlier_attempt(run))
+        and (not chosen.splits or split in chosen.splits)
+    ]

@@ -1,0 +1,55 @@
+"""What a layout makes of a value: records, rejections and filler."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rq.core.report import Row
+
+_LENGTH_LIMITS = frozenset(
+    "length truncated max_length max_tokens max_new_tokens max_output_tokens max_completion_tokens context_length"
+    " response_truncated prompt_truncated prompt_too_long max_total_tokens max_response_length_exceeded".split()
+)
+
+
+@dataclass(slots=True)
+class Record:
+    input: str | None = None
+    output: str | None = None
+    score: float | None = None
+    step: int | None = None
+    split: str | None = None
+    request_id: str | None = None
+    group_id: str | None = None  # The writer's own key, unique within a step
+    episode: str | None = None  # Shared by the rows of one rollout, which `turn` orders
+    turn: int | None = None
+    advantage: float | None = None
+    ground_truth: Any = None
+    stop_reason: str | None = None
+    truncated: bool = False  # Cut by a length limit, whatever the stop reason says
+    tokens: int | None = None
+    extra: Row = field(default_factory=dict)
+    foreign_spans: list[list[int]] | None = None  # Byte ranges of the output that the model didn't write
+    twin: str | None = None  # Shared by a writer's copies of one rollout; the highest rank is kept
+    twin_rank: int = 0
+    exported: "Exported | None" = None
+
+    def hit_length_limit(self) -> bool | None:
+        if self.truncated or self.stop_reason is None:
+            return self.truncated or None
+        return self.stop_reason.lower() in _LENGTH_LIMITS
+
+
+class Exported(NamedTuple):
+    """What rq had worked out for a record, before it wrote the file that is now being read."""
+
+    id: str | None
+    run: str
+    group_id: str | None
+
+
+class Rejected(NamedTuple):
+    reason: str
+
+
+class Filler:
+    """A row that a trainer added only to round its batch up."""

@@ -1,0 +1,76 @@
+"""A field is anything that a rollout has a value for. These are the ones that every rollout has."""
+
+from typing import NamedTuple
+
+from rq.core.report import Kind
+from rq.core.values import NUMERIC_TEXT, NUMERIC_TYPES
+from rq.store.record import COLUMNS
+
+_NUMERIC_KINDS = (Kind.STEP, Kind.INTEGER, Kind.NUMBER, Kind.SIGNED)
+
+
+class Field(NamedTuple):
+    """Its SQL is over an entry `e`."""
+
+    name: str
+    kind: Kind
+    sql: str  # The value as the dump wrote it. A list or an object is JSON, and so is an integer beyond 64 bits
+    json: str | None = None  # Where the value is kept as JSON: an array that has it first, exactly
+    types: frozenset[str] = frozenset()  # What that JSON is known to hold
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.types <= NUMERIC_TYPES if self.json else self.kind in _NUMERIC_KINDS
+
+    @property
+    def has_text(self) -> bool:
+        return bool(self.types & {"text", NUMERIC_TEXT})
+
+    @property
+    def number(self) -> str:
+        """NULL where the value is no number. SQLite would rank any text above any number."""
+        return self.sql if self.is_numeric and not self.has_text else f"number({self.sql})"
+
+    @property
+    def holds_text(self) -> str:
+        """Whether the value is text, other than rq's own spelling of NaN and the infinities."""
+        return f"(typeof({self.sql}) = 'text' AND {self.sql} NOT IN ('NaN', 'Infinity', '-Infinity'))"
+
+    @property
+    def exact_key(self) -> str:
+        """Equal only for equal values: true is not 1, though 1.0 is. Where it is text, it is the field's `json`."""
+        if not self.json:
+            return self.sql
+        is_number = f"typeof({self.sql}) IN ('integer', 'real') AND substr({self.json}, 2, 1) NOT IN ('t', 'f')"
+        if self.types == {"number"}:
+            return self.sql
+        as_json = f"nullif({self.json}, '[null,null]')"
+        return f"CASE WHEN {is_number} THEN {self.sql} ELSE {as_json} END" if "number" in self.types else as_json
+
+    @property
+    def sort_key(self) -> str:
+        return self.number if self.is_numeric else self.sql
+
+
+def _column(name: str) -> Field:
+    kind, sql = COLUMNS[name]
+    if name == "ground_truth":
+        return Field(name, kind, keeping_digits(sql, "'$'"), f"'[' || {sql} || ']'", frozenset({"text", "number"}))
+    if kind is Kind.JSON:
+        return Field(name, kind, sql, f"'[' || {sql} || ']'", frozenset({"object"}))
+    return Field(name, kind, sql)
+
+
+def in_an_array(document: str, path: str) -> str:
+    """Given two paths, SQLite returns the values in an array, with their JSON untouched."""
+    return f"json_extract({document}, {path}, '$[999999999]')"
+
+
+def keeping_digits(document: str, path: str) -> str:
+    """SQLite would round an integer beyond 64 bits."""
+    is_huge = f"json_type(j, {path}) = 'integer' AND typeof(json_extract(j, {path})) = 'real'"
+    digits = f"trim({in_an_array('j', path)}, '[,nul]')"
+    return f"(SELECT CASE WHEN {is_huge} THEN {digits} ELSE json_extract(j, {path}) END FROM (SELECT {document} AS j))"
+
+
+RECORD_FIELDS = {name: _column(name) for name in COLUMNS}

@@ -1,0 +1,157 @@
+"""Every filter, declared once: its keyword in Python, its flag and help, and what it adds to a Filter."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Annotated, NamedTuple, TypedDict
+
+from rq.core.errors import QueryError, nearest
+from rq.core.jsontext import valid_text
+from rq.core.values import one_or_many
+from rq.query.filters.conditions import Condition, GroupIds, PromptIds, RequestIds, Scores, Where
+from rq.query.filters.filter import Filter, TextTest
+from rq.query.filters.ranges import parse_steps
+
+SPLITS = ("train", "val")
+SCOPES = ("output", "input", "any", "model")
+_INLINE_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
+
+Regex = str | re.Pattern[str]
+Strings = str | Iterable[str] | None
+Regexes = Regex | Iterable[Regex] | None
+Numbers = str | float | Iterable[str | float] | None
+Apply = Callable[[Filter, tuple[str, ...]], Filter]
+
+
+class AllOf(tuple[str, ...]):
+    """A repeated --step or --score. Each must hold, where a list means any."""
+
+
+class Flag(NamedTuple):
+    metavar: str | None  # None for a switch
+    help: str
+    apply: Apply
+    means_any: bool = False  # Of several values, so that an empty list selects nothing
+    is_range: bool = False  # A list is one value with commas
+    repeats: bool = True
+    choices: tuple[str, ...] = ()
+    short: str | None = None
+
+
+def _runs(chosen: Filter, values: tuple[str, ...]) -> Filter:
+    return chosen._replace(runs=values)
+
+
+def _splits(chosen: Filter, values: tuple[str, ...]) -> Filter:
+    return chosen._replace(splits=values)
+
+
+def _steps(chosen: Filter, values: tuple[str, ...]) -> Filter:
+    return chosen._replace(steps=tuple(map(parse_steps, values)))
+
+
+def _each(condition: Callable[[str], Condition]) -> Apply:
+    return lambda chosen, values: chosen._replace(conditions=(*chosen.conditions, *map(condition, values)))
+
+
+def _ids(help: str, condition: Callable[[tuple[str, ...]], Condition]) -> Flag:
+    return Flag("ID", help, lambda chosen, values: chosen.with_condition(condition(values)), means_any=True)
+
+
+def _texts(chosen: Filter, values: tuple[str, ...], is_regex: bool = False, is_wanted: bool = True) -> Filter:
+    return chosen._replace(texts=(*chosen.texts, *(TextTest(text, is_regex, is_wanted) for text in values)))
+
+
+def _searches(chosen: Filter, values: tuple[str, ...]) -> Filter:
+    return chosen._replace(searches=values)
+
+
+def _scope(chosen: Filter, values: tuple[str, ...]) -> Filter:
+    return chosen._replace(scope=values[-1])
+
+
+def _ignoring_case(chosen: Filter, _: tuple[str, ...]) -> Filter:
+    return chosen._replace(ignore_case=True)
+
+
+class FilterKeywords(TypedDict, total=False):
+    run: Annotated[Strings, Flag("NAME", "A run, or a glob. Repeatable.", _runs, means_any=True)]
+    split: Annotated[Strings, Flag("train|val", "A split.", _splits, means_any=True, choices=SPLITS)]
+    step: Annotated[
+        Numbers, Flag("STEPS", "10, 10..20, 10.., ..20, 1,5,9, '>10' or last.", _steps, means_any=True, is_range=True)
+    ]
+    score: Annotated[
+        Numbers,
+        Flag("SCORES", "1, 0..0.5, -1..0, '>0.5', '<=0' or none.", _each(Scores), means_any=True, is_range=True),
+    ]
+    reqid: Annotated[Strings, _ids("A request id or its prefix, in any case, with or without hyphens.", RequestIds)]
+    group: Annotated[Strings, _ids("A group id or its prefix.", GroupIds)]
+    prompt: Annotated[Strings, _ids("A prompt id or its prefix.", PromptIds)]
+    contains: Annotated[Strings, Flag("TEXT", "Has this exact text. Repeatable, like the five below.", _texts)]
+    without: Annotated[Strings, Flag("TEXT", "Lacks this exact text.", partial(_texts, is_wanted=False))]
+    regex: Annotated[Regexes, Flag("REGEX", "Matches this PCRE pattern.", partial(_texts, is_regex=True), short="-e")]
+    not_regex: Annotated[
+        Regexes, Flag("REGEX", "Doesn't match this pattern.", partial(_texts, is_regex=True, is_wanted=False))
+    ]
+    search: Annotated[Strings, Flag("QUERY", "Matches this word search.", _searches)]
+    where: Annotated[
+        Strings, Flag("EXPR", "A SQL condition on columns and fields: 'acc = 0 and chars > 5000'.", _each(Where))
+    ]
+    in_: Annotated[
+        str | None,
+        Flag("|".join(SCOPES), "Where text filters look. Default: output.", _scope, repeats=False, choices=SCOPES),
+    ]
+    ignore_case: Annotated[bool, Flag(None, "Text filters ignore case.", _ignoring_case, repeats=False, short="-i")]
+
+
+FLAGS: dict[str, Flag] = {name: hint.__metadata__[0] for name, hint in FilterKeywords.__annotations__.items()}
+
+
+def flag_name(keyword: str) -> str:
+    return "--" + keyword.rstrip("_").replace("_", "-")
+
+
+def parse_filter(keywords: Mapping[str, object], text: str | None = None, query: str | None = None) -> Filter:
+    """`text` is one more --contains, and `query` the first --search."""
+    given = {"in_" if name == "in" else name: value for name, value in keywords.items()}
+    if unknown := given.keys() - FLAGS.keys():
+        raise QueryError(f"there is no filter named {min(unknown)}. {nearest(min(unknown), FLAGS)}")
+    for name, first in (("contains", text), ("search", query)):
+        given[name] = one_or_many(first) + one_or_many(given.get(name))
+    chosen = Filter()
+    for name, flag in FLAGS.items():
+        value = given.get(name)
+        if value is None or not (flag.repeats or value):
+            continue
+        values = tuple(_as_typed(name, each) for each in one_or_many(value))
+        if values and flag.is_range and not isinstance(value, AllOf):
+            values = (",".join(values),)
+        if values:
+            chosen = flag.apply(chosen, values)
+        elif flag.means_any:
+            chosen = chosen._replace(only_steps=())
+    return chosen
+
+
+def regex_text(regex: Regex) -> str:
+    """A compiled pattern's flags are written into it."""
+    if not isinstance(regex, re.Pattern):
+        return regex
+    if not isinstance(regex.pattern, str):
+        raise QueryError("a regex must be text, not bytes")
+    letters = "".join(letter for flag, letter in _INLINE_FLAGS.items() if regex.flags & flag)
+    return f"(?{letters}){regex.pattern}" if letters else regex.pattern
+
+
+def _as_typed(name: str, value: object) -> str:
+    flag = FLAGS[name]
+    if isinstance(value, re.Pattern) and flag.metavar == "REGEX":
+        value = regex_text(value)
+    if isinstance(value, re.Pattern | bytes):
+        raise QueryError(f"{flag_name(name)} takes text, not {value!r}")
+    typed = str(value)
+    if valid_text(typed) != typed:
+        raise QueryError(f"the value of {flag_name(name)} is not valid UTF-8")
+    if flag.choices and typed not in flag.choices:
+        raise QueryError(f"{flag_name(name)} takes {', '.join(flag.choices[:-1])} or {flag.choices[-1]}, not {typed}")
+    return typed

@@ -1,0 +1,61 @@
+"""Keys and measures for `Selection.aggregate`, so that an analysis needs to know nothing of the tables."""
+
+from rq.store.episodes import OPENING_PROMPT
+from rq.store.record import COLUMNS, of_group
+from rq.store.sql import in_refs
+
+# Keys give refs. The plus has SQLite sort, where it might walk a whole index for the sake of its order
+STEP = "e.step"
+GROUP = "+e.grp"
+PROMPT = f"+{OPENING_PROMPT}"
+EACH_VALUE = "each.value"
+
+ID, SCORE, CHARS = COLUMNS["id"].sql, COLUMNS["score"].sql, COLUMNS["chars"].sql
+# Of the whole group, whatever the filter. NULL where there is none
+GROUP_ID, GROUP_SCORED, GROUP_MEAN = of_group("id"), of_group("scored"), of_group("score_mean")
+
+ROLLOUTS = "count(*)"
+FIRST_ENTRY = "min(+e.ref)"
+
+
+def count_of(value: str) -> str:
+    """Of the rollouts where it is not NULL."""
+    return f"count({value})"
+
+
+def count_true(condition: str) -> str:
+    return f"sum({condition} IS TRUE)"
+
+
+def total_of(value: str) -> str:
+    return f"total({value})"
+
+
+def mean_of(value: str) -> str:
+    return f"avg({value})"
+
+
+def lowest(value: str) -> str:
+    return f"min({value})"
+
+
+def highest(value: str) -> str:
+    return f"max({value})"
+
+
+def only_where(condition: str, value: str) -> str:
+    return f"CASE WHEN {condition} THEN {value} END"
+
+
+def bin_index(value: str, width: float) -> str:
+    """A nudge keeps 0.3 in the bin that starts at 0.3; the comparison makes CAST round down."""
+    index = "CAST(scaled AS INTEGER) - (scaled < CAST(scaled AS INTEGER))"
+    return f"(SELECT {index} FROM (SELECT {value} / {width!r} + 1e-9 AS scaled))"
+
+
+def in_group(ref: int) -> str:
+    return f"e.grp = {ref}"
+
+
+def in_steps(refs: list[int]) -> str:
+    return f"e.step {in_refs(refs)}"

@@ -1,0 +1,68 @@
+"""Small questions about entries whose refs are known."""
+
+import orjson
+
+from rq.core.errors import RemovedMeanwhileError
+from rq.core.values import natural_key
+from rq.store.connection import Connection
+from rq.store.episodes import IS_ROLLOUT
+from rq.store.sql import IN_LIST, as_list
+
+
+def id_of(db: Connection, ref: int) -> str:
+    return str(db.value("SELECT id FROM entries WHERE ref = ?", ref))
+
+
+def example_id(db: Connection, step: int, unscored: bool = False) -> str:
+    condition = f"e.score IS NULL AND {IS_ROLLOUT}" if unscored else "1"
+    return str(db.value(f"SELECT id FROM entries AS e WHERE step = ? AND {condition}", step))
+
+
+def steps_of(db: Connection, refs: list[int]) -> dict[int, int]:
+    return dict(db.execute(f"SELECT ref, step FROM entries WHERE ref {IN_LIST}", [as_list(refs)]))
+
+
+def prompts_of(db: Connection, refs: list[int]) -> dict[int, int]:
+    return dict(db.execute(f"SELECT ref, prompt FROM entries WHERE ref {IN_LIST}", [as_list(refs)]))
+
+
+def total_chars(db: Connection, refs: list[int], most_of_each: int) -> int:
+    return int(db.value(f"SELECT total(min(chars, ?)) FROM entries WHERE ref {IN_LIST}", most_of_each, as_list(refs)))
+
+
+def in_file_order(db: Connection, refs: str) -> list[int]:
+    """Entries of one step, given as JSON, by file and position. Within a file, refs rise with the position."""
+    files = db.execute(
+        f"SELECT (SELECT path FROM files WHERE ref = file), file, group_concat(ref) FROM entries WHERE ref {IN_LIST}"
+        " GROUP BY +file",
+        [refs],
+    ).fetchall()
+    files.sort(key=lambda row: (natural_key(row[0]), row[1]))
+    ordered = [ref for _, _, of_file in files for ref in sorted(orjson.loads(f"[{of_file}]"))]
+    if len(ordered) <= refs.count(","):
+        raise RemovedMeanwhileError
+    return ordered
+
+
+def every_ref(db: Connection) -> range | None:
+    """None if removed entries have left gaps."""
+    parts = ", ".join(f"(SELECT {part} FROM entries)" for part in ("min(ref)", "max(ref)", "count(*)"))
+    first, last, count = db.execute(f"SELECT {parts}").fetchone()
+    return range(first, last + 1) if count and count == last + 1 - first else None
+
+
+def short_id_length(db: Connection) -> int:
+    """Long enough that a printed id is ambiguous about once in a million times."""
+    return min(16, max(8, (int(db.value("SELECT last_entry FROM state")).bit_length() + 23) // 4))
+
+
+def revision(db: Connection) -> tuple[int, ...]:
+    """Differs once rollouts have been added, moved or removed."""
+    sql = "SELECT last_entry, (SELECT count(*) FROM steps), (SELECT count(*) FROM files WHERE attempt) FROM state"
+    return tuple(db.execute(sql).fetchone())
+
+
+def tokenizer_of(db: Connection, rollout_id: str) -> str | None:
+    """The tokenizer that a rollout's file was read with."""
+    name: str | None = db.value("SELECT tokenizer FROM files JOIN entries ON file = files.ref WHERE id = ?", rollout_id)
+    return name

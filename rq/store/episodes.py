@@ -1,0 +1,74 @@
+"""An episode is one rollout written as several rows. Its last row stands for it, with the prompt of its first."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
+
+from rq.store.connection import Connection
+from rq.store.sql import IN_LIST, as_list
+
+# SQL over an entry `e`
+IS_ROLLOUT = "e.lead IS NULL"  # It is alone, or the last row of its episode
+IS_ALONE = "e.lead IS NULL AND e.opening_prompt IS NULL"
+ROLLOUT = "coalesce(e.lead, e.ref)"
+OPENING_PROMPT = "coalesce(e.opening_prompt, e.prompt)"
+
+
+def has_episodes(db: Connection) -> bool:
+    return bool(db.value("SELECT 1 FROM entries WHERE lead IS NOT NULL"))
+
+
+def episodes_of(db: Connection, refs: list[int]) -> dict[int, int]:
+    """The last row of each entry's episode, for those that are part of one."""
+    if not has_episodes(db):
+        return {}
+    sql = f"SELECT e.ref, {ROLLOUT} FROM entries AS e WHERE NOT ({IS_ALONE}) AND e.ref {IN_LIST}"
+    return dict(db.execute(sql, [as_list(refs)]))
+
+
+class _Turn(NamedTuple):
+    episode: int
+    ref: int
+    turn: int | None
+    group: int | None
+    prompt: int
+
+
+def link_episodes(db: Connection, step: int, episodes: Iterable[int]) -> set[int]:
+    """Point each row of an episode at its last. Returns the groups that this affects."""
+    rows = db.execute(
+        "SELECT episode, ref, turn, grp, prompt FROM entries INDEXED BY entries_by_episode"
+        f" WHERE step = ? AND episode IS NOT NULL AND episode {IN_LIST} ORDER BY episode, ref",
+        [step, as_list(episodes)],
+    )
+    links: list[tuple[int | None, ...]] = []
+    groups = set()
+    for _, same_key in groupby(map(_Turn._make, rows), attrgetter("episode")):
+        for turns in _separate_repeats(same_key):
+            if len(turns) == 1:
+                continue
+            turns.sort(key=lambda row: row.turn or 0)
+            first, last = turns[0], turns[-1]
+            groups |= {row.group for row in turns if row.group is not None}
+            links += [(last.ref, None, first.group, row.ref) for row in turns[:-1]]
+            links.append((None, first.prompt, first.group, last.ref))
+    db.executemany("UPDATE entries SET lead = ?, opening_prompt = ?, grp = ? WHERE ref = ?", links)
+    return groups
+
+
+def unlink_episode(db: Connection, step: int, episode: int) -> None:
+    db.execute("UPDATE entries SET lead = NULL, opening_prompt = NULL WHERE step = ? AND episode = ?", [step, episode])
+
+
+def _separate_repeats(rows: Iterable[_Turn]) -> list[list[_Turn]]:
+    """A turn number that comes again starts another episode: a resumed run reuses its keys."""
+    episodes: list[list[_Turn]] = [[]]
+    seen: set[int | None] = set()
+    for row in rows:
+        if row.turn is not None and row.turn in seen:
+            episodes.append([])
+            seen.clear()
+        episodes[-1].append(row)
+        seen.add(row.turn)
+    return episodes

@@ -1,0 +1,28 @@
+"""Bring a database to the current format, all at once or not at all."""
+
+from pathlib import Path
+
+import sqlite_utils
+
+from rq.store.connection import APPLICATION_ID, FORMAT, Connection, sql_folder
+
+_PAGE_SIZE = 8192
+
+
+def migrate(db: Connection) -> None:
+    migrations = sqlite_utils.Migrations("rq")
+    for script in sorted(Path(sql_folder("migrations")).glob("*.sql")):
+        _register(migrations, script)
+    db.execute(f"PRAGMA page_size = {_PAGE_SIZE}")  # Only an empty file takes it
+    database = sqlite_utils.Database(db, execute_plugins=False)
+    with database.atomic():
+        migrations.apply(database)
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {FORMAT}")
+    db.format = FORMAT
+
+
+def _register(migrations: sqlite_utils.Migrations, script: Path) -> None:
+    @migrations(name=script.stem)
+    def run(database: sqlite_utils.Database) -> None:
+        database.executescript(script.read_text("utf-8"))

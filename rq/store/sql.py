@@ -1,0 +1,73 @@
+"""Pieces of SQL text that hold whatever the values, and however many there are."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, islice
+
+import orjson
+
+IN_LIST = "IN (SELECT value FROM json_each(?))"
+CHUNK_ROWS = 2048
+_temporary_numbers = count()
+
+
+def as_list(values: Iterable[int | str]) -> str:
+    """The parameter for IN_LIST."""
+    return orjson.dumps(list(values)).decode()
+
+
+def in_refs(refs: Iterable[int]) -> str:
+    return f"IN ({','.join(map(str, refs))})"
+
+
+def in_table(table: str) -> str:
+    return f"IN (SELECT ref FROM {table})"
+
+
+def literal(value: str | float) -> str:
+    if isinstance(value, str):
+        return f"CAST(x'{value.encode().hex()}' AS TEXT)" if "\0" in value else "'" + value.replace("'", "''") + "'"
+    if math.isinf(value):
+        return "9e999" if value > 0 else "-9e999"
+    return repr(value)
+
+
+def identifier(name: str) -> str:
+    """SQLite reads an unknown "name" as a string, but an unknown `name` is an error."""
+    return "`" + name.replace("`", "``") + "`"
+
+
+def starts_with(expression: str, prefix: str) -> str:
+    """A range, which an index can answer. Both are SQL."""
+    return f"{expression} >= {prefix} AND {expression} < {prefix} || char(0x10FFFF)"
+
+
+def is_under(path: str, folder: str) -> str:
+    """Whether a path is the folder or lies in it, as a range: 0 comes right after the slash. Both are SQL."""
+    return f"({path} = {folder} OR {path} > {folder} || '/' AND {path} < {folder} || '0')"
+
+
+def all_of(conditions: Sequence[str]) -> str:
+    return _joined(conditions, "AND") if conditions else "1"
+
+
+def any_of(conditions: Sequence[str]) -> str:
+    return _joined(conditions, "OR") if conditions else "0"
+
+
+def _joined(conditions: Sequence[str], operator: str) -> str:
+    """As a balanced tree, since SQLite refuses one that is 1,000 deep."""
+    if len(conditions) == 1:
+        return f"({conditions[0]})"
+    half = len(conditions) // 2
+    return f"({_joined(conditions[:half], operator)} {operator} {_joined(conditions[half:], operator)})"
+
+
+def temporary_name() -> str:
+    return f"scratch_{next(_temporary_numbers)}"
+
+
+def chunked(refs: Iterable[int], size: int = CHUNK_ROWS) -> Iterator[list[int]]:
+    remaining = iter(refs)
+    while chunk := list(islice(remaining, size)):
+        yield chunk

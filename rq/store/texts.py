@@ -1,0 +1,67 @@
+"""The one way to the text of outputs and prompts, so that nothing else depends on where it is kept."""
+
+from collections.abc import Iterator, Sequence
+
+import orjson
+
+from rq.conversation.turns import model_text
+from rq.core.errors import RemovedMeanwhileError
+from rq.store.connection import Connection
+from rq.store.sql import IN_LIST, as_list
+
+Texts = Iterator[tuple[int, bytes | None]]  # Each with its ref
+
+# SQL over an entry `e`
+OUTPUT = "(SELECT output FROM outputs WHERE ref = e.ref)"
+INPUT = "(SELECT input FROM prompts WHERE ref = e.prompt)"
+
+LONG_OUTPUT = 1 << 18  # Loaded alone, or only its start
+SHORT_OUTPUT = f"CASE WHEN e.chars <= {LONG_OUTPUT} THEN {OUTPUT} END"
+
+PROMPTS = "prompts"  # Like the scope `input`, but by the prompts' own refs, so that each is read once
+_BOTH_SIDES = f"coalesce({INPUT}, '') || char(10) || coalesce({OUTPUT}, '')"
+_READS = {
+    "output": "SELECT ref, CAST(output AS BLOB) FROM outputs",
+    "model": "SELECT ref, CAST(output AS BLOB), foreign_spans FROM outputs",
+    "input": f"SELECT ref, CAST({INPUT} AS BLOB) FROM entries AS e",
+    "any": f"SELECT ref, CAST({_BOTH_SIDES} AS BLOB) FROM entries AS e",
+    PROMPTS: "SELECT ref, CAST(input AS BLOB) FROM prompts",
+}
+
+
+def read_texts(db: Connection, scope: str, refs: list[int]) -> Texts:
+    """As UTF-8, in the order of their refs."""
+    rows = db.execute(*_for_refs(_READS[scope], refs))
+    if scope != "model":
+        return rows
+    return ((ref, text and model_text(text, spans and orjson.loads(spans))) for ref, text, spans in rows)
+
+
+def check_still_there(db: Connection, scope: str, refs: list[int]) -> None:
+    """Refs are never reused, so if these are there after they were read, all of them were read."""
+    count = f"SELECT count(*) FROM {'prompts' if scope == PROMPTS else 'entries'}"
+    if db.execute(*_for_refs(count, refs)).fetchone()[0] < len(refs):
+        raise RemovedMeanwhileError
+
+
+def _for_refs(select: str, refs: list[int]) -> tuple[str, Sequence[object]]:
+    first, last = min(refs, default=0), max(refs, default=0)
+    if last - first + 1 == len(refs):
+        return f"{select} WHERE ref BETWEEN ? AND ?", [first, last]
+    return f"{select} WHERE ref {IN_LIST}", [as_list(refs)]
+
+
+def long_output(db: Connection, ref: int, only_start: bool) -> str:
+    with db.blobopen("outputs", "output", ref, readonly=True) as blob:
+        return blob.read(LONG_OUTPUT if only_start else -1).decode(errors="ignore")
+
+
+def prompt_id_of(db: Connection, prompt: int) -> str | None:
+    """None where the dump has no input."""
+    prompt_id: str | None = db.value("SELECT id FROM prompts WHERE ref = ? AND has_input", prompt)
+    return prompt_id
+
+
+def prompt_text(db: Connection, prompt_id: str | None) -> str | None:
+    text: str | None = db.value("SELECT input FROM prompts WHERE id = ?", prompt_id)
+    return text
