@@ -112,6 +112,34 @@ def test_a_paused_listing_neither_blocks_an_ingest_nor_sees_it(project):
     assert len(list(rollouts)) == 299
 
 
+@pytest.mark.parametrize("filters", [{}, {"contains": "a"}, {"sort": "-position"}], ids=str)
+@pytest.mark.parametrize("change", ["forget", "read again"])
+def test_a_listing_whose_rows_are_removed_meanwhile_fails(project, filters, change):
+    project.load([{"step": n // 1500} for n in range(4500)])
+    rollouts = project.db.find(**filters)
+    next(rollouts)
+    project.db.forget("exp") if change == "forget" else project.ingest(run="renamed")
+    with pytest.raises(rq.DatabaseError, match="not whole"):
+        list(rollouts)
+
+
+def test_a_listing_outlives_the_removal_of_other_rows(project):
+    project.load([{}] * 300)
+    project.load([{}], "other/1.jsonl")
+    rollouts = project.db.find("a", run="exp")
+    project.db.forget("other")
+    assert len(list(rollouts)) == 300
+
+
+def test_ctrl_c_stops_a_regex_in_sql(project):
+    project.load([{"output": "a" * 90_000}] * 50)
+    query = project.start("sql", r"select count(*) from rollouts where output regexp '(\w*)\w*\1(?<!a)[bc]'")
+    [worker] = wait_for(lambda: workers_of(query))
+    query.send_signal(signal.SIGINT)
+    assert (query.communicate()[1], query.returncode) == (b"rq: interrupted\n", 130)
+    wait_for(lambda: not is_running(worker))
+
+
 def test_watch_reports_steps_and_lets_others_in(project):
     project.write("exp/1.jsonl", [record(), record(score=0)])
     with project.start("ingest", "exp", "--watch") as watch:

@@ -2,11 +2,12 @@
 
 import gzip
 import json
+import re
 import resource
 
 import pytest
 import zstandard
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import fresh_project, jsonl, record
 
@@ -108,6 +109,27 @@ def test_a_bad_record_costs_only_itself_in_other_layouts(project, save, damage):
         assert summary["rejected"] + summary["unfinished"] == 1
     else:
         assert (project.values("output"), summary["rejected"]) == (["one", "three"], 1)
+
+
+@given(
+    st.sampled_from([" ", "  ", "    ", "\t"]),
+    st.integers(0, 3),
+    st.floats(0, 1),
+    st.sampled_from(["", *'{}[]",', "\n"]),
+)
+@settings(max_examples=settings().max_examples * 4)
+def test_any_one_slip_in_an_indented_array_costs_at_most_its_record(indent, victim, share, slip):
+    rows = [record(output=f"o{n}", info=[{"a": [n]}, {}], n=n) for n in range(4)]
+    text = json.dumps(rows, indent=indent)
+    start, end = [found.span(1) for found in re.finditer(rf"(?ms)^{indent}(\{{$.*?^{indent}\}})", text)][victim]
+    marks = [at for at in range(start, end) if text[at] in '{}[]",']
+    at = marks[int(share * (len(marks) - 1))]
+    with fresh_project() as project:
+        project.write("exp/1.json", text[:at] + slip + text[at + 1 :])
+        summary, outputs = project.ingest(), project.values("output")
+    assert [output for output in outputs if output != f"o{victim}"] == [f"o{n}" for n in range(4) if n != victim]
+    assert f"o{victim}" in outputs or summary["rejected"]
+    assert not summary["unfinished"]
 
 
 def test_a_file_of_only_bad_records_is_reported_and_read_once_it_has_good_ones(project):

@@ -57,13 +57,40 @@ class Dumps(RuleBasedStateMachine):
     def rewrite(self, name, kept, count):
         self.save(name, self.on_disk.get(name, [])[:kept] + self.fresh(count))
 
+    @rule(name=NAMES, count=st.integers(1, 3), draft=st.sampled_from([".{}.Ab3xYz", "{}.tmp", "{}.4242.tmp"]))
+    def append_through_a_draft(self, name, count, draft):
+        words = self.on_disk.get(name, []) + self.fresh(count)
+        path = self.project.write(f"{self.folder}/{draft.format(name)}", self.lines(name, words))
+        self.ingest(no_index=True)
+        path.rename(path.with_name(name))
+        self.on_disk[name], self.unwritten[name] = words, []
+
     @precondition(lambda self: self.on_disk)
-    @rule(no_index=st.booleans())
-    def move(self, no_index):
-        self.ingest(no_index)  # A file that is both moved and rewritten can't be known again
-        new = f"{self.folder}x"
-        (self.project.folder / self.folder).rename(self.project.folder / new)
-        self.folder = new
+    @rule(pick=st.sampled_from([min, max]))
+    def link_latest(self, pick):
+        link = self.project.folder / self.folder / "0-latest.jsonl"
+        link.unlink(missing_ok=True)
+        link.symlink_to(pick(self.on_disk))
+
+    @precondition(lambda self: any(self.stored.values()))
+    @rule()
+    def export_into_the_folder(self):
+        self.ingest(no_index=True)
+        exported = self.project.write(f"{self.folder}/0.jsonl", [r.as_dict() for r in self.project.db.find(score=0)])
+        self.ingest(no_index=True)
+        exported.unlink()
+
+    @precondition(lambda self: self.on_disk)
+    @rule(no_index=st.booleans(), by_copying=st.booleans())
+    def move(self, no_index, by_copying):
+        self.ingest(no_index)  # A folder whose every file is both moved and rewritten can't be known again
+        old, new = self.project.folder / self.folder, self.project.folder / f"{self.folder}x"
+        if by_copying:
+            shutil.copytree(old, new, symlinks=True, copy_function=shutil.copyfile)
+            shutil.rmtree(old)
+        else:
+            old.rename(new)
+        self.folder = new.name
         self.ingest(no_index)
 
     @precondition(lambda self: any(self.stored.values()))

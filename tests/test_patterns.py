@@ -66,6 +66,24 @@ def test_both_engines_agree(regex, ignore_case, texts):
     assert [text for text in texts if matches(text.encode())] == list(filter(definition(pattern).search, texts))
 
 
+SHARED_ATOMS = [*"abpy1 é.", "py", *r"\. \d \w \S \s [a-z] [^a] (?:ab|p) (a)".split()]
+SHARED_QUANTIFIERS = ["", "", "", "?", "??", "*", "+", "{0,4}", "{2,}", "{1,3}", "{2}", "*?"]
+SHARED_PIECES = ["a", "b", "py", "1", ".", " ", "é", "use ", "python", "\n", "xxxxxxx"]
+
+
+@given(st.integers(0, 10**6))
+def test_pcre2_finds_what_re_finds(seed):
+    """Drawn in bulk, since the JIT's faults show in about one pattern of 20,000."""
+    rng = random.Random(seed)
+    texts = ["".join(rng.choices(SHARED_PIECES, k=rng.randint(0, 14))) for _ in range(30)]
+    for _ in range(100):
+        pieces = [atom + rng.choice(SHARED_QUANTIFIERS) for atom in rng.choices(SHARED_ATOMS, k=rng.randint(2, 4))]
+        regex = rng.choice(["", "(?i)", "(?s)", r"\b", "(?<!b)"]) + "".join(pieces)
+        ours, theirs = definition(compile_pattern(regex, True, False)), re.compile(regex, re.ASCII)
+        spans = [[found and found.span() for found in map(each.search, texts)] for each in (ours, theirs)]
+        assert spans[0] == spans[1], regex
+
+
 @pytest.mark.parametrize(
     "regex, core",
     [
@@ -73,6 +91,7 @@ def test_both_engines_agree(regex, ignore_case, texts):
         (r"(?i)é.+é", "É" + "x" * 23 + "É"),
         (r"(?s)curl.*\|\s*sh", "curl x | sh"),
         (r"1?a\S{2,}\w", "aéaa"),
+        (r"\.?py[a-z]{0,4}", "use python"),
     ],
 )
 def test_matches_that_some_builds_of_the_engines_miss(regex, core):
@@ -187,6 +206,7 @@ def test_workers_keep_the_order_and_stop_at_a_limit(large, engine):
 def test_a_runaway_pattern_is_an_error(project, regex, output):
     project.load([{"output": output}])
     assert "backtracks" in project.run("find", "-e", regex, exit=2).err
+    assert "backtracks" in project.run("find", "--where", f"output regexp '{regex}'", exit=2).err
 
 
 def test_a_long_text_does_not_overflow_the_jit_stack(project):

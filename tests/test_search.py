@@ -1,3 +1,5 @@
+import unicodedata
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -56,6 +58,16 @@ def test_syntax(project, query, positions):
     outputs = ["call sys.exit(0) now", "exit the sys f(a, b)", '{"name": "calc"}', "the goblins", "调用exit函数"]
     project.load([{"output": output} for output in outputs])
     assert sorted(rollout.position for rollout in project.db.search(query)) == positions
+
+
+@pytest.mark.parametrize("no_index", [False, True])
+def test_symbols_of_any_age_part_words_and_vowel_signs_do_not(project, no_index):
+    symbols = [chr(code) for code in range(0x2000, 0x1FB00) if unicodedata.category(chr(code))[0] == "S"]
+    symbols = [symbol for symbol in symbols if not "\U00010000" <= symbol < "\U0001f000"] + ["⚠️", "#️⃣", "🫩"]
+    words = ["काम", "कीमा", "कम", "கல்", "கால்"]
+    project.load([{"output": text} for text in (*(f"a{s}wait{s}b" for s in symbols), *words)], no_index=no_index)
+    assert project.db.count(search="wait") == len(symbols)
+    assert [project.values("output", search=word) for word in words] == [[word] for word in words]
 
 
 def test_scopes(project):

@@ -70,6 +70,12 @@ def test_ingest_alone_upgrades_it_without_its_dumps(project, answers):
     project.assert_intact()
 
 
+def test_the_word_index_is_mended_by_the_upgrade(project, answers):
+    assert "upgrades it" in project.run("search", "try").err
+    project.load([{"output": "wait🤔"}], "later/1.jsonl")
+    assert (project.run("search", "wait", "-c").out, project.run("search", "try").err) == ("1\n", "")
+
+
 def test_an_upgraded_database_has_the_schema_of_a_new_one(project, answers):
     project.db.forget("turns")
     upgraded = execute(project, "SELECT name, sql FROM sqlite_master ORDER BY name")

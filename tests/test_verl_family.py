@@ -9,10 +9,30 @@ from writers import assistant, user
 
 def test_v1_uids_give_groups_episodes_and_filler(project):
     uids = ["p_q_0_0", "p_q_0_1", "pad" + "0" * 32 + "_0_0", "p_q_1_0", "opaque"]
-    summary = project.load([{"uid": uid, "input": uid, "score": n} for n, uid in enumerate(uids)])
+    summary = project.load([{"uid": uid, "input": uid[0], "score": n} for n, uid in enumerate(uids)])
     assert (summary["rollouts"], summary["filler"]) == (4, 1)
     assert project.values("request_id position extra") == [(uids[n], n + 1, {}) for n in (0, 1, 3, 4)]
     assert [(row["rollouts"], row["score_mean"]) for row in project.db.groups()] == [(2, 2), (1, 4)]
+
+
+@pytest.mark.parametrize(
+    "uid",
+    ["aime_2024_{prompt}", "set_0_{prompt}", "prompt_{prompt}_{sample}", "math_{sample}_{prompt}", "shard_0_{row}"],
+)
+def test_a_uid_that_only_looks_like_a_turn_is_none(project, uid):
+    places = [{"prompt": row // 4, "sample": row % 4, "row": row} for row in range(12)]
+    rows = [{"uid": uid.format(**at), "input": f"p{at['prompt']}", "score": at["sample"] % 2} for at in places]
+    if uid.startswith("math"):
+        rows = [row | {"gts": row["input"]} for row in rows]
+    for count in (2, 12):  # The first rows alone can't tell
+        project.load(rows[:count])
+    assert [(row["rollouts"], row["groups"], row["score_mean"]) for row in project.db.steps()] == [(12, 3, 0.5)]
+
+
+def test_verls_own_uids_are_turns_whatever_their_inputs(project):
+    uids = [f"0b9c1f3e-5d1a-4c57-9a55-1f2e3d4c5b6a_{sample}_{turn}" for sample in (0, 1) for turn in (0, 1)]
+    project.load([{"uid": uid, "input": uid} for uid in uids])
+    assert [(row["rollouts"], row["groups"]) for row in project.db.steps()] == [(2, 1)]
 
 
 def test_a_reward_functions_answer_is_not_the_ground_truth(project):

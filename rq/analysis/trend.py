@@ -12,11 +12,7 @@ from rq.core.stats import Moments
 from rq.query import measures
 from rq.query.filters.conditions import Where
 from rq.query.hints import why_empty
-from rq.query.measures import (
-    CHARS,
-    ID,
-    SCORE,
-)
+from rq.query.measures import CHARS, ID, SCORE
 from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.steps import Series, Step, by_series

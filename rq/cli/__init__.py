@@ -1,5 +1,6 @@
 """The `rq` command. Each subcommand's module is imported only when it runs."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -7,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from rq.core.errors import Error, nearest
+from rq.core.errors import Error, nearest, refusing_odd_values
 
 _MODULES = {
     "ingest": "ingest",
@@ -60,6 +61,7 @@ def cli(db: str | None) -> None:
 
 
 def main() -> NoReturn:
+    _mend_streams()
     try:
         sys.exit(_run())
     except BrokenPipeError:  # The reader has all it wants
@@ -67,12 +69,26 @@ def main() -> NoReturn:
         sys.exit(0)
 
 
+def _mend_streams() -> None:
+    """A closed stream gets a stand-in, so that no file is opened on its number. Writing to a closed stdout fails."""
+    for number, name, flags, mode in (
+        (0, "stdin", os.O_RDONLY, "r"),
+        (1, "stdout", os.O_RDONLY, "w"),
+        (2, "stderr", os.O_WRONLY, "w"),
+    ):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, flags), number)
+            setattr(sys, name, os.fdopen(number, mode))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def _run() -> int:
     arguments, name = sys.argv[1:], os.path.basename(sys.argv[0]).replace("__main__.py", "rq")
     if f"_{name}_COMPLETE".replace("-", "_").upper() in os.environ:
         cli(prog_name=name)
     try:
-        with cli.make_context(name, arguments) as context:
+        with refusing_odd_values(Error), cli.make_context(name, arguments) as context:
             status = cli.invoke(context)
         sys.stdout.flush()
         return int(status or 0)

@@ -8,6 +8,8 @@ import click
 
 from rq.cli.database import complete_fields, complete_runs, database_option
 from rq.cli.results import Results
+from rq.core.jsontext import valid_text
+from rq.core.values import one_or_many
 from rq.output.machine import FORMATS
 from rq.query.filters.keywords import FLAGS, AllOf, FilterKeywords, flag_name
 
@@ -86,6 +88,15 @@ def filter_keywords(given: Mapping[str, object]) -> FilterKeywords:
     return cast("FilterKeywords", keywords)
 
 
+def _check_encoding(context: click.Context) -> None:
+    """Only a path may hold bytes that aren't UTF-8."""
+    for parameter in context.command.params:
+        values = one_or_many(context.params.get(parameter.name or ""))
+        text = "".join(str(part) for value in values for part in one_or_many(value))
+        if valid_text(text) != text and not isinstance(parameter.type, click.Path):
+            raise click.BadParameter("it is not valid UTF-8.", context, parameter)
+
+
 def command(
     filters: bool = False, output: list[OutputOption] | None = None, in_a_pipe: str = "jsonl"
 ) -> Callable[[Action], click.Command]:
@@ -94,6 +105,7 @@ def command(
     def decorate(action: Action) -> click.Command:
         @wraps(action)
         def run(**given: object) -> int:
+            _check_encoding(click.get_current_context())
             shared: dict[str, object] = {}
             if filters:
                 shared["filters"] = filter_keywords({name: given.pop(name) for name in FLAGS})

@@ -24,8 +24,8 @@ class Moments(NamedTuple):
             return cls(n, low, 0.0, low, high)
         try:
             centre = math.fsum(values) / n
-        except OverflowError:
-            centre = math.fsum(value / n for value in values)
+        except (OverflowError, ValueError):  # The sum is beyond a float, or some values already are
+            centre = sum(value / n for value in values)
         distances = [value - centre for value in values]
         return cls(n, centre, sum(map(mul, distances, distances)), low, high)
 
@@ -38,6 +38,8 @@ class Moments(NamedTuple):
         n, gap = self.n + other.n, other.centre - self.centre
         squares = self.squares + other.squares + gap * gap * self.n * other.n / n
         centre = self.centre + gap * (other.n / n)
+        if math.isinf(gap):
+            centre = self.centre * (self.n / n) + other.centre * (other.n / n)
         return Moments(n, centre, squares, min(self.low, other.low), max(self.high, other.high))
 
     @property

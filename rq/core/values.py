@@ -75,3 +75,8 @@ def comma_separated(given: object) -> list[str]:
 def id_key(typed: str) -> str:
     """Ids are compared without regard to case or hyphens."""
     return typed.strip().replace("-", "").lower()
+
+
+def own_id(value: object) -> str | None:
+    """The value, if it is spelled as rq's ids are."""
+    return value if isinstance(value, str) and re.fullmatch("[0-9a-f]{16}", value) else None

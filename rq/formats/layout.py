@@ -30,7 +30,7 @@ STEP_FOLDER = r"(?:global_)?step[_-]?(\d+)"
 
 # Raise this when a correction changes what shared code makes of a file, or a layout's `corrections` when it is that
 # layout's own. The next ingest then reads the files concerned again.
-_SHARED_VERSION = 1
+_SHARED_VERSION = 2
 
 
 class NamedDumps(NamedTuple):

@@ -101,6 +101,12 @@ class Source:
         seen[digest] = seen.get(digest, 0) + 1
         return f"{digest}/{seen[digest]}"
 
+    def values_from_start(self) -> Iterator[Value]:
+        """For a layout that has to see the whole file before it can read a part. The cursor stays where it is."""
+        assert self.container
+        again = Source(self.path, max_record_size=self.max_record_size, container=self.container)
+        return self.container.values(again, next(again.chunks(), b""))
+
     def is_compressed(self) -> bool:
         with open(self.path, "rb") as raw:
             return compression.is_compressed(raw)

@@ -1,22 +1,29 @@
 """Turn the paths that the user named into the files to look at, in natural order."""
 
 import os
+import re
 import shutil
 import stat
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from rq.core.errors import IngestError
 from rq.core.values import natural_key
 from rq.formats.registry import LAYOUTS
+from rq.formats.source import Source, plain_name
 from rq.store.files import STDIN
 
 _NEVER_DUMPS = frozenset(
     {".git", ".venv", "__pycache__", "node_modules", "site-packages", ".ipynb_checkpoints", "__MACOSX"}
 )
+# As rsync, browsers, editors and atomic writers name a file until it is whole
+_TEMPORARY = re.compile(
+    r"\..+\.\w+\.(?!ndjson)[0-9A-Za-z]{6}|.+(?:\.(?:tmp[-.0-9a-f]*|temp|part|partial|crdownload|swp)|~)"
+)
+_OPENING = 1 << 16
 _CONFIGURATIONS = [layout.dumps_named_by for layout in LAYOUTS.values() if layout.dumps_named_by]
 _BETTER_FILES = [layout.better_file for layout in LAYOUTS.values() if layout.better_file]
 
@@ -27,6 +34,7 @@ class Found(NamedTuple):
     tokenizer_hint: str | None = None
     is_stream: bool = False  # `path` is a temporary copy of stdin or of a pipe
     error: str | None = None
+    passed_over: str | None = None  # Why it is not to be read
 
 
 def locate(name: str) -> str:
@@ -50,7 +58,33 @@ def discover(name: str, cleanup: ExitStack) -> Iterator[Found]:
         yield Found(_best_file(path), was_named=True)
 
 
+def has_number(path: str) -> bool:
+    """In its name, which may then be its step."""
+    return any(character.isdigit() for character in plain_name(path))
+
+
+def is_compressed_copy(path: str) -> bool:
+    """Of a file beside it, as during gzip, or after gzip -k."""
+    plain = os.path.join(os.path.dirname(path), plain_name(path))
+    if plain == path or not os.path.isfile(plain):
+        return False
+    with suppress(OSError, ValueError):
+        own, other = (next(Source(each).chunks(size=_OPENING), b"") for each in (path, plain))
+        return bool(other) and (other.startswith(own) or own.startswith(other))
+    return False
+
+
+def _why_passed_over(path: str) -> str | None:
+    if _TEMPORARY.fullmatch(os.path.basename(path)):
+        return "a temporary name; name the file to read it all the same"
+    return "a compressed copy of another" if is_compressed_copy(path) else None
+
+
 def _best_file(path: str) -> str:
+    if os.path.islink(path) and not has_number(path):  # latest.jsonl stands for step_7.jsonl
+        target = os.path.realpath(path)
+        if has_number(target) and target.startswith(os.path.join(os.path.dirname(path), "")):
+            path = target
     return next(filter(None, (better(path) for better in _BETTER_FILES)), path)
 
 
@@ -84,7 +118,7 @@ def _walk(folder: str, entered: set[str]) -> Iterator[Found]:
             yield Found(path, error=error.strerror)
             continue
         if stat.S_ISREG(mode):
-            yield Found(_best_file(path))
+            yield Found(_best_file(path), passed_over=_why_passed_over(path))
         elif stat.S_ISDIR(mode) and name not in _NEVER_DUMPS:
             if os.path.islink(path):
                 path = os.path.realpath(path)

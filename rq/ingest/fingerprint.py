@@ -1,6 +1,8 @@
 """Tell whether a file still begins with what was read from it, so that it has at most grown."""
 
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from xxhash import xxh3_64
@@ -27,6 +29,21 @@ def inode_of(status: os.stat_result) -> str:
     return f"{status.st_dev}:{status.st_ino}"
 
 
+def folder_inode_of(path: str) -> str:
+    """Without the device, whose number changes when a network disk is mounted again."""
+    return str(os.stat(os.path.dirname(path)).st_ino)
+
+
+def is_unchanged(known: KnownFile) -> bool:
+    return known.signature == signature_of(known.path, known.reader)
+
+
+def has_same_stamp(known: KnownFile, path: str) -> bool:
+    """The size and the time of its last write, which a move keeps, and so does a careful copy."""
+    status = os.stat(path)
+    return (known.signature or "").startswith(f"{status.st_size}:{status.st_mtime_ns}:")
+
+
 def signature_of(path: str, reader: str) -> str:
     """Changes whenever the file or its companion does."""
     companion = LAYOUTS[reader].companion if reader else None
@@ -48,12 +65,20 @@ def take_fingerprint(path: str, content_length: int | None = None) -> str:
 def still_matches(path: str, fingerprint: str) -> bool:
     if not fingerprint:
         return container_of(path).changes_in_place
-    known = _Fingerprint._make(map(int, fingerprint.split()))
+    known = _parsed(fingerprint)
     if _hash_head(path, known.length) != (known.length, known.head):
         return False
     if known.length < _HASHED_WHOLE or known.is_compressed != Source(path).is_compressed():
         return True
     return _hash_samples(path, known.size_on_disk) == known.samples
+
+
+def continued_in(path: str, records: list[KnownFile]) -> list[KnownFile]:
+    """Those whose content this file begins with. It is read once for all that it does not."""
+    prints = {known.ref: _parsed(known.fingerprint) for known in records if known.fingerprint}
+    heads = set(_hash_heads(path, sorted({known.length for known in prints.values()})))
+    likely = [k for k in records if k.ref not in prints or (prints[k.ref].length, prints[k.ref].head) in heads]
+    return [known for known in likely if change_since(known, path) is not Change.REWRITTEN]
 
 
 def change_since(known: KnownFile, path: str) -> Change:
@@ -66,17 +91,26 @@ def change_since(known: KnownFile, path: str) -> Change:
     return revisit(source) if revisit else Change.CONTINUED
 
 
+def _parsed(fingerprint: str) -> _Fingerprint:
+    return _Fingerprint._make(map(int, fingerprint.split()))
+
+
 def _hash_head(path: str, most: int) -> tuple[int, int]:
-    digest, length = xxh3_64(), 0
-    try:
-        for chunk in Source(path).chunks():
-            digest.update(chunk[: most - length])
-            length = min(most, length + len(chunk))
-            if length == most:
-                break
-    except ValueError:
-        pass  # Damaged compression: the reader reports it
-    return length, digest.intdigest()
+    [head] = _hash_heads(path, [most])
+    return head
+
+
+def _hash_heads(path: str, lengths: list[int]) -> Iterator[tuple[int, int]]:
+    """For each of these rising lengths: how much of it the file's content has, and the hash of that."""
+    digest, hashed, rest = xxh3_64(), 0, memoryview(b"")
+    chunks = Source(path).chunks()
+    for length in lengths:
+        with suppress(ValueError):  # Damaged compression: the reader reports it
+            while hashed < length and (rest := rest or memoryview(next(chunks, b""))):
+                taken, rest = rest[: length - hashed], rest[length - hashed :]
+                digest.update(taken)
+                hashed += len(taken)
+        yield hashed, digest.intdigest()
 
 
 def _hash_samples(path: str, size: int) -> int:

@@ -8,10 +8,13 @@ from typing import NamedTuple
 import orjson
 
 from rq.conversation.tokenizer import load as load_tokenizer
-from rq.core.errors import IngestError, nearest
+from rq.core.errors import IngestError, nearest, refusing_odd_values
 from rq.formats.layout import MAPPABLE
 from rq.formats.registry import LAYOUTS
 from rq.store.attempts import is_earlier_attempt
+
+_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+_LARGEST_SIZE = 1 << 50
 
 
 class IngestOptions(NamedTuple):
@@ -57,7 +60,11 @@ def parse_options(
     if name is not None:
         name = os.path.abspath(name) if os.path.exists(name) else name
         load_tokenizer(name)  # Fail now, before any file is read again for it
-    return IngestOptions(run, split, _mapping(mapping), reader, name, None, _size(max_record_size))
+    options = IngestOptions(run, split, _mapping(mapping), reader, name, None, _size(max_record_size))
+    with refusing_odd_values(IngestError):
+        for text in (name or "", *(options.mapping or {}).values()):
+            text.encode()
+    return options
 
 
 def _mapping(given: Mapping[str, str] | Iterable[str] | None) -> dict[str, str] | None:
@@ -78,7 +85,7 @@ def _size(given: int | str | None) -> int | None:
     if given is None:
         return None
     found = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([kmg]?)(?:i?b)?", str(given).strip().lower())
-    size = int(float(found[1]) * 1024 ** " kmg".index(found[2] or " ")) if found else 0
-    if size < 1:
+    size = float(found[1]) * _UNITS[found[2]] if found else 0
+    if not 1 <= size <= _LARGEST_SIZE:
         raise IngestError(f"--max-record-size takes a size such as 512M, not {given}")
-    return size
+    return int(size)

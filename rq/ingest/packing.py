@@ -7,7 +7,7 @@ import zstandard
 from xxhash import xxh3_64_hexdigest
 
 from rq.core import jsontext
-from rq.core.values import id_key
+from rq.core.values import id_key, own_id
 from rq.formats.records import Record
 from rq.ingest.options import IngestOptions
 from rq.store.attempts import current_name
@@ -29,6 +29,7 @@ class Packer:
         self._compress = zstandard.ZstdCompressor(level=1, write_content_size=False).compress
         self._records: list[Record] = []
         self._measured: list[tuple[Any, ...]] = []
+        self._source_ids: list[str | None] = []
         self._memberships: list[Membership] = []
         self._membership_numbers: dict[tuple[Any, ...], int] = {}
 
@@ -41,7 +42,7 @@ class Packer:
             record.step,
             record.split,
             record.group_id,
-            record.exported and record.exported[1:],
+            record.exported and (record.exported.run, record.exported.group_id),
         )
         number = self._membership_numbers.get(key)
         if number is None:
@@ -61,6 +62,7 @@ class Packer:
             narrow = jsontext.dump_bytes({name: _without_bulk(value) for name, value in record.extra.items()})
             extra, bulk = narrow, None if narrow == extra else extra
         self._measured.append((number, position, chars, repetition, output_hash, extra.decode(), output, bulk))
+        self._source_ids.append(record.exported.id if record.exported else own_id(record.extra.get("id")))
         record.input, record.output, record.ground_truth, record.extra = None, None, None, {}  # Free the bulk
         self._records.append(record)
 
@@ -103,7 +105,10 @@ class Packer:
         entries["twin_rank"] = [None if record.twin is None else int(record.twin_rank) for record in records]
         spans = [None if record.foreign_spans is None else jsontext.dumps(record.foreign_spans) for record in records]
         texts = {"foreign_spans": spans, "output": outputs}
-        return PackedRows(self._memberships, member_of, _without_nulls(entries), _without_nulls(texts), bulk)
+        source_ids = self._source_ids if any(self._source_ids) else None
+        return PackedRows(
+            self._memberships, member_of, _without_nulls(entries), _without_nulls(texts), bulk, source_ids
+        )
 
 
 def _without_nulls(columns: ColumnValues) -> ColumnValues:

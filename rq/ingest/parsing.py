@@ -8,7 +8,7 @@ from rq.core import jsontext
 from rq.formats import reading
 from rq.formats.records import Filler, Record, Rejected
 from rq.formats.source import MAX_RECORD_SIZE, Change, NotRolloutsError, OnlyBadRecordsError, Source
-from rq.ingest.fingerprint import change_since, inode_of, signature_of, still_matches, take_fingerprint
+from rq.ingest.fingerprint import change_since, folder_inode_of, inode_of, signature_of, still_matches, take_fingerprint
 from rq.ingest.packing import Packer
 from rq.ingest.planning import Job, is_read_as_asked
 from rq.store.files import KnownFile
@@ -78,6 +78,7 @@ class _FileReader:
         job, options = self._job, self._job.options
         file = self._file = replace(job.file) if is_resumed else KnownFile(None, job.file.path, job.file.name)
         file.options, file.inode, file.signature = options.stored(), inode_of(os.stat(self._path)), None
+        file.folder_inode = folder_inode_of(self._path)
         self._source = Source(
             self._path,
             jsontext.loads(file.cursor),

@@ -11,11 +11,14 @@ from typing import IO
 
 from rq.core.jsontext import valid_text
 from rq.core.workers import core_count, in_workers
-from rq.ingest.discovery import Found, discover, locate
+from rq.ingest.discovery import discover, locate
 from rq.ingest.fingerprint import signature_of
+from rq.ingest.identity import Identities
+from rq.ingest.moving import Mover
 from rq.ingest.options import IngestOptions
 from rq.ingest.parsing import Batch, read_files
 from rq.ingest.planning import Job, Planner
+from rq.ingest.sightings import Sightings
 from rq.ingest.storing import BatchStore, report_unreadable
 from rq.ingest.summary import Observer, Summary
 from rq.store import given, words
@@ -42,7 +45,10 @@ class Ingest:
         with ExitStack() as cleanup:
             writer = Writer(self._session)
             jobs = cleanup.enter_context(tempfile.TemporaryFile())
-            count, size = self._plan(jobs, summary, cleanup)
+            count = size = 0
+            for job in self._plan(writer, summary, cleanup):
+                pickle.dump(job, jobs)
+                count, size = count + 1, size + job.size
             if count:
                 self._observer.start("Reading", size)
                 store = BatchStore(writer, summary)
@@ -60,44 +66,44 @@ class Ingest:
                 self._index_words()
         return summary
 
-    def _plan(self, jobs: IO[bytes], summary: Summary, cleanup: ExitStack) -> tuple[int, int]:
-        planner = Planner(self._db, self._options, self._session.begin)
-        database = os.path.realpath(self._session.path)
+    def _plan(self, writer: Writer, summary: Summary, cleanup: ExitStack) -> Iterator[Job]:
+        sightings, mover = self._sightings(summary, cleanup), Mover(writer, summary)
+        mover.follow(list(Identities(self._db).moves(sightings.strangers())))
+        planner = Planner(self._db, self._options, mover.options)
+        for found in sightings:
+            try:
+                job = planner.plan(found) if found.path not in mover.backups else None
+            except OSError as error:
+                report_unreadable(summary, found.path, error.strerror, found.was_named)
+                continue
+            if isinstance(job, Job):
+                yield job
+            else:
+                summary.unchanged += 1
+                summary.unfinished += bool(job and job.unfinished)
+                summary.found_rollouts |= not job or bool(job.reader or job.unfinished)
+        yield from planner.corrections(sightings)
+
+    def _sightings(self, summary: Summary, cleanup: ExitStack) -> Sightings:
+        sightings, database = Sightings(self._db), os.path.realpath(self._session.path)
         own_files, own_status = {database + suffix for suffix in _OWN_FILES}, os.stat(database)
-        count = size = 0
         for found in chain.from_iterable(discover(name, cleanup) for name in self._names):
             if found.path in own_files:
                 continue
             try:
-                status = self._status(found)
-                if not planner.is_first_visit(status):
-                    continue
-                if os.path.samestat(status, own_status):  # Never opened: closing it would drop SQLite's locks
-                    summary.skipped["rq's own database"] += 1
-                    continue
-                if found.path in self._passed_over and self._passed_over[found.path] == signature_of(found.path, ""):
-                    continue
-                job = planner.plan(found, status)
+                if found.error or valid_text(found.path) != found.path:
+                    raise OSError(found.error or "its path is not valid UTF-8; rename it")
+                status = os.stat(found.path)
+                is_database = os.path.samestat(status, own_status)  # Never opened: closing it would drop SQLite's locks
+                if reason := "rq's own database" if is_database else found.passed_over:
+                    summary.skipped[reason] += 1
+                elif found.path not in self._passed_over or self._passed_over[found.path] != signature_of(
+                    found.path, ""
+                ):
+                    sightings.add(found, status)
             except OSError as error:
                 report_unreadable(summary, found.path, error.strerror or str(error), found.was_named)
-                continue
-            if isinstance(job, Job):
-                pickle.dump(job, jobs)
-                count, size = count + 1, size + job.size
-            else:
-                summary.unchanged += 1
-                summary.unfinished += job.unfinished
-                summary.found_rollouts |= bool(job.reader or job.unfinished)
-        for job in planner.corrections():
-            pickle.dump(job, jobs)
-            count, size = count + 1, size + job.size
-        return count, size
-
-    @staticmethod
-    def _status(found: Found) -> os.stat_result:
-        if found.error or valid_text(found.path) != found.path:
-            raise OSError(found.error or "its path is not valid UTF-8; rename it")
-        return os.stat(found.path)
+        return sightings
 
     def _pass_over(self, job: Job) -> None:
         if os.path.exists(job.read_from) and os.path.getsize(job.read_from) == job.size:
@@ -119,7 +125,9 @@ class Ingest:
     def _remember_names(self, summary: Summary) -> None:
         paths = [locate(name) for name in self._names if os.path.isdir(name) or os.path.isfile(name)]
         for path in paths if summary.found_rollouts else ():
-            if valid_text(path) == path and not given.is_given(self._db, path):
+            if valid_text(path) != path:
+                continue
+            if not given.is_given(self._db, path):
                 self._session.begin()
                 given.add_given(self._db, path)
             if self._options.given() and os.path.isdir(path):

@@ -5,11 +5,14 @@ import os
 from rq.core import jsontext
 from rq.formats.registry import LAYOUTS
 from rq.formats.source import Change
+from rq.ingest.moving import retire, retire_vanished
 from rq.ingest.naming import Location, RunNames, location_of
 from rq.ingest.parsing import Batch
 from rq.ingest.summary import Summary
-from rq.store.files import STDIN, KnownFile, current_files, save_file, save_problems
+from rq.store.files import EXPORT_READER, STDIN, KnownFile, current_files, save_file, save_problems, step_range_of
 from rq.store.writer import Writer
+
+_ABOUT_EXPORTS = "an export adds nothing to the run that it came from. To load it beside that run, give it --run NAME"
 
 
 class BatchStore:
@@ -36,9 +39,11 @@ class BatchStore:
             removed = self._writer.remove_file(known)
             if batch.job.options.stored() == known.options:  # Nobody asked, so these don't count as added again
                 self._summary.steps.subtract(removed)
-        elif retired := self._writer.retire(known):
-            self._summary.rewritten[retired] += 1
-            self._summary.found_rollouts = True
+        else:
+            first_step = step_range_of(self._db, known).first
+            retire(self._writer, self._summary, known)
+            if batch.file and known.folder_inode not in (None, batch.file.folder_inode):
+                retire_vanished(self._writer, self._summary, known.run, first_step)
         if batch.file and batch.change is not Change.CONTINUED:
             self._name(batch, batch.file)
             self._stored = batch.file
@@ -54,7 +59,8 @@ class BatchStore:
         location = location._replace(split=options.split or (known.split if known.run else location.split))
         file.run = options.run or known.run or self._names.choose(location)
         file.split, file.home, file.root = location.split, location.home, None if options.run else location.root
-        self._names.claim(file.run, file.split, file.root, file.home)
+        if file.reader != EXPORT_READER:
+            self._names.claim(file.run, file.split, file.root, file.home)
         if layout.absorbs_companion and layout.companion:
             for companion in current_files(self._db, path=layout.companion(file.path)):
                 self._writer.superseded += self._writer.remove_file(companion)
@@ -72,7 +78,13 @@ class BatchStore:
         stored.ref = save_file(self._db, file)
         added = self._writer.add(file, batch.rows)
         save_problems(self._db, file, batch.problems)
-        summary.copies += len(batch.rows.member_of) - added.total()
+        if copies := len(batch.rows.member_of) - added.total():
+            summary.copies += copies
+            if batch.rows.source_ids:
+                summary.notes[_ABOUT_EXPORTS] += 1
+        if copies or stored.copies:
+            file.copies = stored.copies = stored.copies + copies
+            save_file(self._db, file)
         summary.filler += batch.filler
         summary.found_rollouts |= bool(batch.rows.member_of or batch.filler) or batch.change is Change.CONTINUED
         summary.steps.update(added)

@@ -81,7 +81,7 @@ def warnings(summary: Summary, names: str) -> Iterator[str]:
     for count, noun, what in (
         (summary.unfinished, "file", "unfinished: a last record is loaded once it is complete."),
         (summary.filler, "filler row", "left out."),
-        (summary.copies, "rollout", "saved twice by the trainer, and counted once."),
+        (summary.copies, "rollout", "saved twice, and counted once."),
         (summary.replaced, "record", "with invalid UTF-8, now U+FFFD. Was the file saved in another encoding?"),
     ):
         if count:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import suppress
 
 from rq.core import jsontext
 
@@ -60,4 +61,5 @@ def steps_in_words(first: int | None, last: int | None) -> str:
 
 def say(message: str) -> None:
     """Progress, hints and errors go to stderr."""
-    print(inert(message), file=sys.stderr, flush=True)
+    with suppress(OSError):  # With nobody to tell, the work and the exit code still stand
+        print(inert(message), file=sys.stderr, flush=True)

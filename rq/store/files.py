@@ -10,6 +10,7 @@ from rq.store.connection import Connection
 from rq.store.sql import in_refs, is_under
 
 STDIN = "-"
+EXPORT_READER = "rq"
 
 
 @dataclass(slots=True)
@@ -26,12 +27,14 @@ class KnownFile:
     reader_version: int = 0
     options: str = "{}"
     inode: str = ""
+    folder_inode: str | None = None
     signature: str | None = None
     fingerprint: str = ""
     cursor: str = "{}"
     position: int = 0
     unfinished: bool = False
     filler: int = 0
+    copies: int = 0
     notes: str = "[]"
     tokenizer: str | None = None
 
@@ -42,10 +45,27 @@ _SAVE = f"INSERT OR REPLACE INTO files ({', '.join(_COLUMNS)}) VALUES ({', '.joi
 
 
 def current_files(db: Connection, **columns: object) -> list[KnownFile]:
-    """Those with these values, less earlier attempts and what came through a pipe."""
+    return every_file(db, attempt=0, **columns)
+
+
+def every_file(db: Connection, **columns: object) -> list[KnownFile]:
+    """Those with these values, less what came through a pipe."""
     conditions = "".join(f" AND {name} = :{name}" for name in columns)
-    rows = db.execute(f"{_SELECT} WHERE attempt = 0 AND path != '{STDIN}'{conditions}", columns)
-    return [KnownFile(*row) for row in rows]
+    return [KnownFile(*row) for row in db.execute(f"{_SELECT} WHERE path != '{STDIN}'{conditions}", columns)]
+
+
+class StepRange(NamedTuple):
+    first: int | None
+    last: int | None
+
+
+def step_range_of(db: Connection, file: KnownFile) -> StepRange:
+    sql = "SELECT min(step), max(step) FROM steps WHERE ref IN (SELECT step FROM entries WHERE file = ?)"
+    return StepRange._make(db.execute(sql, [file.ref]).fetchone())
+
+
+def first_steps_of_run(db: Connection, run: str, count: int) -> list[int]:
+    return db.column("SELECT DISTINCT step FROM steps WHERE run = ? AND step NOTNULL ORDER BY 1 LIMIT ?", run, count)
 
 
 def reader_versions(db: Connection) -> list[tuple[str, int]]:
@@ -59,9 +79,9 @@ def save_file(db: Connection, file: KnownFile) -> int:
     return file.ref
 
 
-def change_path(db: Connection, old: str, new: str) -> None:
-    """Earlier attempts go along."""
-    db.execute("UPDATE files SET path = ? WHERE path = ?", [new, old])
+def change_path(db: Connection, file: KnownFile, path: str) -> None:
+    """Its earlier attempts go along."""
+    db.execute("UPDATE files SET path = ? WHERE ref = ? OR (path = ? AND attempt)", [path, file.ref, file.path])
 
 
 def save_problems(db: Connection, file: KnownFile, problems: Iterable[tuple[str, int, str]]) -> None:
@@ -69,9 +89,11 @@ def save_problems(db: Connection, file: KnownFile, problems: Iterable[tuple[str,
 
 
 def claims(db: Connection) -> list[tuple[str, str, str | None, str]]:
-    """Each run and split, with the root and home of its files, oldest first."""
-    sql = "SELECT DISTINCT run, split, root, home FROM files WHERE attempt = 0 AND run != '' ORDER BY ref"
-    return db.execute(sql).fetchall()
+    """Each run and split, with the root and home of its files, oldest first. An export names its own runs."""
+    sql = (
+        "SELECT DISTINCT run, split, root, home FROM files WHERE attempt = 0 AND run != '' AND reader != ? ORDER BY ref"
+    )
+    return db.execute(sql, [EXPORT_READER]).fetchall()
 
 
 def runs_under(db: Connection, path: str) -> set[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Bring a database to the current format, all at once or not at all."""
 
+import re
 from pathlib import Path
 
 import sqlite_utils
@@ -25,4 +26,10 @@ def migrate(db: Connection) -> None:
 def _register(migrations: sqlite_utils.Migrations, script: Path) -> None:
     @migrations(name=script.stem)
     def run(database: sqlite_utils.Database) -> None:
-        database.executescript(script.read_text("utf-8"))
+        database.executescript(re.sub(r"\{characters([^}]*)\}", _spelled_out, script.read_text("utf-8")))
+
+
+def _spelled_out(ranges: re.Match[str]) -> str:
+    """SQL has no way to write a range of characters in a table's options, and many of these are invisible."""
+    bounds = [[int(code, 16) for code in span.split("..")] for span in ranges[1].split()]
+    return "".join(chr(code) for span in bounds for code in range(span[0], span[-1] + 1))

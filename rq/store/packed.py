@@ -33,13 +33,15 @@ class PackedRows(NamedTuple):
     entries: ColumnValues
     texts: ColumnValues  # Outputs stay UTF-8 from the worker to the page
     bulk: list[bytes | None]
+    source_ids: list[str | None] | None = None  # The ids that rq gave these rollouts, if the file came from its output
 
     def only(self, is_kept: list[bool]) -> "PackedRows":
         def kept(columns: ColumnValues) -> ColumnValues:
             return {name: list(compress(values, is_kept)) for name, values in columns.items()}
 
         member_of, bulk = list(compress(self.member_of, is_kept)), list(compress(self.bulk, is_kept))
-        return PackedRows(self.memberships, member_of, kept(self.entries), kept(self.texts), bulk)
+        source_ids = self.source_ids and list(compress(self.source_ids, is_kept))
+        return PackedRows(self.memberships, member_of, kept(self.entries), kept(self.texts), bulk, source_ids)
 
 
 NO_ROWS = PackedRows([], [], {}, {}, [])

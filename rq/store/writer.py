@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain, compress
 
-from rq.store import words
+from rq.store import copies, words
 from rq.store.attempts import attempt_name
 from rq.store.episodes import link_episodes, unlink_episode
-from rq.store.files import KnownFile
+from rq.store.files import EXPORT_READER, KnownFile
 from rq.store.groups import summarise_groups
 from rq.store.packed import OWN_ID, SAME_PROMPT, Membership, PackedRows, StepName, hex_id, number_id
 from rq.store.session import WriteSession
@@ -22,6 +22,7 @@ class Writer:
         self._session, self.db = session, session.db
         self.begin = session.begin
         self.superseded: Counter[StepName] = Counter()  # Stored rows that gave way to a better copy
+        self._has_exports = copies.has_exports(self.db)
         self._steps: dict[StepName, int] = {}
         self._changed_steps: set[int] = set()
         self._changed_groups: set[int] = set()
@@ -29,8 +30,7 @@ class Writer:
 
     def add(self, file: KnownFile, rows: PackedRows) -> Counter[StepName]:
         """Store the rows that aren't copies of stored ones, and count those by step."""
-        if "twin" in rows.entries:
-            rows = rows.only(self._are_originals(file, rows))
+        rows = self._without_copies(file, rows)
         if not rows.member_of:
             return Counter()
         sizes = Counter(rows.member_of)
@@ -93,6 +93,10 @@ class Writer:
         )
         removed = self._remove_entries(condition, run).total()
         self._remove_files([ref for ref in files if not self.db.value("SELECT 1 FROM entries WHERE file = ?", ref)])
+        # What is left of its files, and files whose copies gave way to it, are read again when they are next named
+        self.db.execute(
+            f"UPDATE files SET reader_version = 0, signature = NULL WHERE copies OR ref {IN_LIST}", [as_list(files)]
+        )
         for table in ("folders", "given"):
             holds_a_file = f"SELECT 1 FROM files WHERE {is_under('files.path', f'{table}.path')}"
             self.db.execute(f"DELETE FROM {table} WHERE NOT EXISTS ({holds_a_file})")
@@ -173,22 +177,19 @@ class Writer:
             salted = {**entries, "id": ids}
             self._insert_many("entries", {name: list(compress(values, is_left)) for name, values in salted.items()})
 
-    def _are_originals(self, file: KnownFile, rows: PackedRows) -> list[bool]:
-        """Of a writer's copies of a rollout, keep the best. Repeats within one file and rank are not copies."""
-        twins = list(zip(rows.entries["twin"], rows.entries["twin_rank"], rows.member_of, strict=True))
-        best = {twin: rank for twin, rank, _ in sorted(twins, key=lambda row: row[1] or 0)}
-        are_kept, outranked = [], []
-        for twin, rank, number in twins:
-            copies = self.db.execute(
-                "SELECT ref, twin_rank FROM entries INDEXED BY entries_by_twin"
-                " WHERE step = ? AND twin = ? AND (file != ? OR twin_rank != ?)",
-                [self._step(*_step_name(file, rows.memberships[number])), twin, file.ref, rank],
-            ).fetchall()
-            are_kept.append(twin is None or (rank == best[twin] and all(other < rank for _, other in copies)))
-            outranked += [ref for ref, _ in copies if are_kept[-1]]
-        if outranked:
-            self.superseded += self._remove_entries(f"ref {IN_LIST}", as_list(outranked))
-        return are_kept
+    def _without_copies(self, file: KnownFile, rows: PackedRows) -> PackedRows:
+        self._has_exports |= file.reader == EXPORT_READER
+        judges = [copies.among_twins] if "twin" in rows.entries else []
+        if self._has_exports or rows.source_ids:
+            judges.append(copies.among_exports)
+        for judge in judges:
+            are_kept, outranked = judge(self.db, file, rows, lambda shared: self._step(*_step_name(file, shared)))
+            if outranked:
+                gave_way = f"ref IN (SELECT file FROM entries WHERE ref {IN_LIST})"
+                self.db.execute(f"UPDATE files SET copies = copies + 1 WHERE {gave_way}", [as_list(outranked)])
+                self.superseded += self._remove_entries(f"ref {IN_LIST}", as_list(outranked))
+            rows = rows.only(are_kept)
+        return rows
 
     def _unlink(self, condition: str, parameter: object) -> None:
         """Mark everything that these entries are part of as changed, and take their episodes apart."""

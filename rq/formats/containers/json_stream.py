@@ -3,27 +3,18 @@
 Holds one record in memory. A bad record costs only itself, and an unfinished last one is left for later.
 """
 
-import codecs
 import re
 from collections.abc import Iterator
 
 from rq.core import jsontext
+from rq.formats.containers import json_marks as marks
 from rq.formats.records import Rejected
 from rq.formats.source import Container, Source, Value
 
-# Between values. A backslash and an n is what Absolute Zero writes for a newline; a BOM recurs in joined files.
-_GAP = re.compile(rb"(?:[ \t\r\n,]++|\\n|\xef\xbb\xbf)*+")
-_STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
-# Up to the next bracket. A line that starts with a brace starts a record, so the one before it was cut short.
-_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}\n]++|' + _STRING + rb"|\n(?=[^{]))*+")
-_TO_BRACKET_IN_LINE = re.compile(rb'(?:[^"\[\]{}\n]++|' + _STRING + rb")*+")
-_SCALAR = re.compile(_STRING + rb'|[^\s,\]"][^,\]\n]*+')
-_OPENS_ALONE = re.compile(rb"\{[ \t\r]*(?:\n|\Z)")
-_OPENS_ARRAY = re.compile(rb"\[\s*+(?:[{\]]|null)")  # Of records, that is, and not "[INFO] starting"
-_ARRAY_UNDECIDED = re.compile(rb"\[\s*+(?:n|nu|nul)?\Z")
 _MOST_FAILURES_IN_A_ROW = 10_000
 _SHORTEST_SEARCH = 64 << 20
 _LOOK_AHEAD = 1 << 18
+_LONGEST_MARK = 80  # Of those by which a record is known to start
 _BRACE = ord("{")
 
 
@@ -105,7 +96,7 @@ class _Stream:
     def _skip_gap(self) -> bool:
         limit = self._give_up_at()
         while True:
-            gap = _GAP.match(self._buffer, self._at)
+            gap = marks.GAP.match(self._buffer, self._at)
             assert gap
             self._advance(gap.end())
             if len(self._buffer) - self._at >= _LOOK_AHEAD or self._at_end:
@@ -133,16 +124,22 @@ class _Stream:
         cursor, line, first = self._cursor, self._line, self._buffer[self._at : self._at + 1]
         in_array = cursor.get("in_array", False)
         opens_array = first == b"[" and not (in_array or cursor.get("by_line"))
-        if opens_array and _ARRAY_UNDECIDED.match(self._buffer, self._at):
+        if opens_array and marks.ARRAY_UNDECIDED.match(self._buffer, self._at):
             raise _UnfinishedError
-        if first == b"]" if in_array else opens_array and _OPENS_ARRAY.match(self._buffer, self._at):
+        indent = marks.INDENT.match(self._buffer, self._at) if opens_array else None
+        opens_array = opens_array and bool(indent or marks.OPENS_ARRAY.match(self._buffer, self._at))
+        if opens_array or (in_array and marks.CLOSES_ARRAY.match(self._buffer, self._at)):
             self._at += 1
-            cursor.update(in_array=not in_array, offset=self._start + self._at, line=line)
+            cursor.update(in_array=not in_array, indent=indent and indent[1].decode())
+            cursor.update(offset=self._start + self._at, line=line)
             return None
+        if cursor.get("indent") and first == b"{":
+            return self._indented_record(marks.indented(cursor["indent"]))
         if first not in b"{[":
-            return self._scalar() if in_array else self._reject("not a JSON object")
-        spans_lines = not cursor.get("by_line") or bool(_OPENS_ALONE.match(self._buffer, self._at))
-        length = self._measure(_TO_BRACKET if spans_lines else _TO_BRACKET_IN_LINE)
+            is_element = in_array and (first == b"n" or not cursor.get("indent"))
+            return self._scalar() if is_element else self._reject("not a JSON object")
+        spans_lines = not cursor.get("by_line") or bool(marks.OPENS_ALONE.match(self._buffer, self._at))
+        length = self._measure(marks.ACROSS_LINES if spans_lines else marks.WITHIN_A_LINE)
         if isinstance(length, str):
             return self._reject(length)
         text = self._buffer[self._at : self._at + length]
@@ -155,11 +152,27 @@ class _Stream:
             self._at = rest.end() if rest and not in_array else self._at
             return Value(line, Rejected(str(error)))
 
-    def _measure(self, to_bracket: re.Pattern[bytes]) -> int | str:
+    def _indented_record(self, extent: marks.Extent) -> Value:
+        """Indentation says where the next record starts, whatever has become of this one's brackets."""
+        line, length = self._line, self._measure(extent)
+        if isinstance(length, str):
+            return self._reject(length)
+        end, indent = self._at + length, self._cursor["indent"].encode()
+        is_closed = self._buffer.endswith(b"\n%b}" % indent, 0, end) or self._buffer.find(b"\n", self._at, end) < 0
+        if not is_closed and re.compile(rb",?[ \t\r]*\n%b[ \t}]" % indent).match(self._buffer, end):
+            return self._reject("not valid JSON (the record is closed too early)")
+        try:
+            value = Value(line, *jsontext.parse(self._buffer[self._at : end]))
+        except ValueError as error:
+            return self._reject(str(error))
+        self._advance(end)
+        return value
+
+    def _measure(self, extent: marks.Extent) -> int | str:
         """The length of the object or list that starts here, or what is wrong with it."""
         length = depth = 0
         while True:
-            run = to_bracket.match(self._buffer, self._at + length)
+            run = extent.to_bracket.match(self._buffer, self._at + length)
             assert run
             length = run.end() - self._at
             stop = self._buffer[run.end() : run.end() + 2]
@@ -173,7 +186,7 @@ class _Stream:
                 if depth > jsontext.MAX_DEPTH:
                     return jsontext.TOO_DEEP
                 continue
-            line_ended = stop == b"\n{" if to_bracket is _TO_BRACKET else stop[:1] == b"\n"
+            line_ended = extent.next_record.match(self._buffer, run.end())
             if line_ended or (stop[:1] == b'"' and self._buffer.find(b"\n", run.end()) >= 0):
                 return "not valid JSON (the record is cut short)"
             if len(self._buffer) - self._at > self._source.max_record_size:
@@ -190,7 +203,7 @@ class _Stream:
         return not has_end and len(self._buffer) - self._at <= self._source.max_record_size
 
     def _scalar(self) -> Value:
-        found = _SCALAR.match(self._buffer, self._at)
+        found = marks.SCALAR.match(self._buffer, self._at)
         if found is None:
             return self._reject("not a JSON object")
         if found.end() == len(self._buffer) and self._at_end:
@@ -201,15 +214,10 @@ class _Stream:
     def _reject(self, reason: str) -> Value:
         """Skip to where the next record should start, keeping nothing on the way."""
         line, limit = self._line, self._give_up_at()
-        pretty = _OPENS_ALONE.match(self._buffer, self._at)
-        if not pretty:
-            resume = re.compile(rb"\n")
-        elif self._cursor.get("in_array"):
-            resume = re.compile(rb"\},\r?\n(?=[ \t]{0,4}\{)|\n(?=\])")
-        else:
-            resume = re.compile(rb"\n(?=\{)|\n\}")
+        pretty = marks.OPENS_ALONE.match(self._buffer, self._at)
+        resume = marks.next_record(self._cursor.get("indent"), self._cursor.get("in_array", False), bool(pretty))
         while not (found := resume.search(self._buffer, self._at)):
-            self._advance(max(self._at, len(self._buffer) - 16))
+            self._advance(max(self._at, len(self._buffer) - _LONGEST_MARK))
             if self._start + self._at > limit and self._source.is_compressed():
                 self._line = line
                 raise _GiveUpError(reason)
@@ -222,8 +230,4 @@ class _Stream:
         return Value(line, Rejected(reason))
 
 
-def _starts_like_json(head: bytes) -> bool:
-    return head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"{", b"[")
-
-
-JSON = Container("JSON", _starts_like_json, lambda source, _: json_values(source))
+JSON = Container("JSON", marks.starts_like_json, lambda source, _: json_values(source))

@@ -1,18 +1,14 @@
 """rq's own JSON Lines and Parquet output."""
 
-import re
-
 from rq.conversation import chat
+from rq.core.values import own_id
+from rq.formats.frameworks import verl_uids
 from rq.formats.frameworks.trinity import read_eid
-from rq.formats.frameworks.verl import read_uid
 from rq.formats.layout import MAPPABLE, Layout, has
 from rq.formats.records import Exported, Record
 from rq.formats.source import Source
+from rq.store.files import EXPORT_READER
 from rq.store.record import RECORD_KEYS
-
-
-def _own_id(value: object) -> str | None:
-    return value if isinstance(value, str) and re.fullmatch("[0-9a-f]{16}", value) else None
 
 
 def _finish(record: Record, source: Source) -> None:
@@ -23,19 +19,20 @@ def _finish(record: Record, source: Source) -> None:
     if isinstance(record.extra.get("eid"), dict):
         read_eid(record, record.extra["eid"])
     else:
-        read_uid(record, record.extra.get("uid", request_id))
+        verl_uids.read_uid(record, record.extra.get("uid", request_id), source)
     record.request_id, record.group_id = request_id, None
     for turns in filter(None, map(chat.as_turns, record.extra.values())):
         text, spans = chat.render_output(turns[chat.first_model_turn(turns) :])
         if text == record.output:
             record.foreign_spans = spans
-    record.exported = Exported(_own_id(row["id"]), str(row["run"]), _own_id(row.get("group_id")))
+    record.exported = Exported(own_id(row["id"]), str(row["run"]), own_id(row.get("group_id")))
 
 
 EXPORTED = Layout(
-    "rq",
+    EXPORT_READER,
     has("id", "run", "split", "output", "prompt_id", "position", "extra"),
     {name: name if name in RECORD_KEYS and name != "group_id" else "" for name in MAPPABLE},
     finish=_finish,
     step_in_path=(),
+    revisit=verl_uids.revisit,
 )

@@ -1,22 +1,15 @@
 """verl's classic and V1 trainers, and Absolute Zero, which is built on verl."""
 
 import os
-import re
 
+from rq.formats.frameworks import verl_uids
 from rq.formats.layout import Layout, has
 from rq.formats.records import Filler, Record
 from rq.formats.source import Change, Source
 from rq.formats.unpacking import are_lists, columns
 
-_UID = re.compile(r"(.+)_([0-9]{1,9})_([0-9]{1,9})")  # Prompt, sample, output
-_FILLER = re.compile(r"pad[0-9a-f]{32}_[0-9]+_0")
 # A reward function's `answer` or `label` may well be the model's, so only these are taken for the truth
 _KEYS = {"ground_truth": "gts ground_truth", "request_id": "request_id", "messages": ""}
-
-
-def read_uid(record: Record, uid: object) -> None:
-    if isinstance(uid, str) and (parts := _UID.fullmatch(uid)):
-        record.group_id, record.episode, record.turn = parts[1], f"{parts[1]}_{parts[2]}", int(parts[3])
 
 
 def _unscored_twin(path: str) -> str:
@@ -34,16 +27,17 @@ def _finish(record: Record, source: Source) -> Filler | None:
     if source.cursor["has_twin"]:
         record.twin, record.twin_rank = source.occurrence(f"{record.input}\0{record.output}"), 1
     uid = record.extra.get("uid")
-    if isinstance(uid, str) and _FILLER.fullmatch(uid):
+    if verl_uids.is_filler(uid):
         return Filler()
-    read_uid(record, uid)
+    verl_uids.read_uid(record, uid, source)
     if record.request_id is None and isinstance(uid, str | int) and "request_id" not in source.mapping:
         record.request_id = str(record.extra.pop("uid"))
     return None
 
 
 def _revisit(source: Source) -> Change:
-    return Change.OUTDATED if source.cursor.get("has_twin") is False and _has_twin(source) else Change.CONTINUED
+    has_new_twin = source.cursor.get("has_twin") is False and _has_twin(source)
+    return Change.OUTDATED if has_new_twin else verl_uids.revisit(source)
 
 
 def _finish_unscored(record: Record, source: Source) -> None:

@@ -55,6 +55,8 @@ class Coercion:
             return Wanted.AS_WRITTEN if {before, after} & {"->", "->>"} else Wanted.TEXT
         if {before, after} & _ARITHMETIC:
             return Wanted.NUMBER
+        if operator == "in" and self._is_mixed_list(operator_at + 1):
+            return Wanted.AS_WRITTEN
         if operator in _COMPARISONS or (before, after) == ("case", "when"):
             other = operator_at + 1
             while self._word(other) in ("(", "-", "+", "not"):
@@ -67,6 +69,10 @@ class Coercion:
         if before in {*_BEFORE_A_TRUTH, "(", ","} and after in {*_AFTER_A_TRUTH, ")", ","}:
             return Wanted.NUMBER
         return Wanted.NO_CLUE
+
+    def _is_mixed_list(self, opening: int) -> bool:
+        members = self._tokens[opening + 1 : self._bracket(opening + 1, 1)]
+        return {token.kind for token in members if token.text != ","} == {"number", "string"}
 
     def _wanted_beside(self, field: Field, other_at: int) -> Wanted:
         if other := self._fields.get(other_at):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rq.core.errors import QueryError
 
 _FLOAT32_ERROR = 2**-23
-_STEP = r"-?[0-9]+"
+_STEP = r"-?[0-9]{1,30}"
 _SCORE = r"[-+]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:e[-+]?[0-9]+)?"
 
 
@@ -35,11 +35,13 @@ def parse_scores(text: str) -> Choice:
 
 
 def _parse(text: str, number: str, words: tuple[str, ...], tolerance: float, usage: str) -> Choice:
+    """Without a tolerance the numbers are integers, and stay exact."""
+
     def below(value: str) -> float:
-        return min(float(value) * (1 - tolerance), float(value) * (1 + tolerance))
+        return min(float(value) * (1 - tolerance), float(value) * (1 + tolerance)) if tolerance else int(value)
 
     def above(value: str) -> float:
-        return max(float(value) * (1 - tolerance), float(value) * (1 + tolerance))
+        return max(float(value) * (1 - tolerance), float(value) * (1 + tolerance)) if tolerance else int(value)
 
     intervals: list[tuple[float, float]] = []
     chosen = set()
@@ -48,7 +50,9 @@ def _parse(text: str, number: str, words: tuple[str, ...], tolerance: float, usa
             chosen.add(word)
         elif found := re.fullmatch(rf"(<=?|>=?|!=|={{0,2}}) *({number})", part):
             operator, value = found.groups()
-            under, over = math.nextafter(below(value), -math.inf), math.nextafter(above(value), math.inf)
+            under, over = below(value) - 1, above(value) + 1
+            if tolerance:
+                under, over = math.nextafter(below(value), -math.inf), math.nextafter(above(value), math.inf)
             intervals += {
                 "<": [(-math.inf, under)],
                 "<=": [(-math.inf, above(value))],

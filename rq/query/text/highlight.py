@@ -1,8 +1,11 @@
 """Where in a text a filter matched, and the stretch of it that is worth showing."""
 
 import re
+from bisect import bisect_right
 from contextlib import suppress
-from itertools import islice
+from itertools import accumulate, chain, islice, pairwise
+
+import pcre2
 
 from rq.conversation.turns import last_user_turn, model_spans
 from rq.core.errors import QueryError
@@ -14,6 +17,7 @@ from rq.query.text.search_syntax import Term, parse_search, wanted_terms
 Span = tuple[int, int]
 _MOST_SPANS = 2000
 _SNIPPET_CHARS = 160
+_IN_A_WORD = r"\p{L}\p{N}\p{Mn}\p{Mc}"
 
 
 class Highlighter:
@@ -33,9 +37,8 @@ class Highlighter:
             for span in _spans(pattern, text, _MOST_SPANS if self.scope == "model" else most)
         ]
         if self.scope == "model":
-            data = text.encode()
-            own = [(len(data[:start].decode()), len(data[:end].decode())) for start, end in model_spans(data, None)]
-            found = [span for span in found if any(start <= span[0] < end for start, end in own)]
+            edges = _edges_of_models_text(text)
+            found = [span for span in found if bisect_right(edges, span[0]) % 2]
         return sorted(found)[:most]
 
     def excerpt(self, record: Row, width: int) -> tuple[str, str, Span | None]:
@@ -58,6 +61,13 @@ class Highlighter:
         return line if len(line) <= _SNIPPET_CHARS else line[: _SNIPPET_CHARS - 1] + "…"
 
 
+def _edges_of_models_text(text: str) -> list[int]:
+    """Where each of its parts starts and ends, in characters."""
+    data = text.encode()
+    in_bytes = [0, *chain.from_iterable(model_spans(data, None))]
+    return list(accumulate(len(data[start:end].decode()) for start, end in pairwise(in_bytes)))
+
+
 def _spans(pattern: Pattern, text: str, most: int) -> list[Span]:
     if pattern.literal is not None:
         return [found.span() for found in islice(re.finditer(re.escape(pattern.typed), text), most)]
@@ -69,6 +79,6 @@ def _spans(pattern: Pattern, text: str, most: int) -> list[Span]:
 def _term_pattern(term: Term) -> Pattern:
     if term.is_exact:
         return Pattern(term.text, escape(term.text), True)
-    words = r"[^\p{L}\p{N}]+".join(map(escape, re.findall(r"[^\W_]+", term.text)))
-    ending = r"[\p{L}\p{N}]*" if term.is_prefix else r"(?![\p{L}\p{N}])"
-    return Pattern(term.text, rf"(?<![\p{{L}}\p{{N}}]){words}{ending}", True)
+    words = f"[^{_IN_A_WORD}]+".join(map(escape, pcre2.findall(f"[{_IN_A_WORD}]+", term.text)))
+    ending = f"[{_IN_A_WORD}]*" if term.is_prefix else f"(?![{_IN_A_WORD}])"
+    return Pattern(term.text, rf"(?<![\p{{L}}\p{{N}}\p{{Mc}}]){words}{ending}", True)

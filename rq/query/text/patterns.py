@@ -78,10 +78,15 @@ def property_ranges(piece: str) -> str | None:
 def definition(pattern: Pattern, jit: bool = True) -> pcre2.Pattern:
     """The pcre2 pattern, for `str` subjects."""
     flags = pcre2.ASCII | (pcre2.IGNORECASE if pattern.ignore_case else 0)
-    if re.search(r"[?*+].*\{[0-9]+,\}", pattern.regex, re.DOTALL):
-        flags |= pcre2.NOOPT  # With its shortcuts, the JIT of PCRE2 10.47 misses 1?a\S{2,}\w in "aéaa"
     try:
-        return pcre2.compile(pattern.regex, flags, jit=jit)
+        interpreted = pcre2.compile(pattern.regex, flags, jit=False)
+        # The JIT of PCRE2 10.47 misses matches when it skips ahead to likely starts, so it must try every start.
+        # That takes .* quadratic time, so the interpreter, which skips soundly, runs those patterns
+        return (
+            pcre2.compile(f"(*NO_START_OPT){pattern.regex}", flags)
+            if jit and ".*" not in pattern.regex
+            else interpreted
+        )
     except pcre2.LibraryError as error:
         raise QueryError(f"bad regex '{pattern.typed[:200]}': {error}. For exact text, use --contains") from None
 

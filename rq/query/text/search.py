@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from rq.query.text.search_syntax import Node, Term, as_fts, parse_search
-from rq.store.connection import Connection
+from rq.store.connection import HOW_TO_UPGRADE, Connection
 from rq.store.texts import PROMPTS
 from rq.store.words import INPUT_WORDS, OUTPUT_WORDS, spare_index
 
@@ -14,6 +14,10 @@ Hits = dict[int, float]  # Lower is better, as with FTS5's rank
 
 def search_hits(db: Connection, query: str, scope: str, among: str, ranked: bool, notify: Callable[[str], None]) -> str:
     """A temporary table of the entries that match. `among` is a condition on `e` that the caller will apply too."""
+    if db.format == 1:
+        notify(
+            f"The word index of {db.path} is an older rq's, and can err on emoji and Indic scripts; {HOW_TO_UPGRADE}."
+        )
     tree, table = parse_search(query), db.temporary_refs()
     for part in ("output", "input") if scope == "any" else (scope,):
         found = db.temporary_refs() if part == "input" else table

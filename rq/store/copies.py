@@ -1,0 +1,69 @@
+"""Tell which of some new rows are copies of stored ones, and which stored ones give way to them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from rq.store.attempts import current_name, is_earlier_attempt, run_behind
+from rq.store.connection import Connection
+from rq.store.files import EXPORT_READER, KnownFile
+from rq.store.packed import Membership, PackedRows
+
+StepOf = Callable[[Membership], int]
+
+_IS_EXPORTED = f"(SELECT reader FROM files WHERE ref = e.file) = '{EXPORT_READER}'"
+
+
+class Verdict(NamedTuple):
+    are_kept: list[bool]
+    outranked: list[int]  # Stored entries
+
+
+def among_twins(db: Connection, file: KnownFile, rows: PackedRows, step_of: StepOf) -> Verdict:
+    """Of a writer's copies of a rollout, keep the best. Repeats within one file and rank are not copies."""
+    twins = list(zip(rows.entries["twin"], rows.entries["twin_rank"], rows.member_of, strict=True))
+    best = {twin: rank for twin, rank, _ in sorted(twins, key=lambda row: row[1] or 0)}
+    verdict = Verdict([], [])
+    for twin, rank, number in twins:
+        copies = db.execute(
+            "SELECT ref, twin_rank FROM entries INDEXED BY entries_by_twin"
+            " WHERE step = ? AND twin = ? AND (file != ? OR twin_rank != ?)",
+            [step_of(rows.memberships[number]), twin, file.ref, rank],
+        ).fetchall()
+        is_kept = twin is None or (rank == best[twin] and all(other < rank for _, other in copies))
+        verdict.are_kept.append(is_kept)
+        if is_kept:
+            verdict.outranked.extend(ref for ref, _ in copies)
+    return verdict
+
+
+def has_exports(db: Connection) -> bool:
+    return bool(db.value("SELECT 1 FROM files WHERE reader = ?", EXPORT_READER))
+
+
+def among_exports(db: Connection, file: KnownFile, rows: PackedRows, step_of: StepOf) -> Verdict:
+    """An export adds nothing to the run that it came from, and gives way if it was read before that run's dumps."""
+    is_export = file.reader == EXPORT_READER
+    nothing = [None] * len(rows.member_of)
+    verdict = Verdict([], [])
+    for number, output, source_id in zip(
+        rows.member_of, rows.entries.get("output_hash", nothing), rows.source_ids or nothing, strict=True
+    ):
+        membership = rows.memberships[number]
+        counterparts = db.column(
+            "SELECT e.ref FROM prompts AS p CROSS JOIN entries AS e ON e.prompt = p.ref"
+            f" WHERE p.id = ? AND +e.step = ? AND e.output_hash IS ? AND ({_IS_EXPORTED}) != ?",
+            *(membership.prompt_id, step_of(membership), output, is_export),
+        )
+        is_stored = source_id is not None and _is_in_run(db, source_id, membership.run or file.run)
+        verdict.are_kept.append(not (is_stored or (is_export and counterparts)))
+        if not is_export:
+            verdict.outranked.extend(counterparts)
+    return verdict
+
+
+def _is_in_run(db: Connection, rollout_id: str, run: str) -> bool:
+    sql = f"SELECT s.run, {_IS_EXPORTED} FROM entries AS e JOIN steps AS s ON s.ref = e.step WHERE e.id = ?"
+    for stored_run, is_exported in db.execute(sql, [rollout_id]):
+        is_replaced_export = is_exported and is_earlier_attempt(stored_run)
+        return run in (run_behind(stored_run), current_name(stored_run)) and not is_replaced_export
+    return False

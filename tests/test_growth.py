@@ -1,0 +1,89 @@
+"""Work and memory that must not grow faster than the input. They are counted, not timed."""
+
+import re
+import tracemalloc
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rq.conversation.turns import model_spans
+from rq.output.machine import write_rows
+from rq.store.summaries.fields import MOST_FIELDS
+
+ENVIRONMENT = re.compile(
+    rb"""<\|im_start\|>(?:user|tool|system)\n.*?(?:<\|im_start\|>assistant\n|\Z)
+       | \n(?:user|tool)\n<tool_response>(?:.*?</tool_response>(?:\nassistant\n)?|.*)
+       | \n(?:user|tool)\n.*?\nassistant\n
+       | <tool_response>.*?</tool_response>(?:\nassistant\n)?""",
+    re.VERBOSE | re.DOTALL,
+)
+PIECES = [b"<tool_response>", b"</tool_response>", b"\n", b"user\n", b"assistant\n", b"<|im_start|>", b"\nuser\n", b"x"]
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=9).map(b"".join), min_size=20, max_size=20))
+def test_the_models_text_is_what_a_plain_regex_leaves(outputs):
+    for output in outputs:
+        assert [output[start:end] for start, end in model_spans(output, None)] == ENVIRONMENT.split(output)
+
+
+@pytest.mark.parametrize("loop", [b"<tool_response>", b"\nuser\n", b"\nuser\nx<tool_response>"])
+@pytest.mark.parametrize("foreign", [None, []])
+def test_a_looping_output_is_searched_a_fixed_number_of_times(loop, foreign):
+    class Counted(bytes):
+        searched = 0
+
+        def find(self, wanted, start, end):
+            Counted.searched += end - start
+            return super().find(wanted, start, end)
+
+    output = Counted(b"assistant\n" + loop * 1000)
+    assert model_spans(output, foreign) == [(0, len(output))]
+    assert Counted.searched <= 2 * len(output)
+
+
+def peak_memory(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("analysis", ["prompts", "groups"])
+@pytest.mark.parametrize("order", [{"limit": 1}, {"limit": 1, "sort": "-rollouts"}, {"sample": 1}], ids=str)
+def test_a_report_holds_only_the_rows_that_it_keeps(project, analysis, order):
+    peaks = []
+    for run, size in (("warm", 1), ("small", 300), ("large", 3000)):
+        project.load([{"input": f"{n} " + "x" * 2000} for n in range(size)], f"{run}/1.jsonl", no_index=True)
+        peaks.append(peak_memory(lambda run=run: getattr(project.db, analysis)(run=run, **order)))
+    assert peaks[2] - peaks[1] < 100 * 2700  # A row that is held takes several times that
+
+
+def test_markdown_is_written_as_it_comes(tmp_path):
+    def rows():
+        for number in range(200):
+            assert number < 100 or file.tell() > 0
+            yield {"n": number}
+
+    with (tmp_path / "out.md").open("wb") as file:
+        write_rows("markdown", ["n"], rows(), file)
+    assert (tmp_path / "out.md").read_text().split("\n")[2:] == [*(f"| {n} |" for n in range(200)), ""]
+
+
+def test_keys_beyond_the_limit_are_not_listed_but_can_be_asked_for(project):
+    for step in (1, 2):
+        rows = [{"step": step, f"key{step}_{n}": "True", "acc": n % 2} for n in range(MOST_FIELDS + 200)]
+        project.load(rows, f"exp/{step}.jsonl")
+    report = project.db.info()
+    fields = report[0]["fields"]
+    assert (len(fields), fields["acc"]["coverage"], fields["acc"]["mean"]) == (MOST_FIELDS, 1, 0.5)
+    assert "Only the first" in report.notes[0]
+    assert project.values("step position", where="key2_1100") == [(2, 1101)]
+
+
+def test_after_an_ingest_only_its_own_runs_are_checked(project):
+    project.load([{"score": None}], "faulty/1.jsonl")
+    project.write("exp/1.jsonl", [{"input": "q", "output": "a", "score": 1}])
+    assert "rq check" not in project.run("ingest", "exp").err
