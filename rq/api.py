@@ -74,6 +74,9 @@ class Database:
         reader: str | None = None,
         tokenizer: PathLike | None = None,
         max_record_size: int | str | None = None,
+        records: str | None = None,
+        group_size: int | None = None,
+        step: int | None = None,
         no_index: bool = False,
     ) -> Row:
         """Load files and folders, or look again at those given before. Rejected records are counted, not raised."""
@@ -83,7 +86,7 @@ class Database:
 
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
         names = None if listed is None else [os.path.expanduser(path) for path in listed]
-        options = parse_options(run, split, map, reader, tokenizer, max_record_size)
+        options = parse_options(run, split, map, reader, tokenizer, max_record_size, records, group_size, step)
         summary = commands.ingest(self.path, names, options, not no_index, Observer())
         if summary.errors:
             raise IngestError("\n".join(summary.errors))

@@ -235,7 +235,7 @@ def test_damaged_compression_keeps_what_came_before(project):
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"", "empty"),
         (b"input,output\nq,a\n", "not a format"),
-        (jsonl([{"step": 1, "reward": 0.5, "response": 312.5}]), "Its keys: step, reward, response.*--map"),
+        (jsonl([{"step": 1, "reward": 0.5, "response": 312.5}]), "Its keys: step, reward, response"),
         (b'{"a":' * 300 + b"1" + b"}" * 300, "limit of 200"),
     ],
     ids=["utf-16", "lfs", "empty", "csv", "metrics", "deep"],
@@ -244,3 +244,9 @@ def test_a_named_file_without_rollouts_gives_the_cause(project, content, reason)
     with pytest.raises(rq.IngestError, match=reason):
         project.db.ingest(project.write("exp/1.jsonl", content))
     assert [path.name for path in project.folder.iterdir()] == ["exp"]
+
+
+def test_zstandard_that_opens_with_a_skippable_frame(project):
+    frame = zstandard.compress(jsonl([record()]))
+    project.write("exp/1.jsonl.zst", b"\x50\x2a\x4d\x18\x04\0\0\0" + len(frame).to_bytes(4, "little") + frame)
+    assert (project.ingest()["unfinished"], project.db.count()) == (0, 1)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rq.analysis.arranging import fill
 from rq.analysis.correctness import Correctness
 from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
-from rq.query.measures import PROMPT, ROLLOUTS, SCORE, STEP, count_of, count_true, mean_of
+from rq.query.measures import ROLLOUTS, SCORE, STEP, count_of, count_true, mean_of
 from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.steps import by_series
@@ -108,7 +108,8 @@ def _histories(selection: Selection, is_right: str) -> Iterator[_History]:
         for place, step in enumerate(steps)
     }
     measures = [ROLLOUTS, count_of(is_right), count_true(is_right), mean_of(SCORE)]
-    for prompt, rows in groupby(selection.aggregate([PROMPT, STEP], measures, order=[PROMPT, STEP]), itemgetter(0)):
+    keys = [selection.prompt_key, STEP]
+    for prompt, rows in groupby(selection.aggregate(keys, measures, order=keys), itemgetter(0)):
         prompt_id = prompt_id_of(selection.db, prompt)
         all_visits = sorted((*places[step], *facts) for _, step, *facts in rows) if prompt_id else []
         for series, visits in groupby(all_visits, itemgetter(0)):

@@ -16,7 +16,6 @@ from rq.core.values import as_integer, comma_separated
 from rq.query.measures import GROUP, GROUP_ID, STEP, count_of, count_true, total_of
 from rq.query.ordering import Order
 from rq.query.selection import Selection
-from rq.store.groups import MOST_ROWS_SHARING_AN_INPUT
 from rq.store.summaries.health import Health
 from rq.store.summaries.lengths import Lengths
 
@@ -168,8 +167,8 @@ def _explain(report: Report, correctness: Correctness, request: StepsRequest) ->
         report.note(f"No all_right or all_wrong, since {correctness.why_undefined}.")
     for row in report:
         if not row["groups"]:
-            crowded = f"over {MOST_ROWS_SHARING_AN_INPUT} rollouts share one"
-            report.note(f"No groups where a step has no prompts, or {crowded}. Try --map group_id=KEY.")
+            mend = "Ingest with --group-size N or --map task=KEY."
+            report.note(f"No groups where a step has no prompts, or too many rollouts share one. {mend}")
         if row["score_mean"] is None:
             report.note("No score statistics where no rollout has a score.")
         if row["truncated"] is None:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from rq.ingest.summary import Summary
 
 ALL_READ, SOME_REJECTED = 0, 1
+_MOST_DOUBTS = 5
 
 
 def _complete_readers(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
@@ -37,6 +38,9 @@ def _complete_readers(_context: click.Context, _parameter: click.Parameter, type
 @click.option("--run", metavar="NAME", help="Name the run, instead of after its folder.")
 @click.option("--split", type=click.Choice(["train", "val"]), help="Set the split.")
 @click.option("--map", "mapping", multiple=True, metavar="FIELD=KEY", help="Read a field from another key. Repeatable.")
+@click.option("--records", metavar="PATH", help="The rollouts are the list at this dotted path.")
+@click.option("--group-size", type=int, metavar="N", help="Each N rows in a row are a group.")
+@click.option("--step", type=int, metavar="N", help="The step, for files that record none.")
 @click.option("--reader", metavar="NAME", help="Force a format.", shell_complete=_complete_readers)
 @click.option("--tokenizer", metavar="NAME_OR_PATH", help="Decode token ids with this tokenizer.")
 @click.option("--max-record-size", metavar="SIZE", help="Raise the limit of 256M for one record.")
@@ -48,6 +52,9 @@ def ingest(
     run: str | None,
     split: str | None,
     mapping: tuple[str, ...],
+    records: str | None,
+    group_size: int | None,
+    step: int | None,
     reader: str | None,
     tokenizer: str | None,
     max_record_size: str | None,
@@ -65,13 +72,14 @@ def ingest(
       rq ingest ./exp1 --watch
       rq ingest log.jsonl --map output=text --map score=info.total
       rq ingest ./completions --map 'score=accuracy + 0.5*format'
+      rq ingest eval.json --records results --map task=qid --step 80
       ssh gpu1 cat exp/12.jsonl | rq ingest - --run exp
     """
     from rq.ingest.options import parse_options
     from rq.output.ingest_report import outcome_lines
 
     started = time.monotonic()
-    options = parse_options(run, split, mapping, reader, tokenizer, max_record_size)
+    options = parse_options(run, split, mapping, reader, tokenizer, max_record_size, records, group_size, step)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop gets the same clean exit as Ctrl-C
     if watch:
         from rq.cli.watch import follow
@@ -108,11 +116,15 @@ def report_warnings(summary: "Summary", paths: Sequence[str]) -> None:
     for line in warnings(summary, shlex.join(paths) + database_flag()) if summary.found_rollouts else summary.problems:
         say(line)
     if summary.errors:
-        raise IngestError("\n".join(summary.errors))
+        raise IngestError("\n".join(summary.errors).replace("\n  rq ingest", f"\n  rq ingest{database_flag()}"))
 
 
 def _suggest_next(summary: "Summary", results: Results) -> None:
+    from rq.analysis.checks import DOUBTS
+
     findings = database().check(run=[row["run"] for row in summary.runs()])
+    for row in [row for row in findings if row["kind"] in DOUBTS and row["detail"] not in summary.notes][:_MOST_DOUBTS]:
+        say(f"Warning, {row['run']} ({row['split']}): {row['detail']}")
     kinds = dict.fromkeys(row["kind"].replace("_", " ") for row in findings)
     if kinds:
         say(f"'rq check{database_flag()}' has something to show: {', '.join(kinds)}.")

@@ -9,6 +9,7 @@ from typing import BinaryIO
 import zstandard
 
 _GZIP = b"\x1f\x8b"
+_SKIPPABLE_FRAMES = tuple(bytes([first]) + b"\x2a\x4d\x18" for first in range(0x50, 0x60))  # pzstd begins with one
 _LONGEST_FRAME_HEADER = 18
 
 
@@ -17,7 +18,7 @@ def _starts_with(raw: BinaryIO, *marks: bytes) -> bool:
 
 
 def is_compressed(raw: BinaryIO) -> bool:
-    return _starts_with(raw, _GZIP, zstandard.FRAME_HEADER)
+    return _starts_with(raw, _GZIP, zstandard.FRAME_HEADER, *_SKIPPABLE_FRAMES)
 
 
 def decompressed(raw: BinaryIO, offset: int, size: int) -> Iterator[bytes]:
@@ -46,7 +47,7 @@ def _ends_mid_frame(raw: BinaryIO) -> bool:
     """The library's reader takes that for the end. This hops from one block header to the next (RFC 8878)."""
     file, at = raw.fileno(), 0
     while header := os.pread(file, _LONGEST_FRAME_HEADER, at):
-        if header[1:4] == b"\x2a\x4d\x18":  # A skippable frame
+        if header.startswith(_SKIPPABLE_FRAMES):
             at += 8 + int.from_bytes(header[4:8], "little")
             continue
         try:

@@ -24,9 +24,9 @@ COMMON_KEYS: Keys = {
     "tokens": "tokens response_length token_count output_tokens completion_tokens num_output_tokens",
     "advantage": "advantage advantages",
 }
-MAPPABLE = (*COMMON_KEYS, "episode")
+MAPPABLE = (*COMMON_KEYS, "episode", "task")
 STEP_FOLDER = r"(?:global_)?step[_-]?(\d+)"
-
+TASK_KEYS = "task_id instance_id item_id example_id qid question_id problem_id"
 
 # Raise this when a correction changes what shared code makes of a file, or a layout's `corrections` when it is that
 # layout's own. The next ingest then reads the files concerned again.
@@ -38,6 +38,23 @@ class NamedDumps(NamedTuple):
     tokenizer: str | None
 
 
+class Sample(NamedTuple):
+    """A file's first records."""
+
+    records: list[Record]
+    source: Source
+    layout: "Layout"
+
+
+class Guess(NamedTuple):
+    """Something that one record can't show, and a file's first records can."""
+
+    name: str
+    may_apply: Callable[[Sample], object]  # Asked of the first record alone, since holding the others costs time
+    judge: Callable[[Sample], Any]  # A verdict as JSON data, or nothing if the records stand as they were read
+    mend: Callable[[Record, Any, Source], None]  # Applies the verdict, to every record of the file
+
+
 @dataclass(frozen=True)
 class Layout:
     name: str
@@ -46,9 +63,16 @@ class Layout:
     rows: Callable[[Row, Source], Iterable[Any]] | None = None  # Where one value holds several rollouts
     finish: Callable[[Record, Source], Filler | None] | None = None  # Sees the unclaimed keys in `extra`
     needs_output: bool = True
-    step_in_path: tuple[str, ...] = (rf"/{STEP_FOLDER}/", r"step[_-]?(\d+)[^/]*$", r"/(\d+)(?:_rollout)?\.[^/]*$")
+    is_homemade: bool = False  # People choose its keys, so their spellings are looked for
+    guesses: tuple[Guess, ...] = ()  # Besides those that `review` makes for every layout
+    task_keys: str = TASK_KEYS  # Which may identify a task, if the input doesn't
+    twins_cross_steps: bool = False  # A copy may be filed under another step, and then has another rank
+    step_in_path: tuple[str, ...] = (rf"/{STEP_FOLDER}/", r"step[_-]?(\d+)[^/]*$")
+    files_are_numbered: bool = True  # 5.jsonl is step 5, if nothing else says
     path_knows_step_best: bool = False
     own_folders: str = STEP_FOLDER  # Folders that the writer makes within one run and split
+    version_in_folder: str | None = None  # The part of a folder's name that changes within one run
+    is_trainer: bool = False  # So "eval" in an experiment's name need not mean that its files are evaluations
     run_in_name: str | None = None  # Where files of several runs share a folder
     split: str | None = None
     companion: Callable[[str], str] | None = None  # Another file that bears on this one

@@ -8,8 +8,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from rq.core.errors import listing
+from rq.core.report import Row
+from rq.formats import review
+from rq.formats.containers.delimited import CSV, is_csv
 from rq.formats.containers.json_stream import JSON
-from rq.formats.converter import Converter
+from rq.formats.converter import MISSHAPEN, Converter
+from rq.formats.homemade.advice import advise
+from rq.formats.homemade.nesting import find_records, first_row, own_keys
+from rq.formats.homemade.spellings import guess_keys
 from rq.formats.layout import Layout
 from rq.formats.records import Rejected
 from rq.formats.registry import CONTAINERS, LAYOUTS
@@ -17,11 +23,11 @@ from rq.formats.source import Container, NotRolloutsError, OnlyBadRecordsError, 
 
 _HEAD, _TELLING_BYTES = 1 << 16, 256
 _VALUES_TO_RECOGNISE = 50
-_MAP_ADVICE = "Say where the text is with --map, as in --map output=KEY --map score=KEY"
 # A head with none of these is not worth parsing to the end of its first value, which may be the whole of a huge file
 _TELLING_KEYS = re.compile(
-    rb'"\w*(?:input|output|prompt|response|completion|message|reward|score|step|tokens|content|columns|trace|nodes'
-    rb'|eid|query|question|conversation|text|generation|trajector|evaluation)\w*"\s*:'
+    rb'"[\w -]{0,40}(?:input|output|prompt|response|completion|message|reward|score|step|tokens|content|columns|trace'
+    rb'|nodes|eid|query|question|conversation|text|generat|traj|evaluation|result|sample|rollout)[\w -]{0,40}"\s*:',
+    re.IGNORECASE,
 )
 
 
@@ -60,7 +66,7 @@ def _head(source: Source) -> bytes:
 def read(source: Source, reader: str | None, is_resumed: bool) -> Opened | None:
     """None if the first record is still being written. Raises NotRolloutsError and OSError."""
     head = _head(source)
-    container = source.container = _container(head) or JSON
+    container = source.container = _container(head) or (CSV if is_csv(source, head) else JSON)
     if container is JSON:
         _check_worth_parsing(source, head, is_resumed)
     values = container.values(source, head)
@@ -85,7 +91,8 @@ def _check_worth_parsing(source: Source, head: bytes, is_known: bool) -> None:
 
 
 def _opened(converter: Converter, first: list[Reading], values: Iterator[Value]) -> Opened:
-    return Opened(converter.layout, first, map(converter.reading, values))
+    rest = review.mended(map(converter.reading, values), converter.source, converter.layout)
+    return Opened(converter.layout, first, rest)
 
 
 def _recognise(source: Source, container: Container, values: Iterator[Value], reader: str | None) -> Opened | None:
@@ -93,12 +100,13 @@ def _recognise(source: Source, container: Container, values: Iterator[Value], re
     faulty = None  # Of a known layout, though every record so far was rejected
     for value in islice(values, _VALUES_TO_RECOGNISE):
         seen.append(value)
-        if layout := _layout_of(value, source, reader):
+        if isinstance(value.data, dict) and (found := _layout_of(value.data, source, reader)):
+            layout, row = found
             converter = Converter(layout, source)
             readings = list(map(converter.reading, seen))
             if any(not isinstance(content, Rejected) for reading in readings for content in reading.contents):
-                for key in converter.missing_keys(value.data):
-                    source.note(f"--map names {key}, which the first record doesn't have")
+                _note_what_was_guessed(converter, row, source)
+                review.examine(readings, map(converter.reading, values), source, layout)
                 return _opened(converter, readings, values)
             if readings[-1].contents and not (reader or source.mapping):
                 faulty = _opened(converter, readings, values)
@@ -117,12 +125,43 @@ def _are_all_rejected(seen: list[Value]) -> bool:
     return bool(seen) and all(isinstance(value.data, Rejected) for value in seen)
 
 
-def _layout_of(value: Value, source: Source, reader: str | None) -> Layout | None:
-    if not isinstance(value.data, dict):
+def _layout_of(value: Row, source: Source, reader: str | None) -> tuple[Layout, Row] | None:
+    """With the value's first row. What it takes to read the others so is left in the cursor."""
+    for key in ("records", "keys"):
+        source.cursor.pop(key, None)
+    if not source.has_types:
+        value = {key: cell or "" for key, cell in value.items()}
+    layout = None if source.records else _known_layout(value, source, reader)
+    row: Row | None = value
+    if layout is None and (path := source.records or find_records(value, source)):
+        source.cursor["records"] = path
+        row = first_row(value, path, source)
+        layout = None if row is None else _known_layout(row, source, reader)
+    if layout is None or row is None:
         return None
+    if layout.rows and (layout.is_homemade or source.mapping):
+        with suppress(*MISSHAPEN):
+            row = next(iter(layout.rows(row, Source(source.path, container=source.container))), row)
+    if layout.is_homemade and isinstance(row, dict):
+        guessed = guess_keys(row, own_keys(row))
+        taken = set(source.mapping.values())
+        source.cursor["keys"] = {n: key for n, key in guessed.items() if n not in source.mapping and key not in taken}
+    return layout, row
+
+
+def _known_layout(row: Row, source: Source, reader: str | None) -> Layout | None:
     if reader:
         return LAYOUTS[reader]
-    return next((layout for layout in LAYOUTS.values() if layout.recognise(value.data, source)), None)
+    return next((layout for layout in LAYOUTS.values() if layout.recognise(row, source)), None)
+
+
+def _note_what_was_guessed(converter: Converter, row: Row, source: Source) -> None:
+    if "records" in source.cursor and not source.records:
+        source.note(f"the rollouts are taken to be the list at {source.cursor['records']}; --records names another")
+    if guessed := [f"{name} from '{key}'" for name, key in source.cursor.get("keys", {}).items() if key]:
+        source.note(f"read {', '.join(guessed)}; --map FIELD=KEY chooses otherwise")
+    for key in converter.missing_keys(row):
+        source.note(f"--map names {key}, which the first record doesn't have")
 
 
 def _refusal(source: Source, container: Container, seen: list[Value]) -> Exception:
@@ -139,8 +178,14 @@ def _refusal(source: Source, container: Container, seen: list[Value]) -> Excepti
     for layout in LAYOUTS.values():
         if layout.why_refused and (known_fault := layout.why_refused(source, seen)):
             return NotRolloutsError(known_fault)
-    keys = {key: None for value in seen if isinstance(value.data, dict) for key in value.data}
-    if not keys:
+    records = [value.data for value in seen if isinstance(value.data, dict)]
+    if not any(records):
         reason = first.data.reason if isinstance(first.data, Rejected) else "not a record"
         return NotRolloutsError("no readable records", f"Line {first.line}: {reason}")
-    return NotRolloutsError(f"{container.name} without rollouts", f"Its keys: {listing(keys, 20)}. {_MAP_ADVICE}")
+    advice = advise(records, source)
+    detail = f"Its keys: {listing(advice.keys, 20)}."
+    if mapped := source.mapping.get("output") or source.mapping.get("messages"):
+        detail = f"--map names {mapped}, which no record has. {detail}"
+    if source.records and first_row(records[0], source.records, source) is None:
+        detail = f"--records names {source.records}, where there is no list. {detail}"
+    return NotRolloutsError(f"{container.name} without rollouts", detail, advice.options)

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from rq.conversation.chat import Turn
 from rq.core.report import Row
 
 _LENGTH_LIMITS = frozenset(
     "length truncated max_length max_tokens max_new_tokens max_output_tokens max_completion_tokens context_length"
-    " response_truncated prompt_truncated prompt_too_long max_total_tokens max_response_length_exceeded".split()
+    " response_truncated prompt_truncated prompt_too_long max_total_tokens max_response_length_exceeded"
+    " max_prompt_length_exceeded".split()
 )
 
 
@@ -20,6 +22,8 @@ class Record:
     split: str | None = None
     request_id: str | None = None
     group_id: str | None = None  # The writer's own key, unique within a step
+    task: str | None = None  # What identifies the prompt, where its text doesn't
+    prompt_id: str | None = None  # One that rq has given out before, and must keep
     episode: str | None = None  # Shared by the rows of one rollout, which `turn` orders
     turn: int | None = None
     advantage: float | None = None
@@ -32,6 +36,7 @@ class Record:
     twin: str | None = None  # Shared by a writer's copies of one rollout; the highest rank is kept
     twin_rank: int = 0
     exported: "Exported | None" = None
+    conversation: list[Turn] | None = None  # If input and output were cut from it, at a place that rq chose
 
     def hit_length_limit(self) -> bool | None:
         if self.truncated or self.stop_reason is None:

@@ -12,9 +12,11 @@ from rq.formats.frameworks.exported import EXPORTED
 from rq.formats.frameworks.generic import GENERIC, RL_LOGGING_BOARD
 from rq.formats.frameworks.memgen import MEMGEN, MEMGEN_LOG
 from rq.formats.frameworks.nemo import NEMO_GYM, NEMO_RL, NEMO_RL_EVAL
+from rq.formats.frameworks.rllm import RLLM
 from rq.formats.frameworks.roll import ROLL
 from rq.formats.frameworks.skyrl import SKYRL
 from rq.formats.frameworks.slime import MILES_SIDECAR, SLIME
+from rq.formats.frameworks.tinker import TINKER, TINKER_BENCHMARK
 from rq.formats.frameworks.trinity import TRINITY
 from rq.formats.frameworks.trl import MS_SWIFT, TRL
 from rq.formats.frameworks.trlx import TRLX
@@ -29,6 +31,6 @@ LAYOUTS = {
     for layout in (
         *(MEMGEN_LOG, SLIME, EXPORTED, ABSOLUTE_ZERO, VERL, ABSOLUTE_ZERO_EVAL, TRINITY, TRLX, WANDB),
         *(MS_SWIFT, ROLL, ATROPOS, NEMO_GYM, NEMO_RL, NEMO_RL_EVAL, AREAL, SKYRL, MILES_SIDECAR, ART),
-        *(VERIFIERS, TRACES, MEMGEN, TRL, RL_LOGGING_BOARD, GENERIC),
+        *(VERIFIERS, TRACES, MEMGEN, TINKER, TINKER_BENCHMARK, RLLM, TRL, RL_LOGGING_BOARD, GENERIC),
     )
 }

@@ -1,7 +1,7 @@
 """A file while it is read, and the container that turns its bytes into values."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import IO, Any, NamedTuple
@@ -33,9 +33,10 @@ class Reading(NamedTuple):
 class NotRolloutsError(Exception):
     """The file holds no rollouts. `reason` is shared by files of a kind; `detail` is this file's own."""
 
-    def __init__(self, reason: str, detail: str = "") -> None:
-        super().__init__(reason, detail)
+    def __init__(self, reason: str, detail: str = "", options: Sequence[str] = ()) -> None:
+        super().__init__(reason, detail, options)
         self.reason, self.detail = reason, detail
+        self.options = options  # With which it could be read all the same
 
 
 class OnlyBadRecordsError(Exception):
@@ -60,6 +61,7 @@ class Container:
     changes_in_place: bool = False  # So its bytes don't say whether it has merely grown
     revisit: Callable[["Source"], Change] | None = None  # Asked when the file has changed
     reader: str | None = None  # The layout, where it can hold only one
+    has_types: bool = True  # Otherwise every value is text, or None
 
 
 @dataclass(slots=True)
@@ -74,6 +76,11 @@ class Source:
     tokenizer_hint: str | None = None  # Named by a configuration
     was_named: bool = False
     notes: list[str] = field(default_factory=list)
+    records: str | None = None  # These four are the options of the same names
+    group_size: int | None = None
+    step: int | None = None
+    split: str | None = None
+    doubts: list[tuple[str, str]] = field(default_factory=list)  # For `check`: a kind and a detail
     unfinished: bool = False
     container: Container | None = None  # Once its first bytes have been seen
     memo: dict[str, Any] = field(default_factory=dict)  # For a layout, until this reading ends
@@ -89,6 +96,21 @@ class Source:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+    def doubt(self, kind: str, text: str) -> None:
+        """A note that `check` repeats as a finding."""
+        self.note(text)
+        self.doubts.append((kind, text))
+
+    @property
+    def has_types(self) -> bool:
+        return self.container is None or self.container.has_types
+
+    def count(self, what: str) -> int:
+        """How often this file has had it, from 1."""
+        counted: int = self.cursor.get(what, 0) + 1
+        self.cursor[what] = counted
+        return counted
 
     def too_large(self) -> Rejected:
         limit = self.max_record_size

@@ -6,13 +6,7 @@ from typing import Any
 from rq.conversation import chat
 from rq.core.report import Row
 from rq.core.values import as_number
-from rq.formats.records import Record
-from rq.formats.scores import sum_components
 from rq.formats.source import Source
-
-_NOT_REWARDS = frozenset(
-    "advantage advantages num_turns entropy solution gold_parsed answer_parsed epoch index idx id sample_index".split()
-)
 
 
 def columns(batch: Row, leader: str) -> Iterator[Row]:
@@ -35,15 +29,13 @@ def with_json_decoded(row: Row, *keys: str) -> Row:
 
 def line_key(source: Source) -> str:
     """A group key for writers that put one group on each line."""
-    source.cursor["groups"] = source.cursor.get("groups", 0) + 1
-    return f"{source.name}:{source.cursor['groups']}"
+    return f"{source.name}:{source.count('groups')}"
 
 
-def sum_reward_columns(record: Record, source: Source) -> None:
-    """For writers that store a column per reward function, and no total."""
-    if record.score is None and "score" not in source.mapping and not {"score", "reward"} & record.extra.keys():
-        components = {key: value for key, value in record.extra.items() if key not in _NOT_REWARDS}
-        record.score = sum_components(components, source)
+def table_rows(table: Row) -> Iterator[Row]:
+    """From the names in `columns` and the cells in `data`."""
+    for cells in table["data"]:
+        yield dict(zip(map(str, table["columns"]), cells, strict=True))
 
 
 def repeated_value(per_token: Any, mask: list[bool]) -> float | None:

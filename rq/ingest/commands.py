@@ -44,7 +44,9 @@ def ingest(
         summary.found_rollouts = True  # The dumps may be gone, and that is no fault
     elif not (summary.found_rollouts or summary.errors):
         skipped = "; ".join(f"{count:,} × {reason}" for reason, count in summary.skipped.most_common())
-        advice = f"Skipped {skipped}. Name one file to see its keys and how to --map them" if skipped else ""
+        advice = f"Skipped {skipped}." if skipped else ""
+        if refused := summary.largest_refused:
+            advice += f" {refused.detail}{options.advice(names, refused.options)}"
         summary.errors.append(f"no rollouts in {', '.join(names)}. {advice}".strip())
     return summary
 

@@ -2,12 +2,11 @@
 
 import os
 
-from rq.formats.registry import LAYOUTS
 from rq.formats.source import plain_name
 from rq.ingest.discovery import has_number, is_compressed_copy
 from rq.ingest.fingerprint import folder_inode_of, still_matches
 from rq.ingest.identity import Move, Relocation
-from rq.ingest.naming import location_of
+from rq.ingest.naming import location_of_file
 from rq.ingest.options import IngestOptions
 from rq.ingest.summary import Summary
 from rq.store.files import KnownFile, change_path, current_files, save_file, step_range_of
@@ -64,7 +63,7 @@ class Mover:
         known, path, _ = move
         change_path(self._db, known, path)
         if known.reader:
-            location = location_of(path, LAYOUTS[known.reader])
+            location = location_of_file(known, path)
             known.home, known.root = location.home, known.root and location.root
         if known.name != plain_name(path):  # Ids and steps come from the name
             known.name, known.reader_version = plain_name(path), 0

@@ -1,61 +1,60 @@
 """Name a file's run and split after its folders, so that two experiments never merge by accident."""
 
 import os
-import re
 from collections import defaultdict
 from itertools import count, takewhile
 from operator import eq
-from typing import NamedTuple
 
-from rq.formats.layout import Layout
-from rq.formats.source import plain_name
+from rq.core.jsontext import loads
+from rq.formats.location import Location, is_layout_folder, location_of
+from rq.formats.registry import LAYOUTS
+from rq.ingest.options import IngestOptions
 from rq.store.attempts import current_name
 from rq.store.connection import Connection
-from rq.store.files import claims
-
-_SINGULAR = (
-    "train val valid validation eval test rollout dump dumped data result output log generation completion trajectory"
-    " buffer global step all effective file media table"
-).split()
-_LAYOUT_WORDS = frozenset({*_SINGULAR, *(f"{word}s" for word in _SINGULAR), "trajectories"})
-_SPLITS = {"train": "train"} | dict.fromkeys(("val", "valid", "validation", "eval"), "val")
-_HASH = re.compile(r"[0-9a-f]{7,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+from rq.store.files import STDIN, KnownFile, claimants
 
 
-class Location(NamedTuple):
-    """What a path says, before other runs are considered."""
-
-    name: str
-    split: str
-    root: str  # The folder that the run is named after
-    home: str  # The file's folder, with the writer's own step folders as *
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", name.lower())
+def location_of_file(file: KnownFile, path: str) -> Location:
+    """Of a file that has been read, if it lay at this path."""
+    layout = LAYOUTS[file.reader]
+    if path == STDIN:
+        return Location("stdin", layout.split or "train", STDIN, STDIN)
+    location = location_of(path, layout, loads(file.cursor).get("folder_is_step", False))
+    return location._replace(name=current_name(location.name))
 
 
-def location_of(path: str, layout: Layout) -> Location:
-    *folders, file = path.split(os.sep)
-    home = _parts(re.sub(rf"(?<=/)(?:{layout.own_folders})(?=/|$)", "*", os.sep.join(folders)))
-    nearest_first = range(len(folders) - 1, 0, -1)
-    depth = next((at for at in nearest_first if not _LAYOUT_WORDS.issuperset(_words(home[at]))), len(folders) - 1)
-    name = folders[depth] or "run"
-    if _HASH.fullmatch(name) and depth > 1:
-        name = f"{folders[depth - 1]}/{name}"
-    words = [word.removesuffix("s") for part in (*folders[depth:], plain_name(file)) for word in _words(part)]
-    split = layout.split or next((_SPLITS[word] for word in reversed(words) if word in _SPLITS), "train")
-    if layout.run_in_name and (named := re.match(layout.run_in_name, file)):
-        home.append(named[1])
-    return Location(current_name(name), split, os.sep.join(folders[: depth + 1]), os.sep.join(home))
+def _is_outdated(known: KnownFile) -> bool:
+    return known.reader_version != LAYOUTS[known.reader].version
+
+
+def _was_misplaced(known: KnownFile, location: Location) -> bool:
+    """Whether an earlier release read the same path as another run or split."""
+    split = IngestOptions.load(known.options).split or location.split
+    return _is_outdated(known) and (known.split, known.home) != (split, location.home)
 
 
 class RunNames:
     def __init__(self, db: Connection) -> None:
         self._homes: defaultdict[str, dict[tuple[str, str], str]] = defaultdict(dict)  # root -> (home, split) -> run
         self._holders: defaultdict[str, dict[str, str]] = defaultdict(dict)  # run -> split -> home
-        for run, split, root, home in claims(db):
-            self.claim(run, split, root, home)
+        files = claimants(db)
+        to_read_again = [file for file in files if _is_outdated(file) and os.path.exists(file.path)]
+        misplaced = [file for file in to_read_again if _was_misplaced(file, location_of_file(file, file.path))]
+        # The other split of a misplaced folder had to make way for it, so that is named afresh too
+        self._unsettled = {
+            file.home
+            for file in to_read_again
+            if any(file.root == other.root or _are_mirrors(file.home, other.home) for other in misplaced)
+        }
+        for file in files:
+            if not (file.home in self._unsettled and _is_outdated(file)):
+                self.claim(file.run, file.split, file.root, file.home)
+
+    def keeps_its_place(self, known: KnownFile, location: Location) -> bool:
+        """A file that is read again stays in its run and split, unless those were wrong."""
+        if not known.run:
+            return False
+        return not (_was_misplaced(known, location) or (_is_outdated(known) and known.home in self._unsettled))
 
     def claim(self, run: str, split: str, root: str | None, home: str) -> None:
         self._holders[run].setdefault(split, home)
@@ -66,6 +65,9 @@ class RunNames:
         relatives = self._homes[location.root]
         if (location.home, location.split) in relatives:
             return relatives[location.home, location.split]
+        for run, homes in self._holders.items():
+            if location.split not in homes and any(_are_mirrors(home, location.home) for home in homes.values()):
+                return run
         name = location.name
         if relatives:  # Join the closest folder under the same root, as validation_data joins rollout_data
             closest = max(relatives, key=lambda known: _shared_depth(known[0], location.home))
@@ -85,6 +87,18 @@ def _may_join(holders: dict[str, str], location: Location) -> bool:
     return all((home + os.sep).startswith(location.root + os.sep) for home in holders.values())
 
 
+def _are_mirrors(first: str, second: str) -> bool:
+    """As rollout_dump/exp and val_dump/exp are."""
+    own, other = _parts(first), _parts(second)
+    different = [at for at, pair in enumerate(zip(own, other, strict=False)) if len(set(pair)) > 1]
+    if len(own) != len(other) or len(different) != 1:
+        return False
+    [at] = different
+    names = own[at], other[at]
+    is_above_a_run = not all(map(is_layout_folder, own[at + 1 :]))
+    return is_above_a_run and all(is_layout_folder(name) and any(map(str.isalpha, name)) for name in names)
+
+
 def _shared_depth(first: str, second: str) -> int:
     return len(list(takewhile(bool, map(eq, _parts(first), _parts(second)))))
 
@@ -96,7 +110,7 @@ def _parts(path: str) -> list[str]:
 def _grown(name: str, location: Location, other_home: str) -> str | None:
     """The name with the folder that tells this home from the other: behind if it lies below the root, else in front."""
     own, other, depth = _parts(location.home), _parts(other_home), len(_parts(location.root))
-    usable = [at for at, part in enumerate(own) if part not in ("", "*", *name.split("/"))]
+    usable = [at for at, part in enumerate(own) if part not in ("", *name.split("/")) and "*" not in part]
     if own[:depth] == other[:depth]:
         below = [own[at] for at in usable if at >= depth and own[at : at + 1] != other[at : at + 1]]
         return f"{name}/{current_name(below[0])}" if below else None

@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import orjson
 
 from rq.conversation.tokenizer import load as load_tokenizer
 from rq.core.errors import IngestError, nearest, refusing_odd_values
+from rq.core.values import INT64
 from rq.formats.layout import MAPPABLE
 from rq.formats.registry import LAYOUTS
 from rq.store.attempts import is_earlier_attempt
@@ -27,6 +29,9 @@ class IngestOptions(NamedTuple):
     tokenizer: str | None = None
     tokenizer_hint: str | None = None
     max_record_size: int | None = None
+    records: str | None = None
+    group_size: int | None = None
+    step: int | None = None
 
     def given(self) -> dict[str, object]:
         return {name: value for name, value in self._asdict().items() if value is not None}
@@ -36,6 +41,15 @@ class IngestOptions(NamedTuple):
 
     def stored(self) -> str:
         return orjson.dumps(self.given(), option=orjson.OPT_SORT_KEYS).decode()
+
+    def advice(self, names: Sequence[str], mending: Sequence[str]) -> str:
+        """A line with the whole command: these options, and those that mend the reading."""
+        if not mending:
+            return ""
+        kept = self._replace(mapping=None, records=None, reader=None, tokenizer_hint=None).given()
+        flags = [word for name, value in kept.items() for word in (f"--{name.replace('_', '-')}", str(value))]
+        paths = [f"./{name}" if name.startswith("-") and name != "-" else name for name in names]
+        return f" If it does hold rollouts, try:\n  rq ingest {shlex.join([*paths, *flags, *mending])}"
 
     @classmethod
     def load(cls, stored: str | None) -> "IngestOptions":
@@ -49,6 +63,9 @@ def parse_options(
     reader: str | None,
     tokenizer: str | os.PathLike[str] | None,
     max_record_size: int | str | None,
+    records: str | None,
+    group_size: int | None,
+    step: int | None,
 ) -> IngestOptions:
     if run is not None and (not run.strip() or is_earlier_attempt(run) or not run.isprintable()):
         raise IngestError("--run needs a printable name without '~', which marks a run's earlier attempts")
@@ -56,13 +73,20 @@ def parse_options(
         raise IngestError(f"--split is train or val, not {split}")
     if reader is not None and reader not in LAYOUTS:
         raise IngestError(f"there is no reader named {reader}. {nearest(reader, LAYOUTS)}")
+    if records is not None and not records.strip():
+        raise IngestError("--records takes the dotted path of a list, as in --records results")
+    if group_size is not None and not (type(group_size) is int and group_size > 0 and group_size in INT64):
+        raise IngestError(f"--group-size takes a number of rows, 1 or more, not {group_size}")
+    if step is not None and not (type(step) is int and step in INT64):
+        raise IngestError(f"--step takes one whole number, not {step}")
     name = None if tokenizer is None else os.fspath(tokenizer)
     if name is not None:
         name = os.path.abspath(name) if os.path.exists(name) else name
         load_tokenizer(name)  # Fail now, before any file is read again for it
-    options = IngestOptions(run, split, _mapping(mapping), reader, name, None, _size(max_record_size))
+    size = _size(max_record_size)
+    options = IngestOptions(run, split, _mapping(mapping), reader, name, None, size, records, group_size, step)
     with refusing_odd_values(IngestError):
-        for text in (name or "", *(options.mapping or {}).values()):
+        for text in (name or "", records or "", *(options.mapping or {}).values()):
             text.encode()
     return options
 

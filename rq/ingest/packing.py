@@ -11,7 +11,17 @@ from rq.core.values import id_key, own_id
 from rq.formats.records import Record
 from rq.ingest.options import IngestOptions
 from rq.store.attempts import current_name
-from rq.store.packed import OWN_ID, SAME_PROMPT, WRITERS_KEY, ColumnValues, Membership, PackedRows, number_id
+from rq.store.packed import (
+    OWN_ID,
+    SAME_PROMPT,
+    WRITERS_KEY,
+    ColumnValues,
+    Membership,
+    PackedRows,
+    hex_id,
+    number_id,
+    wording_id,
+)
 from rq.store.summaries.fields import MOST_KEYS
 
 _BULKY_FROM = 256
@@ -42,6 +52,8 @@ class Packer:
             record.step,
             record.split,
             record.group_id,
+            record.task,
+            record.prompt_id,
             record.exported and (record.exported.run, record.exported.group_id),
         )
         number = self._membership_numbers.get(key)
@@ -64,16 +76,20 @@ class Packer:
         self._measured.append((number, position, chars, repetition, output_hash, extra.decode(), output, bulk))
         self._source_ids.append(record.exported.id if record.exported else own_id(record.extra.get("id")))
         record.input, record.output, record.ground_truth, record.extra = None, None, None, {}  # Free the bulk
+        record.conversation = None
         self._records.append(record)
 
     def _membership(self, record: Record) -> Membership:
         text = None if record.input is None else record.input.encode()
         truth = jsontext.dump_bytes(record.ground_truth)
-        prompt_id = xxh3_64_hexdigest(truth if text is None else b"%b\0%b" % (truth, text))
+        wording = wording_id(text, truth)
+        prompt_id = hex_id("task", record.task) if record.task is not None else record.prompt_id or wording
         self.size += len(text or b"") + len(truth)
         run = group = None
         if record.group_id is not None:
             group = WRITERS_KEY + record.group_id
+        elif record.task is not None:
+            group = WRITERS_KEY + record.task
         elif record.exported:
             group = record.exported.group_id and OWN_ID + record.exported.group_id
         elif text:
@@ -81,7 +97,8 @@ class Packer:
         if record.exported and not self._options.run:
             run = current_name(record.exported.run)
         stored_truth = None if record.ground_truth is None else truth.decode()
-        return Membership(run, self._options.split or record.split, record.step, group, prompt_id, text, stored_truth)
+        split = self._options.split or record.split
+        return Membership(run, split, record.step, group, prompt_id, wording, text, stored_truth)
 
     def rows(self) -> PackedRows:
         records = self._records

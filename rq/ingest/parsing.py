@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from rq.core import jsontext
-from rq.formats import reading
+from rq.formats import reading, review
 from rq.formats.records import Filler, Record, Rejected
 from rq.formats.source import MAX_RECORD_SIZE, Change, NotRolloutsError, OnlyBadRecordsError, Source
 from rq.ingest.fingerprint import change_since, folder_inode_of, inode_of, signature_of, still_matches, take_fingerprint
@@ -49,6 +50,7 @@ class _FileReader:
     def __init__(self, job: Job) -> None:
         self.change: Change | None = None
         self._job, self._path = job, job.read_from
+        self._twins_cross_steps = False
 
     def batches(self) -> Iterator[Batch]:
         job = self._job
@@ -60,6 +62,7 @@ class _FileReader:
         opening = file.fingerprint if is_resumed else take_fingerprint(self._path, _OPENING)
         if opened := self._open(is_resumed):
             file.reader, file.reader_version = opened.layout.name, opened.layout.version
+            self._twins_cross_steps = opened.layout.twins_cross_steps
             file.fingerprint = take_fingerprint(self._path)  # Only now: a file without rollouts costs its first bytes
             if signature_of(self._path, job.file.reader) != signature and not still_matches(self._path, opening):
                 raise OSError("it was rewritten while it was being read; ingest again")
@@ -79,18 +82,26 @@ class _FileReader:
         file = self._file = replace(job.file) if is_resumed else KnownFile(None, job.file.path, job.file.name)
         file.options, file.inode, file.signature = options.stored(), inode_of(os.stat(self._path)), None
         file.folder_inode = folder_inode_of(self._path)
-        self._source = Source(
+        self._source = self._source_for(file)
+        self._start_batch()
+        return file
+
+    def _source_for(self, file: KnownFile) -> Source:
+        options = self._job.options
+        return Source(
             self._path,
             jsontext.loads(file.cursor),
             options.mapping or {},
             options.max_record_size or MAX_RECORD_SIZE,
             options.tokenizer,
             options.tokenizer_hint,
-            job.was_named,
+            self._job.was_named,
             jsontext.loads(file.notes),
+            options.records,
+            options.group_size,
+            options.step,
+            options.split,
         )
-        self._start_batch()
-        return file
 
     def _open(self, is_resumed: bool) -> reading.Opened | None:
         try:
@@ -117,8 +128,23 @@ class _FileReader:
         if not known.reader:
             return Change.OUTDATED
         change = change_since(known, self._path)
-        is_outdated = not is_read_as_asked(known, self._job.options)
-        return Change.OUTDATED if change is Change.CONTINUED and is_outdated else change
+        if change is not Change.CONTINUED:
+            return change
+        still_stands = is_read_as_asked(known, self._job.options) and self._are_verdicts_the_same(known)
+        return Change.CONTINUED if still_stands else Change.OUTDATED
+
+    def _are_verdicts_the_same(self, known: KnownFile) -> bool:
+        """Records that came later may show what the first few could not."""
+        before = jsontext.loads(known.cursor)
+        if before.get("last_row_is_open"):  # It had no line end, so it may have gone on
+            return False
+        if not review.may_change(before):
+            return True
+        afresh = self._source_for(KnownFile(None, known.path, known.name))
+        afresh.was_named = True  # It has been taken for rollouts before
+        with suppress(NotRolloutsError, OnlyBadRecordsError):
+            reading.read(afresh, self._job.options.reader, is_resumed=False)
+        return review.verdicts(afresh.cursor) == review.verdicts(before)
 
     def _settle_fingerprint(self, signature: str) -> None:
         """Cover just what was read: a writer may yet replace an unfinished tail."""
@@ -138,7 +164,9 @@ class _FileReader:
         batch, file, source = self._batch, self._file, self._source
         file.cursor, file.notes = jsontext.dumps(source.cursor), jsontext.dumps(source.notes)
         file.filler += batch.filler
-        batch.rows = self._packer.rows()
+        batch.rows = self._packer.rows()._replace(twins_cross_steps=self._twins_cross_steps)
+        batch.problems += [(kind, 1, jsontext.valid_text(text)) for kind, text in source.doubts]
+        source.doubts.clear()
         file.tokenizer = source.tokenizer or file.tokenizer
         batch.file, batch.change, batch.bytes_read = replace(file), self.change, source.bytes_read()
         self.change = None

@@ -4,11 +4,12 @@ import os
 
 from rq.core import jsontext
 from rq.formats.registry import LAYOUTS
-from rq.formats.source import Change
+from rq.formats.source import Change, NotRolloutsError
 from rq.ingest.moving import retire, retire_vanished
-from rq.ingest.naming import Location, RunNames, location_of
+from rq.ingest.naming import RunNames, location_of_file
 from rq.ingest.parsing import Batch
-from rq.ingest.summary import Summary
+from rq.ingest.planning import Job
+from rq.ingest.summary import Refused, Summary
 from rq.store.files import EXPORT_READER, STDIN, KnownFile, current_files, save_file, save_problems, step_range_of
 from rq.store.writer import Writer
 
@@ -52,12 +53,10 @@ class BatchStore:
         if not file.reader:
             return  # Its first record is unfinished
         known, options, layout = batch.job.file, batch.job.options, LAYOUTS[file.reader]
-        is_stream = file.path == STDIN
-        location = (
-            Location("stdin", layout.split or "train", STDIN, STDIN) if is_stream else location_of(file.path, layout)
-        )
-        location = location._replace(split=options.split or (known.split if known.run else location.split))
-        file.run = options.run or known.run or self._names.choose(location)
+        location = location_of_file(file, file.path)
+        is_placed = self._names.keeps_its_place(known, location)
+        location = location._replace(split=options.split or (known.split if is_placed else location.split))
+        file.run = options.run or (known.run if is_placed else self._names.choose(location))
         file.split, file.home, file.root = location.split, location.home, None if options.run else location.root
         if file.reader != EXPORT_READER:
             self._names.claim(file.run, file.split, file.root, file.home)
@@ -92,11 +91,11 @@ class BatchStore:
             if kind == "rejected":
                 summary.rejected += 1
                 summary.report_problem(f"{shown_path(file.path)}:{line}: {detail}")
-            else:
+            elif kind == "replaced":
                 summary.replaced += 1
 
     def _end_file(self, batch: Batch) -> None:
-        summary, path = self._summary, shown_path(batch.job.file.path)
+        summary = self._summary
         if batch.file:
             summary.files += 1
             summary.unfinished += batch.file.unfinished
@@ -104,10 +103,19 @@ class BatchStore:
             summary.notes.update(jsontext.loads(batch.file.notes))
         elif batch.skipped:
             summary.skipped[batch.skipped.reason] += 1
-            if batch.job.was_named and batch.change is None:
-                summary.errors.append(f"no rollouts in {path}: {batch.skipped.reason}. {batch.skipped.detail}".strip())
+            if batch.change is None:
+                self._refuse(batch.job, batch.skipped)
         else:
             report_unreadable(summary, batch.job.file.path, batch.unreadable, batch.job.was_named)
+
+    def _refuse(self, job: Job, refusal: NotRolloutsError) -> None:
+        path, summary = shown_path(job.file.path), self._summary
+        if job.was_named:
+            name = STDIN if job.file.path == STDIN else path
+            advice = job.options.advice([name], refusal.options)
+            summary.errors.append(f"no rollouts in {path}: {refusal.reason}. {refusal.detail}{advice}".strip())
+        elif refusal.options and (summary.largest_refused is None or job.size > summary.largest_refused.size):
+            summary.largest_refused = Refused(job.size, f"{path}: {refusal.detail}", refusal.options)
 
 
 def report_unreadable(summary: Summary, path: str, cause: str | None, was_named: bool) -> None:

@@ -1,7 +1,9 @@
 """What an ingest did, and how it reports while it works."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rq.core.report import Row
 from rq.store.packed import StepName
@@ -17,6 +19,12 @@ class Observer:
     def start(self, phase: str, total: int) -> None: ...
 
     def advance(self, amount: int) -> None: ...
+
+
+class Refused(NamedTuple):
+    size: int
+    detail: str
+    options: Sequence[str]  # With which it could be read
 
 
 @dataclass
@@ -36,6 +44,7 @@ class Summary:
     notes: Counter[str] = field(default_factory=Counter)  # Files, by what their reader had to say
     problems: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)  # Of files that were named, and gave nothing
+    largest_refused: Refused | None = None  # Of those that were found in a folder
 
     @property
     def rollouts(self) -> int:

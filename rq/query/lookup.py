@@ -10,6 +10,7 @@ from rq.query.filters.filter import Filter
 from rq.query.steps import all_steps, choose_steps, steps_of_runs
 from rq.store.connection import Connection
 from rq.store.sql import in_refs, starts_with
+from rq.store.texts import PROMPT_ID
 
 _MOST_NAMED = 6
 _CONDITIONS: dict[str, Callable[[list[str]], Condition]] = {
@@ -52,7 +53,7 @@ def _targets(db: Connection, key: str, steps: str) -> list[Target]:
     selects = {
         "rollout": f"SELECT id FROM entries WHERE {has_prefix} AND +step {steps}",
         "group": f"SELECT id FROM groups WHERE {has_prefix} AND NOT void AND +step {steps}",
-        "prompt": f"SELECT id FROM prompts WHERE {has_prefix} AND has_input"
+        "prompt": f"SELECT DISTINCT {PROMPT_ID} FROM prompts WHERE {has_prefix} AND has_input"
         f" AND EXISTS (SELECT 1 FROM entries WHERE prompt = prompts.ref AND +step {steps})",
         "request": f"{requests} {starts_with('request_key', '?1')}",
     }

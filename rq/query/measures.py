@@ -1,13 +1,11 @@
 """Keys and measures for `Selection.aggregate`, so that an analysis needs to know nothing of the tables."""
 
-from rq.store.episodes import OPENING_PROMPT
 from rq.store.record import COLUMNS, of_group
 from rq.store.sql import in_refs
 
 # Keys give refs. The plus has SQLite sort, where it might walk a whole index for the sake of its order
 STEP = "e.step"
 GROUP = "+e.grp"
-PROMPT = f"+{OPENING_PROMPT}"
 EACH_VALUE = "each.value"
 
 ID, SCORE, CHARS = COLUMNS["id"].sql, COLUMNS["score"].sql, COLUMNS["chars"].sql

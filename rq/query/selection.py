@@ -13,7 +13,7 @@ from rq.query.passing import Notify, PassingRows
 from rq.query.steps import Step
 from rq.store.connection import Connection
 from rq.store.entries import in_file_order
-from rq.store.episodes import IS_ROLLOUT, ROLLOUT, has_episodes
+from rq.store.episodes import IS_ROLLOUT, OPENING_PROMPT, ROLLOUT, has_episodes
 from rq.store.sql import all_of, as_list, in_refs, in_table, temporary_name
 from rq.store.summaries.cache import SummaryCache
 from rq.store.summaries.fields import FieldSummaries, measure_fields
@@ -77,6 +77,15 @@ class Selection:
         table = self.db.temporary_refs()
         self.db.executemany(f"INSERT INTO {table} VALUES (?, ?)", keys.items())
         return f"(SELECT CAST(rank AS INTEGER) FROM {table} WHERE ref = e.step)"
+
+    @cached_property
+    def prompt_key(self) -> str:
+        """A key that gives a prompt's ref: for all wordings of a task, that of the first."""
+        if not self.db.value("SELECT 1 FROM prompts WHERE length(id) > 16"):
+            return f"+{OPENING_PROMPT}"
+        table = self.db.temporary_refs()
+        self.db.execute(f"INSERT INTO {table} SELECT ref, min(ref) OVER (PARTITION BY substr(id, 1, 16)) FROM prompts")
+        return f"(SELECT CAST(rank AS INTEGER) FROM {table} WHERE ref = {OPENING_PROMPT})"
 
     def values_table(self, values: Iterable[tuple[int, str]]) -> str:
         """From pairs of a row and a value: a table by which a rollout counts once for each distinct value it has."""

@@ -11,6 +11,7 @@ from rq.store.packed import Membership, PackedRows
 StepOf = Callable[[Membership], int]
 
 _IS_EXPORTED = f"(SELECT reader FROM files WHERE ref = e.file) = '{EXPORT_READER}'"
+_IN_SAME_SERIES = "(SELECT run, split FROM steps WHERE ref = e.step) = (SELECT run, split FROM steps WHERE ref = ?1)"
 
 
 class Verdict(NamedTuple):
@@ -23,10 +24,11 @@ def among_twins(db: Connection, file: KnownFile, rows: PackedRows, step_of: Step
     twins = list(zip(rows.entries["twin"], rows.entries["twin_rank"], rows.member_of, strict=True))
     best = {twin: rank for twin, rank, _ in sorted(twins, key=lambda row: row[1] or 0)}
     verdict = Verdict([], [])
+    in_reach = f"(step = ?1 OR (twin_rank != ?4 AND {_IN_SAME_SERIES}))" if rows.twins_cross_steps else "step = ?1"
     for twin, rank, number in twins:
         copies = db.execute(
-            "SELECT ref, twin_rank FROM entries INDEXED BY entries_by_twin"
-            " WHERE step = ? AND twin = ? AND (file != ? OR twin_rank != ?)",
+            "SELECT ref, twin_rank FROM entries AS e INDEXED BY entries_by_twin"
+            f" WHERE twin = ?2 AND {in_reach} AND (file != ?3 OR twin_rank != ?4)",
             [step_of(rows.memberships[number]), twin, file.ref, rank],
         ).fetchall()
         is_kept = twin is None or (rank == best[twin] and all(other < rank for _, other in copies))
@@ -52,7 +54,7 @@ def among_exports(db: Connection, file: KnownFile, rows: PackedRows, step_of: St
         counterparts = db.column(
             "SELECT e.ref FROM prompts AS p CROSS JOIN entries AS e ON e.prompt = p.ref"
             f" WHERE p.id = ? AND +e.step = ? AND e.output_hash IS ? AND ({_IS_EXPORTED}) != ?",
-            *(membership.prompt_id, step_of(membership), output, is_export),
+            *(membership.prompt_key, step_of(membership), output, is_export),
         )
         is_stored = source_id is not None and _is_in_run(db, source_id, membership.run or file.run)
         verdict.are_kept.append(not (is_stored or (is_export and counterparts)))

@@ -1,11 +1,13 @@
 """What the database remembers about each dump, and about what was named. The columns are described in the schema."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import orjson
 
+from rq.core.values import natural_key
 from rq.store.connection import Connection
 from rq.store.sql import in_refs, is_under
 
@@ -88,12 +90,13 @@ def save_problems(db: Connection, file: KnownFile, problems: Iterable[tuple[str,
     db.executemany("INSERT INTO problems VALUES (?, ?, ?, ?)", [(file.ref, *problem) for problem in problems])
 
 
-def claims(db: Connection) -> list[tuple[str, str, str | None, str]]:
-    """Each run and split, with the root and home of its files, oldest first. An export names its own runs."""
-    sql = (
-        "SELECT DISTINCT run, split, root, home FROM files WHERE attempt = 0 AND run != '' AND reader != ? ORDER BY ref"
+def claimants(db: Connection) -> list[KnownFile]:
+    """The first file of each run, split and folder, oldest first. An export names its own runs."""
+    firsts = (
+        "SELECT min(ref) FROM files WHERE attempt = 0 AND run != '' AND reader != ?"
+        " GROUP BY run, split, root, home, reader_version"
     )
-    return db.execute(sql, [EXPORT_READER]).fetchall()
+    return [KnownFile(*row) for row in db.execute(f"{_SELECT} WHERE ref IN ({firsts}) ORDER BY ref", [EXPORT_READER])]
 
 
 def runs_under(db: Connection, path: str) -> set[tuple[str, str]]:
@@ -146,3 +149,27 @@ def total_in_files(db: Connection, run: str, split: str, counter: str) -> tuple[
     sql = f"SELECT coalesce(sum({counter}), 0), min(path) FROM files WHERE run = ? AND split = ? AND {counter}"
     total, path = db.execute(sql, [run, split]).fetchone()
     return total, path
+
+
+class FileFacts(NamedTuple):
+    path: str
+    written_at: float | None  # When it was last read, in seconds
+    holds_whole_steps: bool  # So a second file for a step is no shard
+
+
+def facts_of_file(db: Connection, ref: int) -> FileFacts:
+    path, signature, cursor = db.execute("SELECT path, signature, cursor FROM files WHERE ref = ?", [ref]).fetchone()
+    written_at = int(signature.split(":")[1]) / 1e9 if signature and path != STDIN else None
+    return FileFacts(path, written_at, orjson.loads(cursor).get("holds_whole_steps", False))
+
+
+def files_of_step(db: Connection, step: int) -> list[str]:
+    sql = "SELECT path FROM files WHERE ref IN (SELECT file FROM entries WHERE step = ?)"
+    return sorted(db.column(sql, step), key=natural_key)
+
+
+def folder_of_steps(db: Connection, steps: list[int]) -> str:
+    """The deepest path that holds all their files."""
+    sql = f"SELECT path FROM files WHERE ref IN (SELECT file FROM entries WHERE step {in_refs(steps)})"
+    paths = db.column(sql)
+    return STDIN if STDIN in paths else os.path.commonpath(paths)

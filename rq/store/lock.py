@@ -19,6 +19,10 @@ class WriterLock:
 
     def __exit__(self, *_: object) -> None:
         self.release()
+        with suppress(OSError), open(self._path) as lock:  # Left by a Ctrl-C while it was being taken, if it is free
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.fstat(lock.fileno()).st_nlink:
+                os.unlink(self._path)
 
     def acquire(self) -> None:
         try:

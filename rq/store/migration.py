@@ -26,7 +26,9 @@ def migrate(db: Connection) -> None:
 def _register(migrations: sqlite_utils.Migrations, script: Path) -> None:
     @migrations(name=script.stem)
     def run(database: sqlite_utils.Database) -> None:
-        database.executescript(re.sub(r"\{characters([^}]*)\}", _spelled_out, script.read_text("utf-8")))
+        # The library's own way to cut a script up is quadratic, and takes longer than a small ingest
+        for statement in script.read_text("utf-8").split(";\n"):
+            database.execute(re.sub(r"\{characters([^}]*)\}", _spelled_out, statement))
 
 
 def _spelled_out(ranges: re.Match[str]) -> str:

@@ -21,8 +21,14 @@ class Membership(NamedTuple):
     step: int | None
     group_key: str | None
     prompt_id: str
+    wording: str  # The prompt id, unless something else than input and ground truth identifies the prompt
     input: bytes | None
     ground_truth: str | None
+
+    @property
+    def prompt_key(self) -> str:
+        """A task has a row in `prompts` for each of its wordings, and its id is the start of their keys."""
+        return self.wording if self.prompt_id == self.wording else f"{self.prompt_id}/{self.wording}"
 
 
 class PackedRows(NamedTuple):
@@ -34,6 +40,7 @@ class PackedRows(NamedTuple):
     texts: ColumnValues  # Outputs stay UTF-8 from the worker to the page
     bulk: list[bytes | None]
     source_ids: list[str | None] | None = None  # The ids that rq gave these rollouts, if the file came from its output
+    twins_cross_steps: bool = False
 
     def only(self, is_kept: list[bool]) -> "PackedRows":
         def kept(columns: ColumnValues) -> ColumnValues:
@@ -41,7 +48,8 @@ class PackedRows(NamedTuple):
 
         member_of, bulk = list(compress(self.member_of, is_kept)), list(compress(self.bulk, is_kept))
         source_ids = self.source_ids and list(compress(self.source_ids, is_kept))
-        return PackedRows(self.memberships, member_of, kept(self.entries), kept(self.texts), bulk, source_ids)
+        entries, texts = kept(self.entries), kept(self.texts)
+        return self._replace(member_of=member_of, entries=entries, texts=texts, bulk=bulk, source_ids=source_ids)
 
 
 NO_ROWS = PackedRows([], [], {}, {}, [])
@@ -49,6 +57,10 @@ NO_ROWS = PackedRows([], [], {}, {}, [])
 
 def hex_id(*parts: object) -> str:
     return xxh3_64_hexdigest("\0".join(map(str, parts)).encode())
+
+
+def wording_id(text: bytes | None, truth_as_json: bytes) -> str:
+    return xxh3_64_hexdigest(truth_as_json if text is None else b"%b\0%b" % (truth_as_json, text))
 
 
 def number_id(data: bytes) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any, NamedTuple
 
 from rq.core.report import Kind, Row
-from rq.store.texts import INPUT, OUTPUT
+from rq.store.texts import INPUT, OUTPUT, PROMPT_ID
 
 
 class Column(NamedTuple):
@@ -40,7 +40,7 @@ class Rollout:
     score: Annotated[float | None, Column(Kind.NUMBER, "e.score")]
     request_id: Annotated[str | None, Column(Kind.TEXT, "e.request_id")]
     group_id: Annotated[str | None, Column(Kind.ID, of_group("id"))]
-    prompt_id: Annotated[str | None, Column(Kind.ID, _of_prompt("CASE WHEN has_input THEN id END"))]
+    prompt_id: Annotated[str | None, Column(Kind.ID, _of_prompt(PROMPT_ID))]
     advantage: Annotated[float | None, Column(Kind.SIGNED, _ADVANTAGE)]
     input: Annotated[str | None, Column(Kind.PROMPT, INPUT)]
     output: Annotated[str | None, Column(Kind.TEXT, OUTPUT)]

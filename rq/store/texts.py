@@ -7,13 +7,16 @@ import orjson
 from rq.conversation.turns import model_text
 from rq.core.errors import RemovedMeanwhileError
 from rq.store.connection import Connection
-from rq.store.sql import IN_LIST, as_list
+from rq.store.sql import IN_LIST, as_list, starts_with
 
 Texts = Iterator[tuple[int, bytes | None]]  # Each with its ref
 
 # SQL over an entry `e`
 OUTPUT = "(SELECT output FROM outputs WHERE ref = e.ref)"
 INPUT = "(SELECT input FROM prompts WHERE ref = e.prompt)"
+
+# SQL over `prompts`. What follows the id in a key tells one wording of a task from another
+PROMPT_ID = "CASE WHEN has_input THEN substr(id, 1, 16) END"
 
 LONG_OUTPUT = 1 << 18  # Loaded alone, or only its start
 SHORT_OUTPUT = f"CASE WHEN e.chars <= {LONG_OUTPUT} THEN {OUTPUT} END"
@@ -57,11 +60,12 @@ def long_output(db: Connection, ref: int, only_start: bool) -> str:
 
 
 def prompt_id_of(db: Connection, prompt: int) -> str | None:
-    """None where the dump has no input."""
-    prompt_id: str | None = db.value("SELECT id FROM prompts WHERE ref = ? AND has_input", prompt)
+    """None where the dump has neither input nor task."""
+    prompt_id: str | None = db.value(f"SELECT {PROMPT_ID} FROM prompts WHERE ref = ?", prompt)
     return prompt_id
 
 
 def prompt_text(db: Connection, prompt_id: str | None) -> str | None:
-    text: str | None = db.value("SELECT input FROM prompts WHERE id = ?", prompt_id)
+    """Of a task with several wordings, one of them."""
+    text: str | None = db.value(f"SELECT input FROM prompts WHERE {starts_with('id', '?1')}", prompt_id)
     return text

@@ -110,7 +110,7 @@ class Writer:
     def _settle(self) -> None:
         for step, episodes in self._changed_episodes.items():
             self._changed_groups |= link_episodes(self.db, step, episodes)
-        summarise_groups(self.db, self._changed_groups)
+        self._changed_steps |= summarise_groups(self.db, self._changed_groups, self._changed_steps)
         steps = as_list(self._changed_steps)
         self.db.execute(f"DELETE FROM summaries WHERE step {IN_LIST}", [steps])
         self.db.execute(
@@ -122,10 +122,10 @@ class Writer:
 
     def _locate(self, file: KnownFile, membership: Membership) -> tuple[int, int, int | None]:
         name, text = _step_name(file, membership), membership.input
-        prompt = self.db.value("SELECT ref FROM prompts WHERE id = ?", membership.prompt_id) or self._insert(
+        prompt = self.db.value("SELECT ref FROM prompts WHERE id = ?", membership.prompt_key) or self._insert(
             "prompts VALUES (NULL, ?, ?, CAST(? AS TEXT), ?)",
-            membership.prompt_id,
-            bool(text),
+            membership.prompt_key,
+            bool(text) or membership.prompt_id != membership.wording,
             text,
             membership.ground_truth,
         )

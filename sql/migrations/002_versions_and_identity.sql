@@ -33,3 +33,47 @@ tokenize = "unicode61 categories 'L* N* Co Mn Mc' separators '{characters
 INSERT INTO output_words (output_words, rank) VALUES ('hashsize', 67108864);
 INSERT INTO output_words (output_words, rank) VALUES ('automerge', 0);
 INSERT INTO output_words (output_words, rank) VALUES ('crisismerge', 128);
+
+-- What `check` needs to know of a step, to hold rq's guesses against the dump.
+ALTER TABLE summaries ADD COLUMN evidence TEXT;
+CREATE INDEX groups_of_one_input ON groups (step) WHERE void & 2;
+
+-- A writer may file its copy of a rollout under another step.
+DROP INDEX entries_by_twin;
+CREATE INDEX entries_by_twin ON entries (twin, step) WHERE twin IS NOT NULL;
+
+-- A task may have several wordings. Their `id` in `prompts` is then the task's, a slash and their own hash.
+DROP VIEW rollouts;
+DROP VIEW all_rollouts;
+CREATE VIEW all_rollouts AS
+SELECT
+    e.id,
+    s.run,
+    s.split,
+    s.step,
+    e.score,
+    e.request_id,
+    g.id AS group_id,
+    CASE WHEN p.has_input THEN substr(p.id, 1, 16) END AS prompt_id,
+    coalesce(e.advantage, (e.score - g.score_mean) / (g.score_std + 1e-6)) AS advantage,
+    p.input,
+    o.output,
+    -- SQLite would round an integer beyond 64 bits, so that stays text
+    CASE WHEN json_type(p.ground_truth) = 'integer' AND typeof(json_extract(p.ground_truth, '$')) = 'real'
+        THEN p.ground_truth ELSE json_extract(p.ground_truth, '$') END AS ground_truth,
+    e.stop_reason,
+    e.tokens,
+    e.chars,
+    e.repetition,
+    f.path AS source,
+    e.position,
+    coalesce(b.extra, e.extra) AS extra
+FROM entries AS e
+JOIN steps AS s ON s.ref = e.step
+LEFT JOIN files AS f ON f.ref = e.file
+LEFT JOIN prompts AS p ON p.ref = e.prompt
+LEFT JOIN groups AS g ON g.ref = e.grp AND NOT g.void
+LEFT JOIN outputs AS o ON o.ref = e.ref
+LEFT JOIN bulk AS b ON b.ref = e.ref;
+
+CREATE VIEW rollouts AS SELECT * FROM all_rollouts WHERE instr(run, '~') = 0;

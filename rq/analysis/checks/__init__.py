@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rq.analysis.arranging import arranged
-from rq.analysis.checks import of_files, of_rollouts, of_steps
+from rq.analysis.checks import of_files, of_guesses, of_repeats, of_rollouts, of_steps
 from rq.analysis.checks.finding import Finding, SeriesFacts
 from rq.core.report import RUN_AND_SPLIT, Kind, Report
 from rq.query.ordering import Order
@@ -13,10 +13,18 @@ from rq.store.attempts import is_earlier_attempt
 from rq.store.files import runs_of_files
 
 _KINDS = {**RUN_AND_SPLIT, "kind": Kind.TEXT, "count": Kind.INTEGER, "detail": Kind.TEXT, "example": Kind.TEXT}
+# The kinds that say that other commands' figures may be wrong
+DOUBTS = frozenset({"mixed_group", "advantage_mismatch", "repeated_step", "stale_steps"})
 _CHECKS = (
     of_rollouts.unscored,
     of_rollouts.odd_group_sizes,
     of_rollouts.conflicting_scores,
+    of_rollouts.identical_samples,
+    of_guesses.mixed_groups,
+    of_guesses.inputs_that_tell_nothing,
+    of_guesses.advantage_mismatch,
+    of_repeats.repeated_steps,
+    of_repeats.stale_steps,
     of_steps.missing_steps,
     of_steps.small_steps,
     of_steps.rewritten_steps,
@@ -35,7 +43,8 @@ def check(selection: Selection, _: None, order: Order) -> Report:
     everything = dict(by_series(all_steps(selection.db)))
     for series, steps in by_series(selection.occupied_steps):
         healths = {step: selection.summaries.health(step.ref) for step in steps}
-        facts = SeriesFacts(selection, series, healths, everything)
+        evidence = {step: selection.summaries.evidence(step.ref) for step in steps}
+        facts = SeriesFacts(selection, series, healths, evidence, everything)
         for look in _CHECKS:
             add(series, look(facts))
     if not report:

@@ -1,10 +1,13 @@
 """What a check is given, and what it yields."""
 
+import shlex
 from typing import NamedTuple
 
 from rq.query.selection import Selection
 from rq.query.steps import Series, Step
 from rq.store.entries import example_id
+from rq.store.files import folder_of_steps
+from rq.store.summaries.evidence import Evidence
 from rq.store.summaries.health import Health
 
 
@@ -19,6 +22,7 @@ class SeriesFacts(NamedTuple):
     selection: Selection
     series: Series
     healths: dict[Step, Health]  # Of the selected steps, whole
+    evidence: dict[Step, Evidence]
     all_steps: dict[Series, list[Step]]  # In the database
 
     @property
@@ -27,3 +31,8 @@ class SeriesFacts(NamedTuple):
 
     def example_in(self, step: Step) -> str:
         return example_id(self.selection.db, step.ref)
+
+    def ingest_again(self, *options: str) -> str:
+        """The command that reads these steps' files with other options."""
+        folder = folder_of_steps(self.selection.db, [step.ref for step in self.all_steps[self.series]])
+        return f"rq ingest {shlex.join([folder, *options])}"

@@ -14,7 +14,14 @@ _COUNTERS = {
 
 
 def findings(db: Connection, series: Series) -> Iterator[Finding]:
-    yield from map(_finding, problems_in(db, *series))
+    doubts: dict[tuple[str, str], list[str]] = {}
+    for problems in problems_in(db, *series):
+        if problems.kind in ("rejected", "replaced"):
+            yield _finding(problems)
+        else:
+            doubts.setdefault((problems.kind, problems.first_detail), []).append(problems.path)
+    for (kind, detail), paths in doubts.items():
+        yield Finding(kind, len(paths), detail, paths[0])
     for kind, detail in _COUNTERS.items():
         total, path = total_in_files(db, *series, counter=kind)
         if total:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rq.analysis.checks.finding import Finding, SeriesFacts
 from rq.core.errors import listing
 from rq.store.entries import example_id
-from rq.store.groups import group_of_other_size
+from rq.store.groups import group_of_other_size, id_of_group
 from rq.store.summaries.health import conflict_example
 
 
@@ -34,3 +34,19 @@ def conflicting_scores(facts: SeriesFacts) -> Iterator[Finding]:
         detail = "the same prompt and output got different scores in one step: the reward is noisy, or misaligned"
         example = conflict_example(facts.selection.db, next(iter(counts)).ref)
         yield Finding("conflicting_scores", sum(counts.values()), detail, example)
+
+
+def identical_samples(facts: SeriesFacts) -> Iterator[Finding]:
+    """In steps where at least half the groups are so. A few are merely easy prompts."""
+    copies = [
+        group
+        for step, evidence in facts.evidence.items()
+        if 2 * len(evidence.copies) >= facts.healths[step].groups.total()
+        for group in evidence.copies
+    ]
+    if copies:
+        detail = (
+            "every sample of these groups is the same text, so they teach nothing. Give each request its own seed, or"
+            " none, and a temperature above 0. 'rq groups --sort distinct_outputs' lists them"
+        )
+        yield Finding("identical_samples", len(copies), detail, id_of_group(facts.selection.db, copies[0]))

@@ -28,13 +28,30 @@ def _values(source: Source, _: bytes) -> Iterator[Value]:
             reader = parquet.ParquetFile(file, arrow_extensions_enabled=True, buffer_size=1 << 20, pre_buffer=False)
             for batch in reader.iter_batches(_ROWS_AT_ONCE, use_threads=False):
                 with_json = [field for field in batch.schema if "arrow.json" in str(field.type)]
-                for row in batch.to_pylist():
+                for row in _rows(batch, arrow):
                     number += 1
                     if number > source.cursor.get("row", 0):
                         source.cursor["row"] = number
                         yield _value(number, row, with_json, arrow)
         except (arrow.ArrowException, UnicodeDecodeError) as error:
             raise OSError(f"damaged Parquet ({str(error).strip()})") from error
+
+
+def _rows(batch: Any, arrow: Any) -> list[dict[str, Any]]:
+    try:
+        rows: list[dict[str, Any]] = batch.to_pylist()
+    except (ValueError, OverflowError):  # Python's times have no nanoseconds, and end with the year 9999
+        rows = batch.cast(arrow.schema(_with_times_as_text(field, arrow) for field in batch.schema)).to_pylist()
+    return rows
+
+
+def _with_times_as_text(field: Any, arrow: Any) -> Any:
+    kind = field.type
+    if arrow.types.is_struct(kind):
+        return field.with_type(arrow.struct([_with_times_as_text(member, arrow) for member in kind]))
+    if arrow.types.is_list(kind) or arrow.types.is_large_list(kind):
+        return field.with_type(arrow.large_list(_with_times_as_text(kind.value_field, arrow)))
+    return field.with_type(arrow.string()) if arrow.types.is_temporal(kind) else field
 
 
 def _value(number: int, row: dict[str, Any], with_json: list[Any], arrow: Any) -> Value:

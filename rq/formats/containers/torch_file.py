@@ -12,6 +12,7 @@ from rq.formats.records import Rejected
 from rq.formats.source import Container, NotRolloutsError, Source, Value
 
 _SAMPLES_KEY = re.compile(rb"(?:\x07\0\0\0|\x8c\x07)samples")
+_MOST_COMPRESSION = 20
 _NO_SAMPLES = "a checkpoint or archive"
 
 
@@ -53,7 +54,8 @@ def _samples(
     source: Source, size: int, read: Callable[[], bytes], storage: Callable[[str], bytes] | None
 ) -> Iterator[Value]:
     try:
-        if size > source.max_record_size:
+        # The limit is for a sample, and there are many. But a small archive must not unpack without end
+        if size > max(source.max_record_size, _MOST_COMPRESSION * os.path.getsize(source.path)):
             raise ValueError(source.too_large().reason)
         content = unpickle(read())[0]
     except ValueError as error:

@@ -1,9 +1,13 @@
 """OpenPipe ART: Parquet with a rollout per row, or older JSON Lines with a group per line."""
 
+from typing import Any
+
+from rq.conversation import chat
 from rq.core.report import Row
 from rq.core.values import dig
 from rq.formats.containers.parquet import PARQUET
 from rq.formats.layout import Layout
+from rq.formats.records import Record
 from rq.formats.source import Source
 from rq.formats.unpacking import are_lists, line_key, with_json_decoded
 
@@ -15,11 +19,47 @@ def _is_art(row: Row, source: Source) -> bool:
 
 
 def _rows(row: Row, source: Source) -> list[Row]:
-    if "trajectories" not in row:
-        return [with_json_decoded(row, "metrics", "metadata", "tools", "group_metrics", "group_metadata")]
-    shared = {f"group_{key}": value for key, value in row.items() if key != "trajectories"}
-    shared["group_index"] = line_key(source)
-    return [shared | trajectory for trajectory in row["trajectories"]]
+    if "trajectories" in row:
+        shared = {f"group_{key}": value for key, value in row.items() if key != "trajectories"}
+        shared["group_index"] = line_key(source)
+        return [shared | trajectory for trajectory in row["trajectories"]]
+    if row.get("trajectory_index", 0) is None:  # It stands for a group without trajectories
+        return []
+    row = with_json_decoded(row, "metrics", "metadata", "tools", "group_metrics", "group_metadata")
+    return [row if row.get("messages") else row | {"messages": _conversation(row)}]
+
+
+def _conversation(row: Row) -> list[Any]:
+    """From the whole trajectory. `messages` is only a convenience, and null for images and captured exchanges."""
+    trajectory = chat.decoded(row.get("trajectory_json") or {})
+    if trajectory.get("messages_and_choices"):
+        return list(trajectory["messages_and_choices"])
+    exchanges = [exchange for of_api in (trajectory.get("exchanges") or {}).values() for exchange in of_api or ()]
+    if not exchanges:
+        return []
+    request, response = exchanges[-1]["request"], exchanges[-1]["response"]  # The last request has the earlier turns
+    asked = request.get("messages") or request.get("input") or request.get("prompt") or []
+    system = request.get("system") or request.get("instructions")
+    return [
+        *([{"role": "system", "content": system}] if system else []),
+        *([{"role": "user", "content": asked}] if isinstance(asked, str) else asked),
+        *_answer(response),
+    ]
+
+
+def _answer(response: Row) -> list[Any]:
+    """In the shape of the chat, completions, Responses or Anthropic API."""
+    if "output" in response:
+        return list(response["output"])
+    choice = dig(response, "choices.0", response)
+    message = choice.get("message") or {"role": "assistant", "content": choice.get("text", choice.get("content"))}
+    return [message | {"finish_reason": choice.get("finish_reason") or choice.get("stop_reason")}]
+
+
+def _finish(record: Record, _: Source) -> None:
+    if record.stop_reason is None and record.extra.get("trajectory_json"):
+        reasons = [dig(message, "finish_reason") for message in _conversation(record.extra)]
+        record.stop_reason = next(filter(None, reversed(reasons)), None)
 
 
 ART = Layout(
@@ -27,4 +67,5 @@ ART = Layout(
     _is_art,
     {"messages": "messages messages_and_choices", "stop_reason": "messages_and_choices.-1.finish_reason"},
     rows=_rows,
+    finish=_finish,
 )

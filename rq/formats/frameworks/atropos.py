@@ -21,7 +21,7 @@ def _finish(record: Record, source: Source) -> None:
     record.group_id, record.tokens = source.memo["group"], sum(trained)
     if record.advantage is None:
         record.advantage = repeated_value(extra.get("advantages"), trained)
-    if record.output is not None:
+    if record.output is not None and not isinstance(extra.get("messages"), str):
         return
     # Without real messages, prompt and response come as one text, bare or as a user's message
     turns = chat.as_turns(extra.get("messages")) or []
@@ -40,4 +40,5 @@ ATROPOS = Layout(
     finish=_finish,
     needs_output=False,
     step_in_path=(),
+    files_are_numbered=False,
 )

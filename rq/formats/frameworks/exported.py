@@ -13,7 +13,8 @@ from rq.store.record import RECORD_KEYS
 
 def _finish(record: Record, source: Source) -> None:
     row = record.extra
-    record.extra = {key: value for key, value in row.items() if key not in (*RECORD_KEYS, "snippet")} | row["extra"]
+    record.extra = {key: value for key, value in row.items() if key not in (*RECORD_KEYS, "snippet")}
+    record.extra |= chat.decoded(row["extra"])
     # An export has no column for episodes or roles, but what they were worked out from is in it
     request_id = record.request_id
     if isinstance(record.extra.get("eid"), dict):
@@ -25,6 +26,8 @@ def _finish(record: Record, source: Source) -> None:
         text, spans = chat.render_output(turns[chat.first_model_turn(turns) :])
         if text == record.output:
             record.foreign_spans = spans
+    if "task" not in source.mapping:
+        record.prompt_id = own_id(row["prompt_id"])
     record.exported = Exported(own_id(row["id"]), str(row["run"]), own_id(row.get("group_id")))
 
 
@@ -34,5 +37,7 @@ EXPORTED = Layout(
     {name: name if name in RECORD_KEYS and name != "group_id" else "" for name in MAPPABLE},
     finish=_finish,
     step_in_path=(),
+    files_are_numbered=False,
+    task_keys="",
     revisit=verl_uids.revisit,
 )

@@ -2,9 +2,12 @@
 
 from rq.conversation import chat
 from rq.core.report import Row
+from rq.core.values import MISSING, dig
+from rq.formats.homemade.spellings import is_plainly_a_rollout, key_for
 from rq.formats.layout import COMMON_KEYS, Layout
 from rq.formats.records import Record
 from rq.formats.source import Source
+from rq.formats.texts import has_models_turn
 
 _OUTPUTS = COMMON_KEYS["output"].split()
 
@@ -15,11 +18,18 @@ def _has_any(row: Row, *fields: str) -> bool:
 
 def looks_like_a_rollout(row: Row, source: Source) -> bool:
     """Metrics and configurations have keys such as `response` too, but not with text beside a prompt or score."""
-    if source.mapping.keys() & {"output", "messages"}:
+    if mapped := source.mapping.get("output") or source.mapping.get("messages"):
+        return dig(row, mapped, MISSING) is not MISSING
+    if "records" in source.cursor:
+        return bool(key_for("output", row) or key_for("messages", row))
+    if source.has_types and _has_common_keys(row, source):
         return True
-    for key in COMMON_KEYS["messages"].split():
-        if any(turn.role == "assistant" for turn in chat.as_turns(chat.decoded(row.get(key))) or []):
-            return True
+    return is_plainly_a_rollout(row, list(row), is_vouched_for=source.was_named or bool(source.mapping))
+
+
+def _has_common_keys(row: Row, source: Source) -> bool:
+    if any(has_models_turn(row.get(key)) for key in COMMON_KEYS["messages"].split()):
+        return True
     has_text = any(isinstance(row.get(key), str) or chat.as_turns(row.get(key)) is not None for key in _OUTPUTS)
     return has_text and (bool(source.mapping) or _has_any(row, "input", "score", "step", "request_id"))
 
@@ -29,7 +39,7 @@ def _count_tokens(record: Record, _: Source) -> None:
         record.tokens = len(tokens)
 
 
-GENERIC = Layout("generic", looks_like_a_rollout)
+GENERIC = Layout("generic", looks_like_a_rollout, is_homemade=True)
 
 RL_LOGGING_BOARD = Layout(
     "rlloggingboard",

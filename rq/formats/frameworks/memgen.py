@@ -37,9 +37,17 @@ MEMGEN_LOG = Layout(
     _KEYS,
     finish=_finish,
     step_in_path=(),
+    files_are_numbered=False,
     companion=memgen_log.twin_path,
     absorbs_companion=True,
     better_file=_fuller_twin,
 )
 
-MEMGEN = Layout("memgen", has("reward", "token_count", "completion"), _KEYS, finish=_finish, step_in_path=())
+MEMGEN = Layout(
+    "memgen",
+    has("reward", "token_count", "completion"),
+    _KEYS,
+    finish=_finish,
+    step_in_path=(),
+    files_are_numbered=False,
+)

@@ -1,7 +1,9 @@
 """NeMo-RL's training and evaluation dumps, and NeMo Gym's rollouts."""
 
 from itertools import chain, cycle
+from typing import Any
 
+from rq.conversation import chat
 from rq.core.report import Row
 from rq.formats.layout import Layout
 from rq.formats.records import Record
@@ -12,13 +14,21 @@ from rq.formats.unpacking import are_lists, repeated_value
 def _unwrapped(line: Row, _: Source) -> list[Row]:
     row = {key: value[0] if isinstance(value, list) and len(value) == 1 else value for key, value in line.items()}
     turns = [row["content"]] if isinstance(row["content"], str) else row["content"]
-    if all(isinstance(turn, str) for turn in turns):
-        # Training dumps drop the roles: the prompt, then model and environment by turns. A lone text is the output
-        by_turns = cycle(["assistant", "environment"])
-        roles = chain(["user"], by_turns) if len(turns) > 1 else by_turns
+    if not any(isinstance(turn, dict) for turn in turns):  # Training dumps drop the roles
+        opening = _opening_roles(turns)
+        roles = chain(opening, cycle(["assistant", "environment"]))
         row["content"] = [{"role": role, "content": text} for role, text in zip(roles, turns, strict=False)]
-        row["prompt"] = turns[0] if len(turns) > 1 else None
+        asked = chat.as_turns(row["content"][: len(opening)]) or []
+        row["prompt"] = "\n".join(turn.text for turn in asked) if asked else None
     return [row]
+
+
+def _opening_roles(turns: list[Any]) -> list[str]:
+    """A lone text is the output. The chat template shows whether the question comes first, or after a system prompt."""
+    asks = [isinstance(turn, str) and chat.split_templated(turn)[0] is not None for turn in turns[:2]]
+    if len(turns) > 2 and asks == [False, True]:
+        return ["system", "user"]
+    return ["user"] if len(turns) > 1 else []
 
 
 def _finish(record: Record, _: Source) -> None:
@@ -36,6 +46,7 @@ NEMO_RL = Layout(
     {"messages": "content", "score": "filtered_rewards rewards"},
     rows=_unwrapped,
     finish=_finish,
+    is_trainer=True,
 )
 
 NEMO_RL_EVAL = Layout(
@@ -43,6 +54,7 @@ NEMO_RL_EVAL = Layout(
     lambda row, _: are_lists(row, "evaluation_data"),
     rows=lambda saved, _: saved["evaluation_data"],
     step_in_path=(),
+    files_are_numbered=False,
     split="val",
 )
 
@@ -61,4 +73,5 @@ NEMO_GYM = Layout(
     },
     needs_output=False,
     step_in_path=(),
+    files_are_numbered=False,
 )

@@ -1,9 +1,10 @@
 """ROLL: a whole step as one line of columns."""
 
+import re
 from collections.abc import Iterator
 
 from rq.core.report import Row
-from rq.core.values import dig
+from rq.core.values import as_integer, dig
 from rq.formats.layout import Layout
 from rq.formats.records import Record
 from rq.formats.source import Source
@@ -15,7 +16,10 @@ def _rows(batch: Row, _: Source) -> Iterator[Row]:
         yield with_json_decoded(row, "messages", "tools", "trajectory_data", "sampling_params")
 
 
-def _group_by_environment(record: Record, _: Source) -> None:
+def _finish(record: Record, _: Source) -> None:
+    if record.request_id and (dig(record.extra, "trajectory_data.num_branches_or_steps") or 0) > 1:
+        record.episode = re.sub(r"_[a-z]*[0-9]+$", "", record.request_id)  # The branch or step ends the id
+        record.turn = as_integer(dig(record.extra, "trajectory_data.branch_or_step_idx"))
     if environment := dig(record.extra, "trajectory_data.env_info"):
         record.group_id = "/".join(str(environment.get(key)) for key in ("tag", "group_id", "episode_id"))
 
@@ -30,8 +34,9 @@ ROLL = Layout(
         "request_id": "trajectory_data.trajectory_id",
         "group_id": "id",
         "ground_truth": "ground_truth",
-        "stop_reason": "trajectory_data.failure_info.stop_reason",
+        "stop_reason": "trajectory_data.failure_info.stop_reason trajectory_data.finish_reason",
     },
     rows=_rows,
-    finish=_group_by_environment,
+    finish=_finish,
+    is_trainer=True,
 )

@@ -18,6 +18,7 @@ SKYRL = Layout(
     {"ground_truth": "env_extras.reward_spec.ground_truth env_extras.reward_model.ground_truth"},
     finish=_sum_token_scores,
     step_in_path=(r"/global_step_(\d+)_evals/",),
+    files_are_numbered=False,
     own_folders=r"global_step_\d+_evals|eval_only",
     split="val",
 )

@@ -73,6 +73,7 @@ TRINITY = Layout(
     finish=_finish,
     needs_output=False,
     step_in_path=(),
+    files_are_numbered=False,
     companion=lambda path: f"{path}-wal",
     dumps_named_by=read_configuration,
 )

@@ -59,5 +59,6 @@ TRLX = Layout(
     finish=_finish,
     needs_output=False,
     step_in_path=(),
+    files_are_numbered=False,
     why_refused=_why_refused,
 )

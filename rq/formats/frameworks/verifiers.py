@@ -6,11 +6,14 @@ from typing import Any
 
 from rq.core.report import Row
 from rq.core.values import as_number, dig
+from rq.formats.frameworks import trace_stream
 from rq.formats.layout import STEP_FOLDER, Layout
 from rq.formats.records import Record
 from rq.formats.scores import total
 from rq.formats.source import Source
 from rq.formats.unpacking import are_lists
+
+_LIMITS = ("max_turns", "max_input_tokens", "max_output_tokens", "max_total_tokens", "context_length")
 
 
 def _is_flat(row: Row, _: Source) -> bool:
@@ -18,25 +21,41 @@ def _is_flat(row: Row, _: Source) -> bool:
 
 
 def _is_trace(row: Row, _: Source) -> bool:
+    if row.get("traces") == []:
+        return {"ok", "errors"} <= row.keys()
     trace = dig(row, "traces.0", row)
     return isinstance(trace, dict) and ("rewards" in trace or "stop_condition" in trace) and are_lists(trace, "nodes")
 
 
-def _finish_flat(record: Record, _: Source) -> None:
+def _finish_flat(record: Record, source: Source) -> None:
+    if record.step is None and source.name == "results.jsonl":  # As vf-eval names it
+        record.split = record.split or "val"
     record.truncated = record.extra.get("is_truncated") is True
     if record.group_id and record.extra.get("group_id") is None:  # Each environment numbers its own examples
         environment = record.extra.get("env_name")
         record.group_id = f"{environment}/{record.group_id}" if environment else record.group_id
 
 
-def _branches(line: Row, _: Source) -> Iterator[Row]:
+def _branches(line: Row, source: Source) -> Iterator[Row]:
     """A trace is a tree of messages. Each path to a leaf is a row, and the rows are one episode."""
-    episode = {"episode": {key: value for key, value in line.items() if key != "traces"}} if "traces" in line else {}
-    for trace in line["traces"] if episode else [line]:
+    episode, traces = _parts_of_episode(line) if "traces" in line else ({}, [line])
+    for trace in traces:
+        trace = trace_stream.annotated(trace, source)
         nodes = trace.get("nodes") or []
         leaves = sorted(set(range(len(nodes))) - {node.get("parent") for node in nodes})
         for leaf in leaves or [None]:  # type: ignore[list-item]
             yield episode | trace | {"nodes": _path(nodes, leaf)} | ({"leaf": leaf} if len(leaves) > 1 else {})
+
+
+def _parts_of_episode(line: Row) -> tuple[Row, list[Row]]:
+    """What its rows share, and the policy's traces. Those of a judge or a simulated user are kept with the former."""
+    episode = {key: value for key, value in line.items() if key != "traces"}
+    policys = [trace for trace in line["traces"] if dig(trace, "agent.trainable") is not False] or line["traces"]
+    if len(policys) < len(line["traces"]):
+        episode["other_traces"] = [trace for trace in line["traces"] if dig(trace, "agent.trainable") is False]
+    if not policys and (line.get("errors") or line.get("ok") is False):  # It failed before it began, and still counts
+        policys = [{"id": line.get("id"), "task": line.get("task"), "stop_condition": "error"}]
+    return {"episode": episode}, policys
 
 
 def _path(nodes: list[Row], index: int | None) -> list[Row]:
@@ -63,10 +82,11 @@ def _finish_trace(record: Record, source: Source) -> None:
         if "score" not in source.mapping:
             source.note(f"score is the weighted sum of rewards: {', '.join(rewards)}")
     calls = trace.get("calls") or trace["nodes"]
-    record.truncated = any(call.get("finish_reason") == "length" for call in calls)
-    record.stop_reason = record.stop_reason or next(
-        (c["finish_reason"] for c in calls[::-1] if c.get("finish_reason")), None
-    )
+    last_reason = next((call["finish_reason"] for call in calls[::-1] if call.get("finish_reason")), None)
+    record.truncated = last_reason == "length" or record.stop_reason in _LIMITS
+    record.stop_reason = record.stop_reason or last_reason
+    if record.split is None and dig(trace, "episode.run.type") == "eval":  # "train" may hold evaluations too
+        record.split = "val"
     if record.tokens is None and (used := total([as_number(dig(call, "usage.completion_tokens")) for call in calls])):
         record.tokens = int(used)
     if record.request_id:
@@ -87,6 +107,7 @@ VERIFIERS = Layout(
     },
     finish=_finish_flat,
     step_in_path=(rf"/{STEP_FOLDER}/",),
+    files_are_numbered=False,
     path_knows_step_best=True,
     own_folders=f"{STEP_FOLDER}|all|effective",
 )
@@ -98,8 +119,8 @@ TRACES = replace(
     keys={
         "messages": "nodes",
         "score": "",
-        "step": "eval_step run.step episode.run.work.step episode.run.step",
-        "split": "kind episode.run.work.type",
+        "step": "info.ship.step info.arrival.step eval_step run.step episode.run.work.step episode.run.step",
+        "split": "info.kind kind episode.run.work.type",
         "request_id": "id",
         "group_id": "group_id info.group_id episode.group.id task.data.idx",
         "ground_truth": "task.data.answer task.data.ground_truth task.data.expected_answer task.data.solution",
@@ -108,4 +129,8 @@ TRACES = replace(
     rows=_branches,
     finish=_finish_trace,
     needs_output=False,
+    twins_cross_steps=True,
+    own_folders=f"{VERIFIERS.own_folders}|{trace_stream.FOLDERS}",
+    companion=trace_stream.annotations_index,
+    revisit=trace_stream.revisit,
 )

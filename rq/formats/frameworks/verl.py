@@ -1,9 +1,12 @@
 """verl's classic and V1 trainers, and Absolute Zero, which is built on verl."""
 
+import math
 import os
 
+from rq.core.values import as_number
 from rq.formats.frameworks import verl_uids
 from rq.formats.layout import Layout, has
+from rq.formats.location import location_of
 from rq.formats.records import Filler, Record
 from rq.formats.source import Change, Source
 from rq.formats.unpacking import are_lists, columns
@@ -30,9 +33,49 @@ def _finish(record: Record, source: Source) -> Filler | None:
     if verl_uids.is_filler(uid):
         return Filler()
     verl_uids.read_uid(record, uid, source)
+    if "reward" in record.extra or "overlong_reward" in record.extra:
+        _take_trainers_score(record, source)
     if record.request_id is None and isinstance(uid, str | int) and "request_id" not in source.mapping:
         record.request_id = str(record.extra.pop("uid"))
     return None
+
+
+def _take_trainers_score(record: Record, source: Source) -> None:
+    """A reward function's own `score` overwrites the trainer's, which has DAPO's length penalty in it."""
+    own, extra = record.score, record.extra
+    reward, penalty = as_number(extra.get("reward")), as_number(extra.get("overlong_reward"))
+    if own is None or "score" in source.mapping:
+        return
+    if reward is not None and _are_close(reward, own) and not penalty:
+        return
+    if reward is not None and _is_validation(source):
+        trained_on, spelled = reward, "reward"
+    elif penalty and not _has_penalty_already(record, penalty):
+        trained_on, spelled = own + penalty, "score + overlong_reward"
+    else:
+        return
+    if not _are_close(trained_on, own):
+        record.score, extra["score"] = as_number(trained_on), own
+        source.note(f"the score is {spelled}, as the trainer had it. For the reward function's own: --map score=score")
+
+
+def _has_penalty_already(record: Record, penalty: float) -> bool:
+    """A function that returns a bare number overwrites nothing, and that number is copied to `acc`."""
+    bare = record.extra.get("acc")
+    if isinstance(bare, bool) or not isinstance(bare, int | float) or "pred" in record.extra:
+        return False
+    return _are_close(bare + penalty, record.score or 0)
+
+
+def _are_close(first: float, second: float) -> bool:
+    return math.isclose(first, second, rel_tol=1e-6, abs_tol=1e-6)  # The trainer's are float32
+
+
+def _is_validation(source: Source) -> bool:
+    """Only there is `reward` the trainer's."""
+    if "split" not in source.memo:
+        source.memo["split"] = source.split or location_of(source.path, VERL).split
+    return bool(source.memo["split"] == "val")
 
 
 def _revisit(source: Source) -> Change:
@@ -54,9 +97,12 @@ VERL = Layout(
     finish=_finish,
     companion=_unscored_twin,
     revisit=_revisit,
+    is_trainer=True,
 )
 
-ABSOLUTE_ZERO = Layout("absolute-zero", has("saved_at", "input", "output"), _KEYS, finish=_finish_unscored)
+ABSOLUTE_ZERO = Layout(
+    "absolute-zero", has("saved_at", "input", "output"), _KEYS, finish=_finish_unscored, is_trainer=True
+)
 
 ABSOLUTE_ZERO_EVAL = Layout(
     "absolute-zero-eval",
@@ -64,6 +110,7 @@ ABSOLUTE_ZERO_EVAL = Layout(
     {"input": "inputs", "output": "outputs", "score": "scores"},
     rows=lambda batch, _: columns(batch, "outputs"),
     step_in_path=(r"_generations_(\d+)\.json[^/]*$",),
+    files_are_numbered=False,
     run_in_name=r"(.+)_generations_\d+\.json",
     split="val",
 )

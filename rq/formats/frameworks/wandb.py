@@ -6,10 +6,13 @@ from collections.abc import Iterator
 
 from rq.core import jsontext
 from rq.core.report import Row
+from rq.core.values import dig
+from rq.formats import batches
+from rq.formats.homemade.spellings import is_plainly_a_rollout
 from rq.formats.layout import COMMON_KEYS, Layout
 from rq.formats.records import Record
 from rq.formats.source import Source
-from rq.formats.unpacking import are_lists, sum_reward_columns
+from rq.formats.unpacking import are_lists, table_rows
 
 _FILE = re.compile(r"(.+)_(\d+)_[0-9a-f]+\.table\.json(?:\.gz|\.zst)?")
 _WIDE = re.compile(r"(input|output|label|score)_(\d+)")
@@ -20,13 +23,17 @@ def _is_table(table: Row, source: Source) -> bool:
     if not are_lists(table, "columns", "data"):
         return False
     names = set(map(str, table["columns"]))
-    outputs = {*_OUTPUTS.split(), "output_1", "messages", source.mapping.get("output")}
-    return bool(names & outputs) and (names & outputs != {"text"} or bool(names & {"score", "reward"}))
+    outputs = {*_OUTPUTS.split(), "output_1", "messages", *map(source.mapping.get, ("output", "messages"))}
+    if names & outputs and (names & outputs != {"text"} or names & {"score", "reward"}):
+        return True
+    cells = dig(table, "data.0")
+    first = dict(zip(map(str, table["columns"]), cells, strict=False)) if isinstance(cells, list) else {}
+    return is_plainly_a_rollout(first, list(first), is_vouched_for=source.was_named)
 
 
-def _rows(table: Row, _: Source) -> Iterator[Row]:
-    for cells in table["data"]:
-        row = dict(zip(map(str, table["columns"]), cells, strict=True))
+def _rows(table: Row, source: Source) -> Iterator[Row]:
+    source.memo["score_column"] = next((key for key in COMMON_KEYS["score"].split() if key in table["columns"]), None)
+    for row in table_rows(table):
         samples: dict[str, Row] = {}  # verl and EasyR1 put a whole step in one row: input_1, output_1, input_2...
         for name in list(row) if "output_1" in row else []:
             if wide := _WIDE.fullmatch(name):
@@ -43,9 +50,10 @@ def _file_number(source: Source) -> int | None:
 
 
 def _finish(record: Record, source: Source) -> None:
+    source.cursor["holds_whole_steps"] = True
     if record.step is not None:  # Some trainers log all earlier rows again with each new one
         record.twin = source.occurrence(jsontext.dumps([record.step, record.input, record.output, record.score]))
-        sum_reward_columns(record, source)
+        batches.sum_reward_columns(record, source)
         return
     if "step" not in source.cursor:
         source.cursor["step"] = _file_number(source)
@@ -54,4 +62,16 @@ def _finish(record: Record, source: Source) -> None:
         source.note("these W&B tables record no step: they are numbered from 0, in the order they were logged")
 
 
-WANDB = Layout("wandb", _is_table, {"output": _OUTPUTS}, rows=_rows, finish=_finish, step_in_path=())
+WANDB = Layout(
+    "wandb",
+    _is_table,
+    {"output": _OUTPUTS},
+    rows=_rows,
+    finish=_finish,
+    is_homemade=True,
+    guesses=batches.GUESSES,
+    twins_cross_steps=True,
+    step_in_path=(),
+    files_are_numbered=False,
+    version_in_folder=r"[:-]v([0-9]+)$",
+)

@@ -9,13 +9,14 @@ import orjson
 
 from rq.store.connection import Connection, explained, open_reader
 from rq.store.sql import IN_LIST, as_list
+from rq.store.summaries.evidence import Evidence, measure_evidence
 from rq.store.summaries.fields import FieldSummaries, FieldTypes, measure_fields
 from rq.store.summaries.health import Health, measure_health
 from rq.store.summaries.lengths import Lengths, measure_lengths
 
 # To change what a part holds, raise VERSION and give the part that number. Others stay quick on an older database.
 VERSION = 2
-_HEALTH_SINCE, _LENGTHS_SINCE, _FIELD_TYPES_SINCE, _FIELDS_SINCE = 1, 1, 1, 2
+_HEALTH_SINCE, _LENGTHS_SINCE, _FIELD_TYPES_SINCE, _FIELDS_SINCE, _EVIDENCE_SINCE = 1, 1, 1, 2, 2
 _ROWS_WORTH_WORKERS, _TASKS = 50_000, 32
 
 
@@ -40,6 +41,10 @@ class SummaryCache:
         stored = self._stored("fields", step, _FIELD_TYPES_SINCE)
         return FieldSummaries.load_types(orjson.loads(stored[0]) if stored else measure_fields(self._db, step).stored())
 
+    def evidence(self, step: int) -> Evidence:
+        stored = self._stored("evidence", step, _EVIDENCE_SINCE)
+        return Evidence._make(orjson.loads(stored[0])) if stored else measure_evidence(self._db, step)
+
     def missing_steps(self) -> list[int]:
         if self._version != VERSION:
             return self._db.column("SELECT ref FROM steps")
@@ -56,7 +61,7 @@ class SummaryCache:
             tasks = [(db.path, steps[start::_TASKS]) for start in range(min(len(steps), _TASKS))]
             rows = chain.from_iterable(in_workers(_summary_rows, tasks, min(core_count(), 4)))
         for row in rows:
-            db.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            db.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
         db.execute("UPDATE state SET summary_version = ?", [VERSION])
 
     def _stored(self, columns: str, step: int, since: int) -> tuple[Any, ...] | None:
@@ -67,7 +72,8 @@ class SummaryCache:
 
 def _summary_row(db: Connection, step: int) -> list[object]:
     health, fields = measure_health(db, step).stored(), measure_fields(db, step).stored()
-    return [step, orjson.dumps(health).decode(), orjson.dumps(fields).decode(), *measure_lengths(db, step)]
+    evidence = orjson.dumps([*measure_evidence(db, step)]).decode()
+    return [step, orjson.dumps(health).decode(), orjson.dumps(fields).decode(), *measure_lengths(db, step), evidence]
 
 
 def _summary_rows(task: tuple[str, list[int]]) -> Iterator[list[list[object]]]:

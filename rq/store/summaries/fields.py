@@ -26,7 +26,7 @@ _Cell = tuple[Any, float | None, int]  # A value, with the score and the ref of 
 
 @dataclass(slots=True)
 class FieldSummary:
-    present: int = 0  # Rows where it is not null
+    present: int = 0  # Rows where it is neither null nor NaN
     types: set[str] = field(default_factory=set)
     values: Moments = field(default_factory=Moments)
     with_score: Comoments = field(default_factory=Comoments)
@@ -133,6 +133,8 @@ def _measure_members(db: Connection, summaries: FieldSummaries, parent: KeyPath,
         if summaries.has_room_for(path):
             present = [cell for cell in columns[key] if cell[0] is not None]
             summary = _summary_of(present)
+            if NUMERIC_TEXT in summary.types:  # NaN is how a reward function abstains
+                summary.present -= sum(value in ("NaN", "nan") for value, _, _ in present)
             summaries.add_field(path, summary)
             if "object" in summary.types:
                 _measure_members(db, summaries, path, [cell for cell in present if type(cell[0]) is dict])

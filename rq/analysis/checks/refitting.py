@@ -1,0 +1,130 @@
+"""Work back from the dump's own advantages to the groups, or to the weights of the rewards, that gave them."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from operator import mul
+from typing import NamedTuple
+
+from rq.core.advantages import are_contradicted
+from rq.core.jsontext import loads
+from rq.core.stats import Moments
+from rq.core.values import as_number
+from rq.store.groups import Graded
+
+_LARGEST_GROUP, _MOST_COLUMNS = 256, 24
+_RIDGE = 1e-9
+
+_Vector = list[float]
+
+
+class _Group(NamedTuple):
+    advantages: _Vector
+    columns: dict[str, _Vector]
+
+
+def fitting_group_size(rows: list[Graded]) -> int | None:
+    """One for which every run of rows has advantages that add up to 0 and rise with the scores."""
+    steps = _split(rows, (row.step for row in rows))
+    fitting = None
+    for size in range(2, _LARGEST_GROUP + 1) if any(row.advantage for row in rows) else ():
+        blocks = [step[start : start + size] for step in steps for start in range(0, len(step), size)]
+        if all(len(step) % size == 0 for step in steps) and all(map(_is_a_group, blocks)):
+            fitting = size  # Halves of groups can fit by chance, and two whole groups hardly
+            if all(map(_is_standardised, blocks)):
+                break
+    return fitting
+
+
+def fitting_score(rows: list[Graded]) -> str | None:
+    """A weighted sum of the numeric fields, as --map takes it, that no group contradicts."""
+    rows = [row for row in rows if row.advantage is not None and row.group is not None]
+    groups = [_numbers_of(members) for members in _split(rows, (row.group for row in rows)) if len(members) > 1]
+    names = list(dict.fromkeys(name for group in groups for name in group.columns if '"' not in name))
+    varying = [name for name in names if any(len(set(group.columns.get(name, ()))) > 1 for group in groups)]
+    if not 0 < len(varying) <= _MOST_COLUMNS or not any(any(group.advantages) for group in groups):
+        return None
+    exact = _least_squares(groups, varying)
+    largest = max(map(abs, exact))
+    for digits in (2, 3, 5) if 0 < largest < math.inf else ():
+        weights = {name: round(weight / largest, digits) for name, weight in zip(varying, exact, strict=True)}
+        if not any(are_contradicted(_scores(group, weights), group.advantages) for group in groups):
+            # Advantages say nothing of a reward that is the same throughout each group
+            unseen = {name: 1.0 for name in names if name not in varying and "reward" in name.lower()}
+            return _formula(weights | unseen)
+    return None
+
+
+def _split(rows: list[Graded], keys: Iterable[Hashable]) -> list[list[Graded]]:
+    parts: dict[Hashable, list[Graded]] = {}
+    for key, row in zip(keys, rows, strict=True):
+        parts.setdefault(key, []).append(row)
+    return list(parts.values())
+
+
+def _is_a_group(rows: list[Graded]) -> bool:
+    scores, advantages = [row.score or 0 for row in rows], [row.advantage or 0 for row in rows]
+    return abs(sum(advantages)) <= 1e-3 * sum(map(abs, advantages)) + 1e-6 and not are_contradicted(scores, advantages)
+
+
+def _is_standardised(rows: list[Graded]) -> bool:
+    spread = Moments.of([row.advantage or 0 for row in rows]).std or 0
+    return spread == 0 or math.isclose(spread, 1, abs_tol=0.005)
+
+
+def _numbers_of(rows: list[Graded]) -> _Group:
+    """A missing reward counts as 0, as it does for the trainer."""
+    extras = [{name: as_number(value) for name, value in loads(row.extra).items()} for row in rows]
+    names = dict.fromkeys(name for extra in extras for name, number in extra.items() if number is not None)
+    columns = {name: [extra.get(name) or 0 for extra in extras] for name in names}
+    return _Group([row.advantage or 0 for row in rows], columns)
+
+
+def _scores(group: _Group, weights: dict[str, float]) -> _Vector:
+    present = [(weight, group.columns[name]) for name, weight in weights.items() if name in group.columns]
+    return [sum(weight * column[at] for weight, column in present) for at in range(len(group.advantages))]
+
+
+def _least_squares(groups: list[_Group], names: list[str]) -> _Vector:
+    """Each group has its own scale, so what counts is the part of its scores that lies across its advantages."""
+    across = [[0.0] * len(names) for _ in names]
+    along, sizes = [0.0] * len(names), [0.0] * len(names)
+    for group in groups:
+        direction = _centred(group.advantages)
+        length = math.hypot(*direction)
+        columns = [_centred(group.columns.get(name, [0.0] * len(direction))) for name in names]
+        shadows = [_dot(column, direction) / length if length > 1e-6 else 0 for column in columns]
+        for i, column in enumerate(columns):
+            along[i], sizes[i] = along[i] + shadows[i], sizes[i] + _dot(column, column)
+            for j, other in enumerate(columns):
+                across[i][j] += _dot(column, other) - shadows[i] * shadows[j]
+    for i, size in enumerate(sizes):
+        across[i][i] += _RIDGE * size
+    return _solved(across, along)
+
+
+def _solved(matrix: list[_Vector], values: _Vector) -> _Vector:
+    """By Gauss-Jordan elimination. The matrix is positive definite, so it needs no pivoting."""
+    rows = [[*row, value] for row, value in zip(matrix, values, strict=True)]
+    for at in range(len(rows)):
+        pivot = [cell / (rows[at][at] or math.inf) for cell in rows[at]]
+        rows = [[cell - row[at] * base for cell, base in zip(row, pivot, strict=True)] for row in rows]
+        rows[at] = pivot
+    return [row[-1] for row in rows]
+
+
+def _centred(values: _Vector) -> _Vector:
+    mean = sum(values) / len(values)
+    return [value - mean for value in values]
+
+
+def _dot(first: Sequence[float], second: Sequence[float]) -> float:
+    return float(sum(map(mul, first, second)))
+
+
+def _formula(weights: dict[str, float]) -> str:
+    terms = []
+    for name, weight in weights.items():
+        key = name if name.replace("/", "_").isidentifier() else f'"{name}"'
+        if weight:
+            terms.append(("-" if weight < 0 else "+") + (key if abs(weight) == 1 else f"{abs(weight):g}*{key}"))
+    return "".join(terms).removeprefix("+")

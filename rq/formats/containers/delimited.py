@@ -1,0 +1,147 @@
+"""CSV and TSV. A cell is text, whatever it looks like, and an empty one is None."""
+
+import codecs
+import csv
+import re
+from collections.abc import Iterator
+
+from rq.formats.records import Rejected
+from rq.formats.source import Container, Source, Value
+
+_DELIMITERS = ",\t;|"
+_SUFFIXES = (".csv", ".tsv")
+_NAMED_DELIMITER = re.compile(r'"?sep=(.)"?\s*')  # Excel's
+_HEADER = re.compile(rb'(?:"?[\w /.:@()-]{0,60}"?[,\t;])+"?[\w /.:@()-]{1,60}"?\r?\n')
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+def is_csv(source: Source, head: bytes) -> bool:
+    """Much other text has commas in its first line, so that alone counts only in a file that was named."""
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"version https://git-lfs")):
+        return False
+    looks_so = source.was_named and ".json" not in source.name and _HEADER.match(head.removeprefix(codecs.BOM_UTF8))
+    return bool(source.name.lower().endswith(_SUFFIXES) or "delimiter" in source.cursor or looks_so)
+
+
+class _Lines:
+    """As the reader takes them, with what it has taken since the last record."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._raw = source, self._cut(source)
+        self.taken: list[bytes] = []
+        self.size = 0
+        self.is_at_end = False
+
+    def __iter__(self) -> "_Lines":
+        return self
+
+    def __next__(self) -> str:
+        line = next(self._raw, None)
+        if line is None:
+            self.is_at_end = True
+            raise StopIteration
+        self.taken.append(line)
+        self.size += len(line)
+        if self.size > self._source.max_record_size:
+            raise _TooLargeError
+        return line.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
+
+    def end_record(self) -> None:
+        cursor = self._source.cursor
+        cursor["offset"], cursor["line"] = cursor["offset"] + self.size, cursor["line"] + len(self.taken)
+        cursor["last_row_is_open"] = not self.taken[-1].endswith((b"\n", b"\r"))
+        self.taken, self.size = [], 0
+
+    @staticmethod
+    def _cut(source: Source) -> Iterator[bytes]:
+        rest = b""
+        for chunk in source.chunks(source.cursor["offset"]):
+            *lines, rest = (rest + chunk).splitlines(keepends=True)  # The last may go on, if only by \n after \r
+            yield from lines
+            if len(rest) > source.max_record_size:
+                raise _TooLargeError
+        if rest:
+            yield rest
+
+
+def _values(source: Source, _: bytes) -> Iterator[Value]:
+    cursor = source.cursor
+    cursor.setdefault("offset", 0)
+    cursor.setdefault("line", 1)
+    csv.field_size_limit(max(csv.field_size_limit(), source.max_record_size))
+    lines = _Lines(source)
+    try:
+        if not cursor.get("abandoned") and ("columns" in cursor or _read_header(source, lines)):
+            yield from _rows(source, lines)
+    except (_TooLargeError, ValueError) as error:
+        cursor["abandoned"] = True
+        reason = str(error) or source.too_large().reason
+        yield Value(cursor["line"], Rejected(f"{reason}. The rest of the file was not read"))
+
+
+def _read_header(source: Source, lines: _Lines) -> bool:
+    cursor = source.cursor
+    for text in lines:
+        if not text.endswith(("\n", "\r")):
+            source.unfinished = True
+            return False
+        lines.end_record()
+        if named := _NAMED_DELIMITER.fullmatch(text):
+            cursor["delimiter"] = named[1]
+        elif text.strip(f"{_DELIMITERS} \r\n") and not text.startswith("# "):
+            delimiter = cursor.setdefault("delimiter", max(_DELIMITERS, key=re.sub(r'"[^"]*"', "", text).count))
+            cursor["is_spaced"] = text.count(f"{delimiter} ") == text.count(delimiter)
+            names = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+            cursor["columns"] = _distinct([name.strip() for name in names])
+            return True
+    return False
+
+
+def _distinct(names: list[str]) -> list[str]:
+    columns: dict[str, None] = {}
+    for number, name in enumerate(names, 1):
+        columns[name if name and name not in columns else f"{name or 'column'}_{number}"] = None
+    return list(columns)
+
+
+def _rows(source: Source, lines: _Lines) -> Iterator[Value]:
+    cursor = source.cursor
+    columns, delimiter = cursor["columns"], cursor["delimiter"]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=cursor["is_spaced"], strict=True)
+    while True:
+        fault = None
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            cells, fault = _unquoted(lines, delimiter), f"not valid CSV ({error})"
+        while len(cells) > len(columns) and not cells[-1]:
+            cells.pop()
+        is_cut = not lines.taken[-1].endswith((b"\n", b"\r")) and len(cells) < len(columns)
+        if len(cells) != len(columns) and (is_cut or (fault and lines.is_at_end)):
+            source.unfinished = True
+            return
+        line, count, raw = cursor["line"], len(lines.taken), b"".join(lines.taken)
+        lines.end_record()
+        if not (fault or any(cell.strip() for cell in cells)) or [cell.strip() for cell in cells] == columns:
+            continue  # A blank row, or the header of another file that was appended
+        if len(cells) == len(columns):
+            replaced = sum(cell.count("\ufffd") for cell in cells) > raw.count("\ufffd".encode())
+            yield Value(line, {name: cell or None for name, cell in zip(columns, cells, strict=True)}, replaced)
+        else:
+            reason = fault or f"{len(cells)} cells where the header has {len(columns)}"
+            yield Value(line, Rejected(reason + (f", in the {count} lines from here" if count > 1 else "")))
+
+
+def _unquoted(lines: _Lines, delimiter: str) -> list[str]:
+    """Much TSV is written without quoting, and then a cell may begin with a quotation mark."""
+    if delimiter != "\t" or len(lines.taken) > 1:
+        return []
+    return lines.taken[0].decode(errors="replace").rstrip("\r\n").split(delimiter)
+
+
+CSV = Container("CSV", lambda _: False, _values, has_types=False)

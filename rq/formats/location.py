@@ -1,0 +1,126 @@
+"""What a file's path says of its run, split and step."""
+
+import os
+import re
+from typing import NamedTuple
+
+from rq.core.values import as_integer
+from rq.formats.layout import Layout
+from rq.formats.source import plain_name
+
+_SINGULAR = (
+    "train val valid validation eval test rollout dump dumped data result output log generation completion trajectory"
+    " buffer global step all effective file media table"
+).split()
+_LAYOUT_WORDS = frozenset({*_SINGULAR, *(f"{word}s" for word in _SINGULAR), "trajectories"})
+_SPLITS = {"train": "train"} | dict.fromkeys(("val", "valid", "validation", "eval"), "val")
+_TRAINING_WORDS = frozenset({"rollout", "completion"})
+_HASH = re.compile(r"[0-9a-f]{7,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_STEP_WORD = re.compile(
+    r"(?<![^\W_])(?:global[_-]?step|step|checkpoint|ckpt|iteration|iter)[_-]?([0-9]+)(?![^\W_])", re.IGNORECASE
+)
+_NUMBERED_FILE = re.compile(r"/(\d+)(?:_rollout)?\.[^/]*$")
+_FARTHEST_STEP_FOLDER = 4
+
+
+class Location(NamedTuple):
+    """What a path says, before other runs are considered."""
+
+    name: str
+    split: str
+    root: str  # The folder that the run is named after
+    home: str  # The file's folder, with what changes from step to step as *
+
+
+class PathStep(NamedTuple):
+    number: int
+    before: str  # The path on either side of the number
+    after: str
+    is_writers_own: bool
+
+
+def step_in_path(path: str, layout: Layout) -> PathStep | None:
+    """By the writer's own pattern, or else by the plainest sign."""
+    for pattern in layout.step_in_path:
+        if matches := list(re.finditer(pattern, path)):
+            return _path_step(matches[-1], is_writers_own=True)
+    folder = step_folder(path, layout)
+    signs = (
+        _STEP_WORD.search(path, path.rfind(os.sep) + 1),
+        folder if folder and _is_whole_name(folder) else None,
+        _NUMBERED_FILE.search(path) if layout.files_are_numbered else None,
+        folder,
+    )
+    return next((_path_step(sign, is_writers_own=False) for sign in signs if sign), None)
+
+
+def step_folder(path: str, layout: Layout) -> re.Match[str] | None:
+    """A folder such as checkpoint-80, or a step within the name of the run's own folder, such as sft-step_80."""
+    end, is_above_the_run = path.rfind(os.sep), False
+    for _ in range(_FARTHEST_STEP_FOLDER):
+        start = path.rfind(os.sep, 0, max(end, 0)) + 1
+        version = layout.version_in_folder
+        found = (version and re.compile(version).search(path, start, end)) or _STEP_WORD.search(path, start, end)
+        if found and (_is_whole_name(found) or not is_above_the_run):
+            return found
+        is_above_the_run |= not is_layout_folder(path[start:end])
+        end = start - 1
+    return None
+
+
+def location_of(path: str, layout: Layout, folder_is_step: bool = False) -> Location:
+    """A number in a folder's name may as well be part of an experiment's, so the records have to bear it out."""
+    *folders, file = path.split(os.sep)
+    home = re.sub(rf"(?<=/)(?:{layout.own_folders})(?=/|$)", "*", os.sep.join(folders)).split(os.sep)
+    if folder_is_step and (found := step_folder(path, layout)):
+        at = path.count(os.sep, 0, found.start())
+        home[at] = home[at].replace(found[0], "*")
+    nearest_first = range(len(folders) - 1, 0, -1)
+    depth = next((at for at in nearest_first if not is_layout_folder(home[at])), len(folders) - 1)
+    own = folders[depth] if home[depth] == "*" else home[depth]
+    name = re.sub(r"[-_.]?\*", "", own).strip("-_.") if own != folders[depth] else own or "run"
+    if _HASH.fullmatch(name) and depth > 1:
+        name = f"{folders[depth - 1]}/{name}"
+    split = layout.split or _split_of([*folders, plain_name(file)], depth, layout)
+    if layout.run_in_name and (named := re.match(layout.run_in_name, file)):
+        home.append(named[1])
+    return Location(name, split, os.sep.join([*folders[:depth], own]), os.sep.join(home))
+
+
+def is_layout_folder(name: str) -> bool:
+    """One that says what is in it, and not whose it is."""
+    return _LAYOUT_WORDS.issuperset(_words(name))
+
+
+def _split_of(parts: list[str], depth: int, layout: Layout) -> str:
+    """By the nearest word for one: below the run's folder, in its name, or in a layout folder above it."""
+    below = [word.removesuffix("s") for part in parts[depth + 1 :] for word in _words(part)]
+    in_name = [word.removesuffix("s") for word in _words(parts[depth])]
+    if layout.is_trainer and _TRAINING_WORDS.intersection(below):
+        return _nearest_split(below) or "train"
+    if layout.is_trainer:  # As in exp_val or val_exp, but not grpo-eval-every5
+        inner = [at for at, word in enumerate(in_name) if word not in _LAYOUT_WORDS]
+        in_name = in_name[: inner[0]] + in_name[inner[-1] :] if inner else in_name
+    above: list[str] = []
+    for distance, folder in enumerate(reversed(parts[max(0, depth - 2) : depth]), 1):
+        # Two levels up it takes a name such as val_dump: a bare eval may hold anything
+        if is_layout_folder(folder) and len(_words(folder)) >= distance and not above:
+            above = [word.removesuffix("s") for word in _words(folder)]
+    return _nearest_split([*above, *in_name, *below]) or "train"
+
+
+def _nearest_split(words: list[str]) -> str | None:
+    return next((_SPLITS[word] for word in reversed(words) if word in _SPLITS), None)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", name.lower())
+
+
+def _is_whole_name(found: re.Match[str]) -> bool:
+    return found.string[found.start() - 1] == found.string[found.end()] == os.sep
+
+
+def _path_step(found: re.Match[str], is_writers_own: bool) -> PathStep | None:
+    number, path = as_integer(found[1]), found.string
+    return None if number is None else PathStep(number, path[: found.start(1)], path[found.end(1) :], is_writers_own)
