@@ -162,3 +162,32 @@ def test_cells_are_text_and_may_be_long(project):
 def test_tsv_without_quoting_and_reward_columns_in_a_pipe(project):
     project.run("ingest", "-", stdin=b'step\tprompt\tcompletion\ta\tb\tadvantage\n1\tq\t"Hi" he said\t1\t0.5\t0')
     assert project.values("step output score") == [(1, '"Hi" he said', 1.5)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Run 7,,\n,,\nprompt,completion,reward\nq,a,-0.5\n",
+        '"Run 7, again"\nprompt,completion,reward\nq,a,-0.5\n',
+        "```csv\nprompt,completion,reward\nq,a,-0.5\n```\n",
+        "prompt;completion;reward\nq;a;-0,5\n",
+    ],
+)
+def test_a_table_as_spreadsheets_and_chats_give_it(project, text):
+    project.write("exp/a.csv", text)
+    assert project.ingest()["rejected"] == 0
+    assert project.values("input output score") == [("q", "a", -0.5)]
+
+
+def test_what_is_ambiguous_in_a_table_is_named(project):
+    project.write("exp/a.csv", 'prompt,completion,reward,size\n,,,kg\nq,a,"1,250",3\nq,b,1,3\n')
+    summary = project.ingest()
+    assert "a.csv:2: no output" in summary["problems"][0]
+    assert summary["notes"][0].startswith("score '1,250' at line 3 of a.csv is no plain number")
+    assert project.values("score") == [None, 1]
+
+
+def test_a_first_sample_that_failed_does_not_hide_the_list(project):
+    project.write("exp/a.json", {"question": "q", "results": [{"text": None}, *SAMPLES]})
+    project.ingest()
+    assert project.values("output score") == [(None, None), (WHOLE, 1), ("no", 0)]

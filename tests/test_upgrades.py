@@ -127,6 +127,16 @@ def test_a_corrected_reader_reads_its_files_again_in_place(project, monkeypatch)
     assert project.db.ingest()["files"] == 0
 
 
+def test_a_corrected_reader_moves_its_rows_to_their_split_and_step(project, monkeypatch):
+    misreading = replace(LAYOUTS["verl"], split="train", finish=lambda row, _: setattr(row, "step", 0), corrections=-1)
+    with monkeypatch.context() as patch:
+        patch.setitem(LAYOUTS, "verl", misreading)
+        project.load([{"step": 5}], "val_dump/exp/5.jsonl")
+    assert project.values("run split step") == [("exp", "train", 0)]
+    project.db.ingest()
+    assert project.db.sql("select run, split, step from all_rollouts") == [{"run": "exp", "split": "val", "step": 5}]
+
+
 def test_ingest_alone_looks_at_what_was_given(project):
     with pytest.raises(rq.IngestError, match="name the dumps"):
         project.db.ingest()

@@ -40,7 +40,8 @@ def check(filters: FilterKeywords, results: Results) -> int:
     """What is wrong with the dumps. Exits with 1 if anything is.
 
     Rejected records, unfinished files, replaced characters, unscored and filler rows, missing, small and rewritten
-    steps, fields that come or go, odd group sizes, and equal outputs with unequal scores.
+    steps, fields that come or go, odd group sizes, and equal outputs with unequal scores. Also where the dump
+    contradicts the groups, scores or steps that rq inferred, with the command that mends it.
 
     \b
     Examples:

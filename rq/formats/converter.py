@@ -60,9 +60,11 @@ class Converter:
         self._plans: dict[tuple[str, ...], list[tuple[str, list[str], type | None]]] = {}
         self._path_step = step_in_path(source.path, layout)
         self._mapped = [name for name in source.mapping if name != "messages"]
+        self._line = 0
         self.unmatched = set(source.mapping)  # Fields whose --map no row has had yet
 
     def reading(self, value: Value) -> Reading:
+        self._line = value.line
         contents = self._convert(value.data)
         if self.source.group_size:
             for content in contents:
@@ -87,6 +89,8 @@ class Converter:
         record, layout, source = Record(extra=row.copy()), self.layout, self.source
         try:
             has_output = self._fill(record, row)
+            if not (source.has_types or record.input or record.output or record.score is not None):
+                has_output = False  # A row of units or of remarks
             if not has_output and (layout.needs_output or "output" in source.mapping):
                 return Rejected(f"no output in this record. Its keys: {', '.join(list(row)[:12]) or 'none'}")
             if record.step is None or layout.path_knows_step_best:
@@ -174,11 +178,24 @@ class Converter:
             record.score = sum_components(value, self.source) if own is MISSING else as_number(own)
             return True
         read = _READERS[name](value)
+        if read is None and isinstance(value, str) and name in ("score", "advantage"):
+            read = self._oddly_spelled(name, value)
         setattr(record, name, read)
         says_all = value is None or (read is not None and (name != "split" or read == value))
         if says_all and name not in _STAY_IN_EXTRA and key != self._guessed.get(name):
             record.extra.pop(key, None)
         return read is not None or name == "score"  # A NaN score must not give way to some other number
+
+    def _oddly_spelled(self, name: str, text: str) -> float | None:
+        """Spreadsheets part their cells with semicolons where the comma is the decimal point."""
+        source = self.source
+        number = as_number(text.replace(",", ".")) if source.cursor.get("delimiter") == ";" else None
+        if number is None and any(map(str.isdigit, text)) and source.count(f"odd {name}") == 1:
+            source.note(
+                f"{name} '{text[:40]}' at line {self._line} of {source.name} is no plain number, so it is null, as are"
+                " others like it. Write it as in -1250.5"
+            )
+        return number
 
     def _count_into_group(self, record: Record | Rejected | Filler, size: int) -> None:
         """Each step counts its own rows. A rejected row has its place in a group too."""

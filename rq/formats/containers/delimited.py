@@ -91,13 +91,19 @@ def _read_header(source: Source, lines: _Lines) -> bool:
         lines.end_record()
         if named := _NAMED_DELIMITER.fullmatch(text):
             cursor["delimiter"] = named[1]
-        elif text.strip(f"{_DELIMITERS} \r\n") and not text.startswith("# "):
+        elif not _is_above_the_header(text, source):
             delimiter = cursor.setdefault("delimiter", max(_DELIMITERS, key=re.sub(r'"[^"]*"', "", text).count))
             cursor["is_spaced"] = text.count(f"{delimiter} ") == text.count(delimiter)
             names = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
             cursor["columns"] = _distinct([name.strip() for name in names])
             return True
     return False
+
+
+def _is_above_the_header(text: str, source: Source) -> bool:
+    """A blank line, a comment or a title. A header with one column is known only by --map."""
+    cells = [cell for cell in re.split(f"[{_DELIMITERS}]", re.sub(r'"[^"]*"', "x", text)) if cell.strip()]
+    return text.startswith("# ") or (len(cells) < 2 and text.strip('"\r\n') not in source.mapping.values())
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -127,8 +133,8 @@ def _rows(source: Source, lines: _Lines) -> Iterator[Value]:
             return
         line, count, raw = cursor["line"], len(lines.taken), b"".join(lines.taken)
         lines.end_record()
-        if not (fault or any(cell.strip() for cell in cells)) or [cell.strip() for cell in cells] == columns:
-            continue  # A blank row, or the header of another file that was appended
+        if not (fault or any(cell.strip() for cell in cells)) or [cell.strip() for cell in cells] in (columns, ["```"]):
+            continue  # A blank row, the header of another file that was appended, or the end of a pasted block
         if len(cells) == len(columns):
             replaced = sum(cell.count("\ufffd") for cell in cells) > raw.count("\ufffd".encode())
             yield Value(line, {name: cell or None for name, cell in zip(columns, cells, strict=True)}, replaced)

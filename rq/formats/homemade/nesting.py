@@ -11,7 +11,7 @@ from rq.formats.homemade.spellings import SPELLINGS, is_plainly_a_rollout, key_f
 from rq.formats.layout import TASK_KEYS
 from rq.formats.source import Source
 
-_DEEPEST = 4
+_DEEPEST, _ROWS_TO_TRY = 4, 20
 _OF_ROLLOUTS = frozenset("rollouts samples generations completions responses attempts trajectories episodes".split())
 # A question's options, a problem's tests and an episode's steps may each have a text and a score too
 _OF_OTHER_THINGS = frozenset(
@@ -67,10 +67,13 @@ def lists_in(value: Row, depth: int = _DEEPEST) -> Iterator[str]:
 
 
 def first_row(value: Row, path: str, source: Source) -> Row | None:
+    """The first with an output and a score, if one of the first few has both: a sample that failed may not."""
     try:
-        return next((row for row in unnest(value, path, Source(source.path)) if isinstance(row, dict)), None)
+        rows = [row for row in unnest(value, path, Source(source.path))[:_ROWS_TO_TRY] if isinstance(row, dict)]
     except ValueError:
         return None
+    whole = (row for row in rows if key_for("output", row, own_keys(row)) and key_for("score", row))
+    return next(whole, rows[0] if rows else None)
 
 
 def _holds_rollouts(value: Row, path: str, source: Source) -> bool:
