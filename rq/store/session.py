@@ -48,14 +48,14 @@ class WriteSession:
         self.db = connect(self.path, "mode=rwc")
         try:
             self.db.format = format_of(self.db)
-            for pragma in ("cache_size = -131072", "secure_delete = OFF"):
-                self.db.execute(f"PRAGMA {pragma}")
+            self.db.execute("PRAGMA secure_delete = OFF")
             if self.db.format < FORMAT:
                 self._migrate()
         except BaseException:
             self.db.close()
             raise
         self.db.execute("PRAGMA synchronous = NORMAL")  # Safe only in WAL mode, which a migration is not in
+        self.db.execute("PRAGMA cache_size = -131072")  # Kept as a number of pages, so only once their size is set
         self.checkpoints = Checkpoints(self.db)
 
     def _migrate(self) -> None:
