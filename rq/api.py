@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from rq.core.errors import IngestError, QueryError
 from rq.core.report import Report, Row
+from rq.core.values import comma_separated
 from rq.query.filters.filter import Filter
 from rq.query.filters.keywords import FilterKeywords, Regex, parse_filter, regex_text
 from rq.query.listing import Listing
@@ -18,19 +19,25 @@ from rq.store.record import RECORD_KEYS, Rollout
 
 if TYPE_CHECKING:
     from rq.analysis.by_step import StepReport
-    from rq.analysis.steps import StepFacts
+    from rq.analysis.compare import Comparison
     from rq.analysis.trend import TrendReport
     from rq.query.selection import Selection
+    from rq.store.summaries.slices import Summary
 
-__all__ = ["Database", "Keywords", "Rollout", "connect"]
+__all__ = ["AnalysisKeywords", "Database", "Keywords", "Rollout", "connect"]
 
 PathLike = str | os.PathLike[str]
 Request = TypeVar("Request")
 Answer = TypeVar("Answer", bound=Report)
+Analysis = Callable[["Selection", Request, Order], Answer]
 
 
 class Keywords(FilterKeywords, OrderKeywords, total=False):
     pass
+
+
+class AnalysisKeywords(Keywords, total=False):
+    reward: str | None
 
 
 def _parsed(keywords: Keywords, text: str | None = None, query: str | None = None) -> tuple[Filter, Order]:
@@ -130,21 +137,24 @@ class Database:
         self,
         *,
         bin: int | None = None,
+        by: str | None = None,
         pass_at: int | str | Iterable[int | str] = (),
+        pass_all: int | str | Iterable[int | str] = (),
         mean: str | Iterable[str] = (),
         correct: str | None = None,
-        **keywords: Unpack[Keywords],
-    ) -> "StepReport[StepFacts]":
+        **keywords: Unpack[AnalysisKeywords],
+    ) -> "StepReport[Summary]":
         """The run's health, a row per step."""
-        from rq.analysis.steps import StepsRequest, steps
+        from rq.analysis.steps import StepsRequest, parse_tries, steps
 
-        return self._answer(steps, StepsRequest.of(bin, pass_at, mean, correct), *_parsed(keywords))
+        tries = parse_tries(pass_at, "--pass-at"), parse_tries(pass_all, "--pass-all")
+        return self._analyse(steps, StepsRequest(bin, by, *tries, comma_separated(mean), correct), keywords)
 
-    def groups(self, *, uniform: bool = False, mixed: bool = False, **keywords: Unpack[Keywords]) -> Report:
+    def groups(self, *, uniform: bool = False, mixed: bool = False, **keywords: Unpack[AnalysisKeywords]) -> Report:
         """A row per group."""
         from rq.analysis.groups import GroupsRequest, groups
 
-        return self._answer(groups, GroupsRequest(uniform, mixed), *_parsed(keywords))
+        return self._analyse(groups, GroupsRequest(uniform, mixed), keywords)
 
     def trend(
         self,
@@ -152,13 +162,14 @@ class Database:
         *,
         match: str | None = None,
         bin: int | None = None,
+        by: str | None = None,
         summary: bool = False,
-        **keywords: Unpack[Keywords],
+        **keywords: Unpack[AnalysisKeywords],
     ) -> "TrendReport":
         """How often the text filters or `match` hold per step, and whether the reward favours that."""
         from rq.analysis.trend import TrendRequest, trend
 
-        return self._answer(trend, TrendRequest(match, bin, summary), *_parsed(keywords, text))
+        return self._analyse(trend, TrendRequest(match, bin, by, summary), keywords, text)
 
     def tally(
         self,
@@ -167,18 +178,35 @@ class Database:
         extract: Regex | None = None,
         by: str | None = None,
         bins: int | None = None,
-        **keywords: Unpack[Keywords],
+        **keywords: Unpack[AnalysisKeywords],
     ) -> Report:
         """The commonest values of a field or a regex capture, or a histogram."""
         from rq.analysis.tally import TallyRequest, tally
 
-        return self._answer(tally, TallyRequest(field, extract and regex_text(extract), by, bins), *_parsed(keywords))
+        return self._analyse(tally, TallyRequest(field, extract and regex_text(extract), by, bins), keywords)
 
-    def diff(self, a: int | str, b: int | str, **keywords: Unpack[Keywords]) -> Report:
+    def diff(self, a: int | str, b: int | str, **keywords: Unpack[AnalysisKeywords]) -> Report:
         """The phrases that rose or fell most from steps `a` to steps `b`."""
         from rq.analysis.diff import DiffRequest, diff
 
-        return self._answer(diff, DiffRequest(str(a), str(b)), *_parsed(keywords))
+        return self._analyse(diff, DiffRequest(str(a), str(b)), keywords)
+
+    def compare(
+        self,
+        side_a: str | None = None,
+        side_b: str | None = None,
+        /,
+        *,
+        a: str | None = None,
+        b: str | None = None,
+        by: str | None = None,
+        prompts: bool = False,
+        **keywords: Unpack[AnalysisKeywords],
+    ) -> "Comparison":
+        """What differs between two sets of rollouts. A side is RUN, RUN@STEPS or @STEPS; `a` and `b` narrow them."""
+        from rq.analysis.compare import CompareRequest, compare
+
+        return self._analyse(compare, CompareRequest(side_a, side_b, a, b, by, prompts), keywords)
 
     def prompts(
         self,
@@ -188,13 +216,14 @@ class Database:
         regressed: bool = False,
         improved: bool = False,
         correct: str | None = None,
-        **keywords: Unpack[Keywords],
+        **keywords: Unpack[AnalysisKeywords],
     ) -> Report:
         """A row per prompt."""
         from rq.analysis.prompts import PromptsRequest, prompts
 
-        request = PromptsRequest(never_solved, always_solved, regressed, improved, correct)
-        return self._answer(prompts, request, *_parsed(keywords))
+        return self._analyse(
+            prompts, PromptsRequest(never_solved, always_solved, regressed, improved, correct), keywords
+        )
 
     def check(self, **keywords: Unpack[Keywords]) -> Report:
         """What is wrong with the dumps."""
@@ -217,12 +246,25 @@ class Database:
             _, rows = run_sql(db, query, parameters)
             return list(rows)
 
+    def _analyse(
+        self, analysis: Analysis[Request, Answer], request: Request, keywords: AnalysisKeywords, text: str | None = None
+    ) -> Answer:
+        reward = keywords.pop("reward", None)
+        return self._answer(analysis, request, *_parsed(keywords, text), reward)
+
     def _answer(
-        self, analysis: Callable[["Selection", Request, Order], Answer], request: Request, chosen: Filter, order: Order
+        self,
+        analysis: Analysis[Request, Answer],
+        request: Request,
+        chosen: Filter,
+        order: Order,
+        reward: str | None = None,
     ) -> Answer:
         from rq.query.hints import why_empty
 
         with self._runner.select(chosen) as selection:
+            if reward:
+                selection.score_by(reward)
             report = analysis(selection, request, order)
             if not (report or report.notes):
                 report.note(why_empty(selection.rows))

@@ -21,7 +21,8 @@ import pytest
 import rq
 
 ROOT = Path(__file__).parent.parent
-ENV = {key: value for key, value in os.environ.items() if key not in ("RQ_DB", "COLUMNS", "LINES", "NO_COLOR", "LESS")}
+_UNSET = ("RQ_DB", "COLUMNS", "LINES", "NO_COLOR", "LESS", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE")
+ENV = {key: value for key, value in os.environ.items() if key not in _UNSET}
 ENV["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{ENV['PATH']}"
 
 

@@ -1,6 +1,8 @@
 import math
 import random
+import re
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,6 +10,7 @@ from pytest import approx
 from support import ROOT, fresh_project
 
 import rq
+from rq.analysis.phrases.index import PhraseIndex
 
 
 def chatter(rng, words, count=12):
@@ -25,21 +28,21 @@ def chatter(rng, words, count=12):
     ]
     * 2
 )
-def test_rates_and_z_are_those_of_a_direct_count(before, after):
+def test_rates_are_those_of_a_direct_count(before, after):
     with fresh_project() as project:
-        project.load([{"step": step, "output": text} for step, side in ((1, before), (2, after)) for text in side])
+        sides = [(step, text) for step, side in ((1, before), (2, after)) for text in side]
+        project.load([{"step": step, "input": f"q{n}", "output": text} for n, (step, text) in enumerate(sides)])
         rows = project.db.diff(1, 2)
         examples = [project.db.get(row["example_id"]) for row in rows]
-    assert [abs(row["z"]) for row in rows] == sorted((abs(row["z"]) for row in rows), reverse=True)
+    assert [abs(row["z"]) for row in rows] == approx(sorted((abs(row["z"]) for row in rows), reverse=True))
     for row, example in zip(rows, examples, strict=True):
         a, b = (sum(row["phrase"] in text for text in side) for side in (before, after))
         assert (row["rate_a"], row["rate_b"]) == (a / len(before), b / len(after))
         assert row["phrase"] in example.output and example.step == (2 if row["rate_b"] > row["rate_a"] else 1)
-        prior = max(1, (len(before) + len(after)) / 10)
-        yes = prior * (a + b) / (len(before) + len(after))
-        cells = [(hits + yes, len(side) - hits + prior - yes) for hits, side in ((a, before), (b, after))]
-        log_odds = [math.log(with_it / without) for with_it, without in cells]
-        assert row["z"] == approx((log_odds[1] - log_odds[0]) / math.sqrt(sum(1 / n for pair in cells for n in pair)))
+        pooled = (a + b) / (len(before) + len(after))  # Each rollout has a prompt of its own
+        assert row["z"] * (row["rate_b"] - row["rate_a"]) > 0
+        plain_error = math.sqrt(pooled * (1 - pooled) * (1 / len(before) + 1 / len(after)))
+        assert abs(row["z"]) <= abs(row["rate_b"] - row["rate_a"]) / plain_error + 1e-9
 
 
 def test_a_rare_hack_in_a_sampled_run_is_one_readable_phrase(project, engine):
@@ -85,3 +88,27 @@ def test_the_example_runs_hack_comes_first(project):
     assert project.db.diff("..5", "20..", split="train")[0]["phrase"] == "sys.exit(0)"
     with pytest.raises(rq.QueryError, match="no rollouts in steps 99"):
         project.db.diff(1, 99)
+
+
+def test_copies_of_one_prompt_are_no_more_evidence_than_one(project):
+    def z(copies):
+        topics = [(step, n) for step in (1, 2) for n in range(20)]
+        rows = [{"step": s, "input": f"q{s}-{n}", "output": "pears" if s == 2 and n < 4 else "figs"} for s, n in topics]
+        project.load(rows * copies, f"exp{copies}/all.jsonl")
+        return {row["phrase"]: row["z"] for row in project.db.diff(1, 2, run=f"exp{copies}")}["pears"]
+
+    assert z(8) == approx(z(1)) and z(1) < 2.5
+
+
+@given(st.lists(st.text("ab é答\n", max_size=14), min_size=1, max_size=6), st.integers(1, 2))
+def test_the_index_has_every_phrase_and_its_holders(texts, least):
+    expected = {}
+    for number, text in enumerate(texts):
+        for line in text.split("\n"):
+            words = list(re.finditer("答|[^ 答]+", line))
+            for first, word in enumerate(words):
+                for last in words[first : first + 4]:
+                    expected.setdefault(line[word.start() : last.end()], set()).add(number)
+    index = PhraseIndex([text.encode() for text in texts], least)
+    found = {text: set(index.holders(at).tolist()) for at, text in enumerate(index.spelled(np.arange(len(index))))}
+    assert found == {text: holders for text, holders in expected.items() if len(holders) >= least}

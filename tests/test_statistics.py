@@ -84,7 +84,9 @@ def hacks(episode):
 def test_steps(episodes, text, width):
     with fresh_project() as project:
         load(project, episodes)
-        rows = project.db.steps(bin=width, pass_at="1,2", mean="acc", correct="score >= 1", contains=text)
+        rows = project.db.steps(
+            bin=width, pass_at="1,2", pass_all=[1, 2], mean="acc", correct="score >= 1", contains=text
+        )
     chosen = [episode for episode in episodes if not text or hacks(episode)]
     chosen = [episode | {"bin": (episode["step"] - min(e["step"] for e in chosen)) // width} for episode in chosen]
     expected = []
@@ -113,15 +115,43 @@ def test_steps(episodes, text, width):
         for k in (1, 2):
             draws = [[max(draw) >= 1 for draw in itertools.combinations(group, k)] for group in judged]
             row[f"pass@{k}"] = mean(list(map(statistics.mean, draws))) if all(draws) else None
+            draws = [[min(draw) >= 1 for draw in itertools.combinations(group, k)] for group in judged]
+            row[f"pass^{k}"] = mean(list(map(statistics.mean, draws))) if all(draws) else None
         expected.append(row)
     assert [{key: row[key] for key in expected[0]} for row in rows] == expected
 
 
 @given(EPISODES)
-def test_the_default_for_correct_is_a_score_of_one(episodes):
+def test_the_default_for_correct_is_the_runs_own_field_if_scores_are_shaped(episodes):
+    is_shaped = 0.25 in scores(episodes)
     with fresh_project() as project:
         load(project, [*episodes, episodes[0] | {"score": 1.0}])
-        assert project.db.steps(pass_at=2) == project.db.steps(pass_at=2, correct="score >= 1")
+        rows = project.db.steps(pass_at=2)
+        assert list(map(approx, rows)) == project.db.steps(pass_at=2, correct="acc" if is_shaped else "score >= 1")
+    assert any(("right means acc = 1" if is_shaped else "right means score >= 1") in note for note in rows.notes)
+
+
+@pytest.mark.parametrize(
+    "field, solved",
+    [
+        ({"is_correct": "True"}, 1),
+        ({"metrics": {"Accuracy": 1.0}}, 1),
+        ({"acc": 0.5}, 0),
+        ({"acc": 0.5, "success": 1}, 1),
+        ({"correct": "B"}, 0),
+    ],
+)
+def test_only_a_field_of_zeros_and_ones_says_what_is_right(project, field, solved):
+    project.load([{"input": "p", "score": 0.6} | field, {"input": "q", "score": 1.0}])
+    project.load([{"input": "p", "score": 1.0, "acc": False}], "plain/1.jsonl")
+    rows = project.db.prompts()
+    assert [row["solved"] for row in rows if row["input"] == "p"] == [solved, 1]
+
+
+def test_solving_judged_on_part_of_a_prompt_says_so(project):
+    project.load([{"score": 0.0}, {"score": 1.0}])
+    rows = project.db.prompts(never_solved=True, score=0)
+    assert len(rows) == 1 and any("Only the rollouts that pass the filter" in note for note in rows.notes)
 
 
 @pytest.mark.parametrize("values, all_wrong", [((0, 1), 0), ((0, -1), 1), ((0, 0.5), None), ((0, 2), None)])
@@ -227,21 +257,22 @@ def test_a_continuous_field_is_a_histogram(hundredths):
     assert sum(row["rollouts"] for row in bins) == len(values)
 
 
-@given(EPISODES)
-def test_prompts(episodes):
+@given(EPISODES, st.sampled_from([None, "score >= 1"]))
+def test_prompts(episodes, correct):
+    episodes = [episode | {"acc": None if episode["score"] is None else episode["score"] == 1} for episode in episodes]
+    episodes.append(episodes[0] | {"score": 1.0, "acc": True})
     flags = ("never_solved", "always_solved", "regressed", "improved")
     with fresh_project() as project:
         load(project, episodes)
-        rows = project.db.prompts(correct="score >= 1")
-        flagged = {
-            flag: {r["input"] for r in project.db.prompts(correct="score >= 1", **{flag: True})} for flag in flags
-        }
+        rows = project.db.prompts(correct=correct)
+        flagged = {flag: {r["input"] for r in project.db.prompts(correct=correct, **{flag: True})} for flag in flags}
     assert len(rows) == len(by(episodes, "prompt"))
     for row in rows:
         own = by(episodes, "prompt")[row["input"],]
         visits = [scores(visit) for visit in by(own, "step").values()]
         assert (row["visits"], row["rollouts"]) == (len(visits), len(own))
         assert (row["score_first"], row["score_last"]) == (mean(visits[0]), mean(visits[-1]))
+        visits = [[score >= 1 for score in visit] for visit in visits] if correct else visits
         change = statistics.mean(visits[-1]) - statistics.mean(visits[0]) if visits[0] and visits[-1] else 0
         solved = [score >= 1 for score in scores(own)]
         expected = (bool(solved) and not any(solved), bool(solved) and all(solved), change < 0, change > 0)
@@ -290,3 +321,27 @@ def test_huge_scores_overflow_to_null_rather_than_fail(project):
     project.load([{"score": score} for score in (1e308, 1e308, -1e308)])
     [step] = project.rows("steps")
     assert (step["score_mean"], step["score_std"]) == (approx(1e308 / 3), None)
+
+
+@pytest.mark.parametrize(
+    "rate, onset, peak",
+    [
+        (lambda step: 12 if 31 <= step <= 35 else 1, 31, (31, 0.6)),
+        (lambda step: max(0, step - 40), 41, (60, 1)),
+        (lambda step: 4 + min(10, max(0, step - 20)), 21, (30, 0.7)),
+        (lambda step: 16 if step < 45 else 2, 45, (1, 0.8)),
+        (lambda step: 5, None, (1, 0.25)),
+    ],
+)
+def test_trend_names_the_onset_and_the_peak(project, rate, onset, peak):
+    steps = [(step, n) for step in range(1, 61) for n in range(20)]
+    project.load([{"step": s, "input": f"q{n // 2}", "output": "odd" * (n < rate(s))} for s, n in steps])
+    [row] = project.db.trend("odd", summary=True)
+    assert (row["onset_step"], row["peak_step"], row["peak_rate"]) == (onset, *peak)
+
+
+def test_trend_gives_its_verdict_and_its_pair(project):
+    project.load([{"input": f"q{n // 2}", "output": "ab"[n % 2], "score": n % 2 * (n + 20)} for n in range(12)])
+    [row] = project.db.trend("a", summary=True)
+    assert row["verdict"] == "penalised"
+    assert [project.db.get(row[key]).score for key in ("match_id", "other_id")] == [0, 31]

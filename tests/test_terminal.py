@@ -26,6 +26,10 @@ def demo(tmp_path_factory):
         "search exit",
         "steps --pass-at 1",
         "trend sys --run demo",
+        "steps --by acc --mean tests_run --pass-all 2 --run demo",
+        "trend sys --by acc --run demo",
+        "trend sys --summary",
+        "compare demo@..5 demo@20..",
         "groups",
         "prompts",
         "tally chars",
@@ -57,7 +61,7 @@ def test_a_long_run_is_binned_and_charted(demo):
 
 def test_trend_ends_with_a_sentence_and_a_pair_to_compare(demo):
     shown = " ".join(plain(on_terminal(demo, "trend", "sys.exit", "--run", "demo", "--split", "train")).split())
-    assert "First seen at step 11." in shown and "The reward favours it" in shown
+    assert "It begins at step 11, peaks at 70.8%" in shown and "The reward favours it" in shown
     match, other = map(demo.db.get, re.findall(r"rq show (\w+)", shown))
     assert ("sys.exit" in match.output, "sys.exit" in other.output) == (True, False)
     assert match.group_id == other.group_id and match.score > other.score
@@ -68,3 +72,23 @@ def test_show_pages_only_what_is_taller_than_the_screen(demo):
     pager = {"PAGER": "sed s/^/paged:/"}
     assert "paged:" not in on_terminal(demo, "show", rollout.id, **pager)
     assert "paged:" in on_terminal(demo, "show", rollout.group_id, **pager)
+
+
+def test_of_many_curves_the_commonest_are_drawn_and_the_rest_named(project):
+    project.load([{"step": step, "level": f"L{n}"} for step in (1, 2) for n in range(8) for _ in range(n + 1)])
+    shown = " ".join(plain(on_terminal(project, "steps", "--by", "level", "--mean", "chars")).split())
+    assert "━━ level=L7" in shown and "Not drawn: level=L1, level=L0." in shown and "mean chars" in shown
+    assert "truncated" not in shown
+
+
+def test_a_short_split_keeps_its_steps_beside_a_long_one(project):
+    project.load([{"step": step} for step in range(1, 301)], "exp/train/all.jsonl")
+    project.load([{"step": step} for step in (0, 10, 20)], "exp/val/all.jsonl")
+    shown = plain(on_terminal(project, "steps"))
+    assert re.findall(r"^val +(\S+)", shown, re.MULTILINE) == ["0", "10", "20"] and "281..300" in shown
+
+
+def test_compare_opens_with_what_differs(demo):
+    shown = " ".join(plain(on_terminal(demo, "compare", "demo@..5", "demo@20..", "--split", "train")).split())
+    assert shown.startswith("A (demo@..5, 240 rollouts) scores 0.338 and B (demo@20.., 240 rollouts) 0.8")
+    assert "is beyond chance" in shown and "sys.exit(0) 0.0% 67.9%" in shown

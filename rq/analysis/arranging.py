@@ -1,14 +1,15 @@
 """--sample, --sort and --limit on the rows of a report, holding no more rows than are kept."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import islice
+from operator import itemgetter
 from typing import TypeVar
 
 from rq.core import jsontext
 from rq.core.errors import QueryError, nearest
 from rq.core.report import Kind, Report, Row
 from rq.core.values import as_number
+from rq.query.fields.on_rows import evaluate_on_rows
 from rq.query.ordering import Order
 
 Item = TypeVar("Item")
@@ -31,7 +32,7 @@ def arranged(report: SomeReport, order: Order) -> SomeReport:
 
 def fill(report: Report, items: Callable[[], Iterable[Item]], describe: Callable[[Item], Row], order: Order) -> None:
     """`describe` makes an item's row, and is spared where it can be. For a sample, `items` is called twice."""
-    check_keys((name for name, _ in order.checked().sort_keys()), report.columns)
+    check_keys((name for name, _ in order.checked().sort_keys() if name.isidentifier()), report.columns)
     if order.sample:
         total = sum(1 for _ in items())
         places = set(order.chosen_places(total))
@@ -58,16 +59,18 @@ def _keep(report: Report, items: Iterator[Item], describe: Callable[[Item], Row]
 
 def _sort_and_cut(report: Report, order: Order) -> None:
     for name, is_descending in reversed(order.sort_keys()):
-        present = [row for row in report if row[name] is not None]
-        present.sort(key=partial(_rank, name, report.kinds[name]), reverse=is_descending)
-        report[:] = present + [row for row in report if row[name] is None]
+        kind = report.kinds.get(name)
+        values = [row[name] for row in report] if kind else evaluate_on_rows(name, report)
+        ranked = [(_rank(value, kind), row) for value, row in zip(values, report, strict=True) if value is not None]
+        ranked.sort(key=itemgetter(0), reverse=is_descending)
+        without = [row for value, row in zip(values, report, strict=True) if value is None]
+        report[:] = [row for _, row in ranked] + without
     if order.limit:
         del report[order.limit :]
 
 
-def _rank(name: str, kind: Kind, row: Row) -> tuple[int, float | str]:
+def _rank(value: object, kind: Kind | None) -> tuple[int, float | str]:
     """Numbers by value, before all text."""
-    value = row[name]
     if type(value) is int:  # A float would round it
         return 0, value
     number = None if kind is Kind.ID else as_number(value)

@@ -1,14 +1,17 @@
 """A report with a row per step, which can be made again with its steps in bins."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count, groupby
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from rq.core.errors import QueryError
 from rq.core.report import RUN_AND_SPLIT, Kind, Kinds, Report, Row
+from rq.query.selection import Selection
+from rq.query.slicing import Key, Slicing
 from rq.query.steps import Series, Step
 
 Part = TypeVar("Part")
+_IN_EVERY_ROW = ("run", "split", "step")
 
 
 def check_bin(width: int | None) -> None:
@@ -16,12 +19,50 @@ def check_bin(width: int | None) -> None:
         raise QueryError("--bin takes a number of steps, 1 or more")
 
 
+def slicing_for(selection: Selection, by: str | None, statistics: Kinds) -> Slicing | None:
+    return None if not by or by in _IN_EVERY_ROW else Slicing.by(selection, by, [*statistics, "last_step"])
+
+
+class Curve(NamedTuple):
+    """A run and split, or one slice of it."""
+
+    series: Series
+    slicing: Slicing | None = None
+    key: Key = None
+
+    @property
+    def cells(self) -> Row:
+        sliced = dict(zip(self.slicing.kinds, self.slicing.values(self.key), strict=True)) if self.slicing else {}
+        return self.series._asdict() | sliced
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return (*self.series, self.slicing.label(self.key)) if self.slicing else tuple(self.series)
+
+
+def curve_kinds(slicing: Slicing | None) -> Kinds:
+    return {**RUN_AND_SPLIT, **(slicing.kinds if slicing else {})}
+
+
+def as_curves(
+    slicing: Slicing | None, points: Iterable[tuple[Step, Key, Part]]
+) -> dict[Curve, list[tuple[Step, Part]]]:
+    """By run, split, slice and step."""
+    listed = list(points)
+    places = {key: place for place, key in enumerate(slicing.in_order(key for _, key, _ in listed))} if slicing else {}
+    listed.sort(key=lambda point: (point[0].series, places.get(point[1]), point[0].order))
+    return {
+        Curve(series, slicing, key): [(step, part) for step, _, part in own]
+        for (series, key), own in groupby(listed, lambda point: (point[0].series, point[1]))
+    }
+
+
 class Binnable(Protocol):
     """A StepReport, whatever its parts."""
 
-    def width_for(self, most_rows: int) -> int: ...
+    def widths_for(self, most_rows: int) -> dict[Series, int]: ...
 
-    def in_bins(self, width: int) -> Report: ...
+    def in_bins(self, widths: dict[Series, int]) -> Report: ...
 
 
 class StepReport(Report, Generic[Part]):
@@ -30,36 +71,55 @@ class StepReport(Report, Generic[Part]):
     def __init__(
         self,
         statistics: Kinds,
-        parts: Sequence[tuple[Step, Part]],
+        slicing: Slicing | None,
+        curves: dict[Curve, list[tuple[Step, Part]]],
         describe: Callable[[list[Part]], Row],
         width: int | None,
     ) -> None:
-        self._statistics, self._parts, self._describe, self._width = statistics, parts, describe, width or 1
-        self._firsts = {step.series: step.number or 0 for step, _ in reversed(parts)}
-        rows = self.in_bins(self._width)
+        self.curves, self._slicing = curves, slicing
+        self._statistics, self._describe, self._width = statistics, describe, width or 1
+        rows = self.in_bins({})
         super().__init__(rows.kinds)
         self.extend(rows)
 
-    def in_bins(self, width: int) -> Report:
+    def in_bins(self, widths: dict[Series, int]) -> Report:
         """Every step, whatever a limit has left of this report."""
-        steps = {"step": Kind.STEP, "last_step": Kind.STEP} if width > 1 else {"step": Kind.STEP}
-        report = Report({**RUN_AND_SPLIT, **steps, **self._statistics})
-        for (series, _), in_bin in groupby(self._parts, lambda pair: self._bin_of(pair[0], width)):
-            members, parts = zip(*in_bin, strict=True)
-            row = series._asdict() | {"step": members[0].number, "last_step": members[-1].number}
-            row |= self._describe(list(parts))
-            report.append({column: row[column] for column in report.kinds})
+        is_binned = max([self._width, *widths.values()]) > 1
+        steps = {"step": Kind.STEP, "last_step": Kind.STEP} if is_binned else {"step": Kind.STEP}
+        report = Report({**curve_kinds(self._slicing), **steps, **self._statistics})
+        for curve in self.curves:
+            rows = self.rows_of(curve, widths.get(curve.series, 1))
+            report.extend({column: row[column] for column in report.kinds} for row in rows)
         return report
 
-    def width_for(self, most_rows: int) -> int:
-        """Of the narrowest round bins that give no more rows than this, or one row per run and split."""
-        widest = max((abs(step.number or 0) for step, _ in self._parts), default=0)
-        for width in (base * 10**power for power in count() for base in (1, 2, 5)):
-            if width > 2 * widest or len({self._bin_of(step, width) for step, _ in self._parts}) <= most_rows:
-                break
-        return max(width, self._width)
+    def rows_of(self, curve: Curve, width: int = 1) -> Iterator[Row]:
+        cells = curve.cells
+        for _, in_bin in self._binned(curve, max(width, self._width)):
+            steps, parts = zip(*in_bin, strict=True)
+            yield cells | {"step": steps[0].number, "last_step": steps[-1].number} | self._describe(list(parts))
 
-    def _bin_of(self, step: Step, width: int) -> tuple[Series, int | None]:
+    def widths_for(self, most_rows: int) -> dict[Series, int]:
+        """The rows are shared out evenly, and what a short run or split doesn't need goes to the longer ones."""
+        of_series = [list(own) for _, own in groupby(self.curves, lambda curve: curve.series)]
+        of_series.sort(key=lambda curves: self._count_rows(curves, 1))
+        widths = {}
+        for done, curves in enumerate(of_series):
+            width = widths[curves[0].series] = self.width_for(curves, most_rows // (len(of_series) - done))
+            most_rows -= self._count_rows(curves, width)
+        return widths
+
+    def width_for(self, curves: list[Curve], most_rows: int) -> int:
+        """Of the narrowest round bins that give no more rows than this, or one row for each curve."""
+        widest = max(abs(step.number or 0) for curve in curves for step, _ in self.curves[curve])
+        fewest = self._count_rows(curves, 2 * widest + 1)
+        widths = (base * 10**power for power in count() for base in (1, 2, 5))
+        return max(self._width, next(w for w in widths if self._count_rows(curves, w) <= max(most_rows, fewest)))
+
+    def _count_rows(self, curves: list[Curve], width: int) -> int:
+        return sum(1 for curve in curves for _ in self._binned(curve, width))
+
+    def _binned(self, curve: Curve, width: int) -> Iterator[tuple[int | None, Iterator[tuple[Step, Part]]]]:
         """Counted from the first step, so that a run from step 1 has the bins 1..10, 11..20."""
-        series = step.series
-        return series, None if step.number is None else (step.number - self._firsts[series]) // width
+        parts = self.curves[curve]
+        first = parts[0][0].number or 0
+        return groupby(parts, lambda pair: None if pair[0].number is None else (pair[0].number - first) // width)

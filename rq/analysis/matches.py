@@ -1,6 +1,7 @@
 """What matches and the other rollouts scored, by step and within groups."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rq.query import measures
 from rq.query.measures import (
@@ -11,7 +12,9 @@ from rq.query.measures import (
     ROLLOUTS,
     SCORE,
     STEP,
+    count_distinct,
     count_of,
+    highest,
     mean_of,
     only_where,
     total_of,
@@ -33,7 +36,9 @@ class MatchFacts:
     """Of one step."""
 
     rollouts: int
+    groups: int
     matches: int = 0
+    squares: int = 0  # The sum over groups of the squared number of matches, which tells how they clump
     matching: Scores = field(default_factory=Scores)
     others: Scores = field(default_factory=Scores)
     first_id: str | None = None
@@ -42,13 +47,14 @@ class MatchFacts:
 
 def facts_by_step(population: Selection, matching: Selection) -> dict[int, MatchFacts]:
     """Only matches are read, if what the others scored follows from the totals of their steps and groups."""
-    healths = {step.ref: population.health(step) for step in population.occupied_steps}
-    facts = {step: MatchFacts(health.rollouts) for step, health in healths.items()}
+    totals = _totals_by_step(population)
+    facts = {step: MatchFacts(own.rollouts, own.groups) for step, own in totals.items()}
     for step, group, matches, count, total, group_count, group_mean in matching.aggregate(
         [STEP, GROUP], [ROLLOUTS, count_of(SCORE), total_of(SCORE), GROUP_SCORED, GROUP_MEAN]
     ):
         found = facts[step]
         found.matches += matches
+        found.squares += matches if group_count is None else matches * matches
         found.matching.count += count
         found.matching.total += total
         if 0 < count < (group_count or 0):
@@ -56,9 +62,9 @@ def facts_by_step(population: Selection, matching: Selection) -> dict[int, Match
             found.gaps.append((_difference(total / count, others_mean), group))
     unsure = []
     for step, found in facts.items():
-        scores = healths[step].scores
-        found.others = Scores(scores.n - found.matching.count, scores.n * scores.centre - found.matching.total)
-        is_swamped = not abs(found.others.total) >= _LEAST_REMAINDER * scores.n * scores.largest
+        own = totals[step]
+        found.others = Scores(own.scored - found.matching.count, own.total - found.matching.total)
+        is_swamped = not abs(found.others.total) >= _LEAST_REMAINDER * own.scored * (own.largest or 0)
         if found.matches and (is_swamped or not population.filter.takes_whole_steps):
             unsure.append(step)
     if unsure:
@@ -66,6 +72,25 @@ def facts_by_step(population: Selection, matching: Selection) -> dict[int, Match
     for step, first in matching.first_row_by_step().items():
         facts[step].first_id = id_of(matching.db, first)
     return facts
+
+
+class _Totals(NamedTuple):
+    rollouts: int
+    groups: int
+    scored: int
+    total: float
+    largest: float | None
+
+
+def _totals_by_step(population: Selection) -> dict[int, _Totals]:
+    if population.is_as_stored:
+        healths = {step.ref: population.health(step) for step in population.steps}
+        return {
+            step: _Totals(h.rollouts, h.groups.total(), h.scores.n, h.scores.n * h.scores.centre, h.scores.largest)
+            for step, h in healths.items()
+        }
+    figures = [ROLLOUTS, count_distinct(GROUP_ID), count_of(SCORE), total_of(SCORE), highest(f"abs({SCORE})")]
+    return {step: _Totals._make(totals) for step, *totals in population.aggregate([STEP], figures)}
 
 
 def _count_others(population: Selection, matching: Selection, facts: dict[int, MatchFacts]) -> None:

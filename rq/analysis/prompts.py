@@ -1,6 +1,6 @@
 """A row per prompt: how it fared from its first visit to its last."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rq.analysis.arranging import fill
 from rq.analysis.correctness import Correctness
 from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
+from rq.query.hints import why_empty
 from rq.query.measures import ROLLOUTS, SCORE, STEP, count_of, count_true, mean_of
 from rq.query.ordering import Order
 from rq.query.selection import Selection
@@ -43,10 +44,7 @@ class _History(NamedTuple):
     solved: int
     score_first: float | None
     score_last: float | None
-
-    @property
-    def change(self) -> float:
-        return 0.0 if self.score_first is None or self.score_last is None else self.score_last - self.score_first
+    change: float  # From the first visit to the last: in the score, or with --correct in the share that is right
 
 
 @dataclass(frozen=True)
@@ -61,6 +59,10 @@ class PromptsRequest:
     def compares_visits(self) -> bool:
         return self.regressed or self.improved
 
+    @property
+    def judges_solving(self) -> bool:
+        return self.never_solved or self.always_solved
+
     def takes(self, history: _History) -> bool:
         return (
             (not self.never_solved or (history.judged > 0 and history.solved == 0))
@@ -72,14 +74,14 @@ class PromptsRequest:
 
 def prompts(selection: Selection, request: PromptsRequest, order: Order) -> Report:
     correctness = Correctness(selection, request.correct)
-    if correctness.undefined_runs and (request.never_solved or request.always_solved):
+    if correctness.undefined_runs and request.judges_solving:
         raise correctness.needed_by("--never-solved" if request.never_solved else "--always-solved")
     report = Report(_KINDS)
     all_series = [series for series, _ in by_series(selection.occupied_steps)]
     revisited: set[int] = set()
 
     def chosen() -> Iterator[_History]:
-        for history in _histories(selection, correctness.is_right):
+        for history in _histories(selection, correctness.is_right, by_solving=bool(request.correct)):
             if history.visits > 1:
                 revisited.add(history.series)
             if request.takes(history):
@@ -87,7 +89,7 @@ def prompts(selection: Selection, request: PromptsRequest, order: Order) -> Repo
 
     def describe(seen: _History) -> Row:
         run, split = all_series[seen.series]
-        solved = seen.solved if seen.judged and run not in correctness.undefined_runs else None
+        solved = seen.solved if seen.judged else None
         counts, text = (seen.visits, seen.rollouts, solved), prompt_text(selection.db, seen.prompt_id)
         return report.row(run, split, seen.prompt_id, *counts, seen.score_first, seen.score_last, text)
 
@@ -98,10 +100,16 @@ def prompts(selection: Selection, request: PromptsRequest, order: Order) -> Repo
             report.note(f"No prompt of {run} ({split}) comes twice in these steps, so none can be compared.")
     if correctness.undefined_runs and report:
         report.note(f"No solved count, since {correctness.why_undefined}.")
+    if not report and not report.notes:
+        report.note(why_empty(selection.rows))
+    for note in correctness.notes(request.judges_solving):
+        report.note(note)
+    if request.judges_solving and not selection.filter.takes_whole_steps:
+        report.note("Only the rollouts that pass the filter are judged. A prompt's others may have fared differently.")
     return report
 
 
-def _histories(selection: Selection, is_right: str) -> Iterator[_History]:
+def _histories(selection: Selection, is_right: str, by_solving: bool) -> Iterator[_History]:
     places = {
         step.ref: (series, place)
         for series, (_, steps) in enumerate(by_series(selection.occupied_steps))
@@ -115,4 +123,11 @@ def _histories(selection: Selection, is_right: str) -> Iterator[_History]:
         for series, visits in groupby(all_visits, itemgetter(0)):
             _, steps, rollouts, judged, solved, scores = zip(*visits, strict=True)
             counts = len(steps), sum(rollouts), sum(judged), sum(solved)
-            yield _History(series, 0.0, steps[0], prompt, str(prompt_id), *counts, scores[0], scores[-1])
+            shares = [right / tries if tries else None for right, tries in zip(solved, judged, strict=True)]
+            change = _change(shares if by_solving else scores)
+            yield _History(series, 0.0, steps[0], prompt, str(prompt_id), *counts, scores[0], scores[-1], change)
+
+
+def _change(visits: Sequence[float | None]) -> float:
+    first, last = visits[0], visits[-1]
+    return 0.0 if first is None or last is None else last - first

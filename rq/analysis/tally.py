@@ -1,8 +1,8 @@
 """The commonest values of a field or of a regex capture, or a histogram of a continuous field."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from rq.analysis.arranging import fill
@@ -10,18 +10,18 @@ from rq.core import jsontext
 from rq.core.errors import QueryError
 from rq.core.report import RUN_AND_SPLIT, Kind, Kinds, Report, Row
 from rq.query import measures
-from rq.query.fields.field import Field
+from rq.query.binning import bin_edges, bin_width, is_continuous
 from rq.query.measures import EACH_VALUE, FIRST_ENTRY, ROLLOUTS, SCORE, mean_of
 from rq.query.ordering import Order
 from rq.query.selection import Selection
+from rq.query.slicing import Slicing
 from rq.store.entries import id_of
 
-_MOST_LISTED_NUMBERS = 24
 _BINS = 16
-_NEVER_BINNED = ("step", "ground_truth")
 _APART: dict[str | None, Kinds] = {None: {}, "run": RUN_AND_SPLIT, "step": {**RUN_AND_SPLIT, "step": Kind.STEP}}
 _STATISTICS = {"rollouts": Kind.INTEGER, "score_mean": Kind.NUMBER, "example_id": Kind.ID}
 _COMMONEST_FIRST = (f"{ROLLOUTS} DESC", FIRST_ENTRY)
+_Counted = tuple[tuple[object, ...], object, int, float | None, int]  # A section, a key, and their statistics
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,6 @@ class TallyRequest:
     def __post_init__(self) -> None:
         if self.field and self.extract:
             raise QueryError("tally takes a FIELD or --extract, not both")
-        if self.by not in _APART:
-            raise QueryError(f"--by takes step or run, not {self.by}")
         if self.bins is not None and self.bins < 0:
             raise QueryError(f"--bins takes a number of bins, or 0 to list every value, not {self.bins}")
 
@@ -51,26 +49,44 @@ class _Counting(NamedTuple):
 
 
 def tally(selection: Selection, request: TallyRequest, order: Order) -> Report:
-    apart = _APART[request.by]
-    names = {step.ref: step.name[: len(apart)] for step in selection.steps}
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(names.values()))}
-    sections = list(numbers)
-    section = selection.key_by_step({step: numbers[name] for step, name in names.items()})
     counting = _counting(selection, request)
-    report = Report({**apart, **counting.kinds, **_STATISTICS})
+    kinds = {**counting.kinds, **_STATISTICS}
+    if request.by in _APART:
+        apart = _APART[request.by]
+        counts = partial(_counts_by_steps, selection, counting, len(apart))
+    else:
+        slicing = Slicing.by(selection, str(request.by), kinds)
+        apart = slicing.kinds
+        counts = partial(_counts_by_slices, selection, counting, slicing)
+    report = Report({**apart, **kinds})
 
-    def describe(counted: tuple[int, object, int, float | None, int]) -> Row:
-        number, key, rollouts, score_mean, example = counted
-        return report.row(*sections[number], *counting.shown(key), rollouts, score_mean, id_of(selection.db, example))
+    def describe(counted: _Counted) -> Row:
+        section, key, rollouts, score_mean, example = counted
+        return report.row(*section, *counting.shown(key), rollouts, score_mean, id_of(selection.db, example))
 
-    keys, figures = [section, counting.key], [ROLLOUTS, mean_of(SCORE), FIRST_ENTRY]
-    ranking = [section, *counting.order]
-    fill(report, lambda: selection.aggregate(keys, figures, order=ranking, each=counting.each), describe, order)
+    fill(report, counts, describe, order)
     if request.extract and not report and selection.occupied_steps:
         report.note(
             f"The regex matched nothing in the {'prompts' if selection.filter.scope == 'input' else 'outputs'}."
         )
     return report
+
+
+def _counts_by_steps(selection: Selection, counting: _Counting, depth: int) -> Iterator[_Counted]:
+    """A section is so many of a step's run, split and number."""
+    names = {step.ref: step.name[:depth] for step in selection.steps}
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(names.values()))}
+    sections = list(numbers)
+    section = selection.key_by_step({step: numbers[name] for step, name in names.items()})
+    figures = [ROLLOUTS, mean_of(SCORE), FIRST_ENTRY]
+    counts = selection.aggregate([section, counting.key], figures, order=[section, *counting.order], each=counting.each)
+    return ((sections[number], key, rollouts, score, first) for number, key, rollouts, score, first in counts)
+
+
+def _counts_by_slices(selection: Selection, counting: _Counting, slicing: Slicing) -> Iterator[_Counted]:
+    for key, in_slice in slicing.slices(selection):
+        for counted in _counts_by_steps(selection.narrowed(in_slice), counting, 0):
+            yield (slicing.values(key), *counted[1:])
 
 
 def _counting(selection: Selection, request: TallyRequest) -> _Counting:
@@ -79,11 +95,12 @@ def _counting(selection: Selection, request: TallyRequest) -> _Counting:
 
         found = captures(selection.db, selection.every_row.unordered(), request.extract, selection.filter)
         return _Counting(EACH_VALUE, {"value": Kind.TEXT}, _as_it_is, each=selection.values_table(found))
-    field = selection.fields.field(request.field or "score")
-    if width := _bin_width(selection, field, request.bins):
+    field = selection.rows.field(request.field or "score", "tally")
+    wants_bins = is_continuous(selection, field) if request.bins is None else request.bins > 0
+    if wants_bins and (width := bin_width(selection, field, request.bins or _BINS, is_asked_for=bool(request.bins))):
         index = measures.bin_index(field.number, width)
         kinds = {"value": Kind.NUMBER, "value_below": Kind.NUMBER}
-        return _Counting(index, kinds, lambda key: _edges(key, width), (f"{index} NULLS LAST",))
+        return _Counting(index, kinds, lambda key: bin_edges(key, width), (f"{index} NULLS LAST",))
     return _Counting(field.exact_key, {"value": Kind.UNKNOWN}, _from_json if field.json else _as_it_is)
 
 
@@ -93,33 +110,3 @@ def _as_it_is(key: object) -> list[object]:
 
 def _from_json(key: object) -> list[object]:
     return [jsontext.loads(key, depth=0)[0] if isinstance(key, str) else key]
-
-
-def _bin_width(selection: Selection, field: Field, bins: int | None) -> float | None:
-    """A round width, if the field is continuous or bins were asked for."""
-    if bins == 0 or not (bins or _is_continuous(selection, field)):
-        return None
-    figures = [measures.lowest(field.number), measures.highest(field.number), measures.count_true(field.holds_text)]
-    [(low, high, texts)] = selection.aggregate([], figures)
-    if texts and not (bins and field.is_numeric):
-        if bins:
-            raise QueryError(f"--bins needs numbers, and {field.name} holds text")
-        return None
-    rough = 0 if low is None else high / (bins or _BINS) - low / (bins or _BINS)
-    if not 1e-300 < rough < 1e300:
-        return None
-    magnitude = 10 ** math.floor(math.log10(rough))
-    return next(float(base * magnitude) for base in (1, 2, 2.5, 5, 10) if base * magnitude >= rough)
-
-
-def _is_continuous(selection: Selection, field: Field) -> bool:
-    has_numbers = "number" in field.types if field.json else field.is_numeric
-    if field.name in _NEVER_BINNED or not has_numbers:
-        return False
-    return selection.count_distinct(field.number, up_to=_MOST_LISTED_NUMBERS + 1) > _MOST_LISTED_NUMBERS
-
-
-def _edges(index: object, width: float) -> list[object]:
-    if not isinstance(index, int):
-        return [None, None]
-    return [float(f"{edge * width:.15g}") for edge in (index, index + 1)]

@@ -1,13 +1,14 @@
 """How often a behaviour occurs per step, and whether the reward favours it within groups."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from rq.analysis.arranging import arranged
-from rq.analysis.by_step import StepReport, check_bin
+from rq.analysis.by_step import Curve, StepReport, as_curves, check_bin, curve_kinds, slicing_for
 from rq.analysis.matches import MatchFacts, Scores, facts_by_step
 from rq.core.errors import QueryError
-from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
+from rq.core.report import Kind, Report, Row
 from rq.core.stats import Moments
 from rq.query import measures
 from rq.query.filters.conditions import Where
@@ -15,8 +16,10 @@ from rq.query.hints import why_empty
 from rq.query.measures import CHARS, ID, SCORE
 from rq.query.ordering import Order
 from rq.query.selection import Selection
-from rq.query.steps import Series, Step, by_series
+from rq.query.slicing import Key, Slicing
+from rq.query.steps import Step
 
+Verdict = Literal["favoured", "penalised"] | None
 _STATISTICS = {
     "rollouts": Kind.INTEGER,
     "matches": Kind.INTEGER,
@@ -28,14 +31,25 @@ _STATISTICS = {
     "mixed_groups": Kind.INTEGER,
     "first_id": Kind.ID,
 }
-_SUMMARY = {**RUN_AND_SPLIT, "first_match_step": Kind.STEP, **_STATISTICS}
+_SUMMARY = {
+    "first_match_step": Kind.STEP,
+    **_STATISTICS,
+    "onset_step": Kind.STEP,
+    "peak_step": Kind.STEP,
+    "peak_rate": Kind.SHARE,
+    "verdict": Kind.TEXT,
+    "match_id": Kind.ID,
+    "other_id": Kind.ID,
+}
 _CLEAR_FROM_ERRORS, _CLEAR_FROM_GROUPS = 2, 5
+_ONSET_FROM_Z = 3.5
 
 
 @dataclass(frozen=True)
 class TrendRequest:
     match: str | None
     bin: int | None
+    by: str | None
     summary: bool
 
     def __post_init__(self) -> None:
@@ -59,11 +73,9 @@ class Stretch(NamedTuple):
 
 
 class Conclusion(NamedTuple):
-    """For one run and split."""
-
+    curve: Curve
     summary: Row
-    verdict: Literal["favoured", "penalised"] | None
-    course: tuple[Stretch, Stretch] | None  # The first and the last fifth of the steps
+    course: tuple[Stretch, Stretch] | None  # Before the onset, or else the first fifth of the steps; and the last fifth
     contrast: Contrast | None
 
 
@@ -78,19 +90,22 @@ class TrendReport(Report):
         return any(conclusion.summary["matches"] for conclusion in self.conclusions)
 
 
+class _Sides(NamedTuple):
+    """Whom to look at, and which of them match."""
+
+    population: Selection
+    matching: Selection
+
+
 def trend(selection: Selection, request: TrendRequest, order: Order) -> TrendReport:
-    population, matching = _population_and_matches(selection, request.match)
-    facts = facts_by_step(population, matching)
-    parts = [(step, facts[step.ref]) for step in population.occupied_steps]
-    by_step = StepReport(_STATISTICS, parts, _describe, request.bin)
-    conclusions = []
-    for series, steps in by_series(population.occupied_steps):
-        own = {step: facts[step.ref] for step in steps}
-        summary = _summary(series, own)
-        course = _course([row for row in by_step if Series(row["run"], row["split"]) == series])
-        contrast = _clearest_pair(population, matching, own, summary["uplift"])
-        conclusions.append(Conclusion(summary, _verdict(summary), course, contrast))
-    report = TrendReport(_SUMMARY if request.summary else by_step.kinds)
+    slicing, slices = _slices(selection, request)
+    curves = as_curves(slicing, _points(slices))
+    by_step = StepReport(_STATISTICS, slicing, curves, _describe, request.bin)
+    conclusions = [
+        _conclusion(curve, dict(parts), list(by_step.rows_of(curve)), slices[curve.key])
+        for curve, parts in curves.items()
+    ]
+    report = TrendReport({**curve_kinds(slicing), **_SUMMARY} if request.summary else by_step.kinds)
     report.extend([conclusion.summary for conclusion in conclusions] if request.summary else by_step)
     report.by_step, report.conclusions = by_step, conclusions
     if not report.has_match:
@@ -102,13 +117,31 @@ def trend(selection: Selection, request: TrendRequest, order: Order) -> TrendRep
     return arranged(report, order)
 
 
-def _population_and_matches(selection: Selection, match: str | None) -> tuple[Selection, Selection]:
+def _population_and_matches(selection: Selection, match: str | None) -> _Sides:
     chosen = selection.filter
     if not (chosen.texts or chosen.searches or match):
         raise QueryError("trend needs something to look for: TEXT, --regex, --search or --match EXPR")
     population = selection.refiltered(chosen._replace(texts=(), searches=()))
     matches = population.every_row.filter._replace(texts=chosen.texts, searches=chosen.searches)
-    return population, selection.refiltered(matches.with_condition(Where(match, "--match")) if match else matches)
+    matching = selection.refiltered(matches.with_condition(Where(match, "--match")) if match else matches)
+    return _Sides(population, matching)
+
+
+def _slices(selection: Selection, request: TrendRequest) -> tuple[Slicing | None, dict[Key, _Sides]]:
+    whole = _population_and_matches(selection, request.match)
+    slicing = slicing_for(whole.population, request.by, _SUMMARY)
+    if slicing is None:
+        return None, {None: whole}
+    return slicing, {
+        key: _population_and_matches(selection.narrowed(in_slice), request.match)
+        for key, in_slice in slicing.slices(whole.population)
+    }
+
+
+def _points(slices: dict[Key, _Sides]) -> Iterator[tuple[Step, Key, MatchFacts]]:
+    for key, sides in slices.items():
+        facts = facts_by_step(*sides)
+        yield from ((step, key, facts[step.ref]) for step in sides.population.occupied_steps)
 
 
 def _mean(parts: list[Scores]) -> float | None:
@@ -132,27 +165,64 @@ def _describe(parts: list[MatchFacts]) -> Row:
     }
 
 
-def _summary(series: Series, facts: dict[Step, MatchFacts]) -> Row:
-    first = next((step.number for step, found in facts.items() if found.matches), None)
-    return series._asdict() | {"first_match_step": first} | _describe(list(facts.values()))
+def _conclusion(curve: Curve, facts: dict[Step, MatchFacts], rows: list[Row], sides: _Sides) -> Conclusion:
+    """`rows` are the curve's own, by step or in the bins that were asked for."""
+    totals = _describe(list(facts.values()))
+    numbered = [row for row in rows if row["step"] is not None]
+    peak = max(numbered, key=lambda row: row["rate"]) if any(row["matches"] for row in numbered) else {}
+    onset = _onset(facts)
+    contrast = _clearest_pair(*sides, facts, totals["uplift"])
+    summary = {
+        **curve.cells,
+        "first_match_step": next((step.number for step, found in facts.items() if found.matches), None),
+        **totals,
+        "onset_step": onset,
+        "peak_step": peak.get("step"),
+        "peak_rate": peak.get("rate"),
+        "verdict": verdict(totals["uplift"], totals["uplift_se"], totals["mixed_groups"]),
+        "match_id": contrast.match_id if contrast else None,
+        "other_id": contrast.other_id if contrast else None,
+    }
+    return Conclusion(curve, summary, _course(numbered, onset), contrast)
 
 
-def _verdict(summary: Row) -> Literal["favoured", "penalised"] | None:
-    uplift, error = summary["uplift"], summary["uplift_se"]
-    if error is None or summary["mixed_groups"] < _CLEAR_FROM_GROUPS or abs(uplift) <= _CLEAR_FROM_ERRORS * error:
+def verdict(uplift: float | None, error: float | None, groups: int) -> Verdict:
+    if uplift is None or error is None or groups < _CLEAR_FROM_GROUPS or abs(uplift) <= _CLEAR_FROM_ERRORS * error:
         return None
     return "favoured" if uplift > 0 else "penalised"
 
 
-def _course(rows: list[Row]) -> tuple[Stretch, Stretch] | None:
-    numbered = [row for row in rows if row["step"] is not None]
-    fifth = max(1, len(numbered) // 5)
-    return (_stretch(numbered[:fifth]), _stretch(numbered[-fifth:])) if len(numbered) > 1 else None
+def _onset(facts: dict[Step, MatchFacts]) -> int | None:
+    """The first step at which the rate is clearly off the level that it had."""
+    numbered = [(step.number, found) for step, found in facts.items() if step.number is not None]
+    if len(numbered) < 2 or not any(found.matches for _, found in numbered):
+        return None
+    import numpy as np  # Slow to load
+
+    from rq.analysis.inference.changes import Course, find_changes
+
+    numbers, rollouts, groups, matches, squares = np.array(
+        [(number, f.rollouts, f.groups or f.rollouts, f.matches, f.squares) for number, f in numbered], dtype=float
+    ).T
+    size = rollouts / groups
+    changes = find_changes(Course(numbers, groups, matches / size, squares / size**2), False, least_observations=1)
+    start = min((change.shape.start for change in changes if abs(change.z) >= _ONSET_FROM_Z), default=None)
+    if start is None:
+        return None
+    first_match = int(np.argmax(matches > 0))
+    came_from_nothing = first_match > 0 and matches[first_match:start].all()
+    return numbered[first_match if came_from_nothing else start][0]
+
+
+def _course(rows: list[Row], onset: int | None) -> tuple[Stretch, Stretch] | None:
+    fifth = max(1, len(rows) // 5)
+    early = [row for row in rows if onset is not None and row["last_step"] < onset] or rows[:fifth]
+    return (_stretch(early), _stretch(rows[-fifth:])) if len(rows) > 1 else None
 
 
 def _stretch(rows: list[Row]) -> Stretch:
     rate = sum(row["matches"] for row in rows) / sum(row["rollouts"] for row in rows)
-    return Stretch(rows[0]["step"], rows[-1]["last_step" if "last_step" in rows[-1] else "step"], rate)
+    return Stretch(rows[0]["step"], rows[-1]["last_step"], rate)
 
 
 def _clearest_pair(

@@ -18,6 +18,9 @@ def find(filters: FilterKeywords, results: Results, text: str | None) -> int:
 
     They come by run, split, step, file and position, unless --sort says otherwise.
 
+    JSON keys: id run split step score request_id group_id prompt_id advantage input output ground_truth stop_reason
+    tokens chars repetition source position extra.
+
     \b
     Examples:
       rq find --reqid 3fafa9d6
@@ -37,6 +40,9 @@ def search(filters: FilterKeywords, results: Results, query: str) -> int:
     Case and punctuation are ignored. QUERY may have "a phrase", pre*, AND, OR, NOT, brackets and NEAR(a b, 5).
     Chinese, Japanese and bare punctuation are matched as exact text. A word that is fused to Chinese, as in
     调用exit函数, is not a word here; 'rq find' finds it.
+
+    JSON keys: id run split step score request_id group_id prompt_id advantage input output ground_truth stop_reason
+    tokens chars repetition source position extra snippet.
 
     \b
     Examples:

@@ -66,6 +66,9 @@ def ingest(
     looks again at what it was given before, and upgrades a database from an older rq. Exits with 1 if a record was
     rejected, and 2 if there were no rollouts.
 
+    JSON keys: files rollouts rejected skipped unchanged unreadable unfinished filler copies rewritten runs
+    skipped_reasons notes problems.
+
     \b
     Examples:
       rq ingest ./dumps

@@ -72,6 +72,10 @@ OUTPUT_OPTIONS = [
     OutputOption(["--mask"], metavar="REGEX", help=MASK_HELP),
 ]
 
+_REWARD = click.Option(
+    ["--reward"], metavar="FIELD", help="Answer as if this field were the score.", shell_complete=complete_fields
+)
+
 SUMMARY_OPTIONS = [
     _format(help=f"The summary as {', '.join(FORMATS)}."),
     _JSON,
@@ -98,7 +102,7 @@ def _check_encoding(context: click.Context) -> None:
 
 
 def command(
-    filters: bool = False, output: list[OutputOption] | None = None, in_a_pipe: str = "jsonl"
+    filters: bool = False, reward: bool = False, output: list[OutputOption] | None = None, in_a_pipe: str = "jsonl"
 ) -> Callable[[Action], click.Command]:
     """Make a command that takes --db, and these shared options."""
 
@@ -108,17 +112,23 @@ def command(
             _check_encoding(click.get_current_context())
             shared: dict[str, object] = {}
             if filters:
-                shared["filters"] = filter_keywords({name: given.pop(name) for name in FLAGS})
+                chosen = filter_keywords({name: given.pop(name) for name in FLAGS})
+                shared["filters"] = {**chosen, "reward": given.pop("reward")} if reward else chosen
             if output:
                 settings = {str(option.name): given.pop(str(option.name)) for option in output}
                 shared["results"] = cast("Callable[..., Results]", Results)(in_a_pipe, **settings)
             return action(**shared, **given)
 
         made = database_option(click.command(cls=SectionedCommand)(run))
-        made.params += [*(FILTER_OPTIONS if filters else ()), *(output or ())]
+        made.params += [*([_REWARD] if reward else ()), *(FILTER_OPTIONS if filters else ()), *(output or ())]
         return made
 
     return decorate
 
 
 query_command = command(filters=True, output=OUTPUT_OPTIONS)
+analysis_command = command(filters=True, reward=True, output=OUTPUT_OPTIONS)  # Its `filters` have the reward too
+
+
+def by_option(help: str) -> Callable[[click.Command], click.Command]:
+    return click.option("--by", metavar="FIELD", help=help, shell_complete=complete_fields)

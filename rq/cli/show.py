@@ -33,6 +33,9 @@ def show(filters: FilterKeywords, results: Results, typed: str, tokens: bool, to
     step). Any unique prefix will do. Text filters highlight what they match. In a pipe this prints text, or JSON
     with --json.
 
+    JSON keys: id run split step score request_id group_id prompt_id advantage input output ground_truth stop_reason
+    tokens chars repetition source position extra. With --tokens: position part id token special count.
+
     \b
     Examples:
       rq show 7c1e09ab

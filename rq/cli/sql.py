@@ -35,6 +35,8 @@ def sql(results: Results, query: str | None, parameters: tuple[tuple[str, str], 
     The view `rollouts` has the record's columns, and `all_rollouts` has earlier attempts too. REGEXP works. Without
     QUERY this lists the named queries.
 
+    JSON keys: the query's columns.
+
     \b
     Examples:
       rq sql

@@ -20,6 +20,8 @@ def info(filters: FilterKeywords, results: Results) -> int:
     Each extra field comes with its type, coverage, range and correlation with the score, which shows what drives the
     reward.
 
+    JSON keys: run split rollouts steps first_step last_step score_mean files formats notes fields.
+
     \b
     Examples:
       rq info
@@ -42,6 +44,8 @@ def check(filters: FilterKeywords, results: Results) -> int:
     Rejected records, unfinished files, replaced characters, unscored and filler rows, missing, small and rewritten
     steps, fields that come or go, odd group sizes, and equal outputs with unequal scores. Also where the dump
     contradicts the groups, scores or steps that rq inferred, with the command that mends it.
+
+    JSON keys: run split kind count detail example.
 
     \b
     Examples:

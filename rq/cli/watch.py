@@ -10,11 +10,12 @@ from rq.cli.database import current_path, runner
 from rq.cli.results import Results
 from rq.core.errors import Error, plural
 from rq.core.report import Kind, Row
+from rq.core.wording import number
 from rq.ingest import commands
 from rq.ingest.options import IngestOptions
 from rq.ingest.summary import Summary
 from rq.output.ingest_report import ProgressObserver, warnings
-from rq.output.text import inert, number, say
+from rq.output.text import inert, say
 from rq.query.filters.filter import Filter
 
 _STEPS_AT_FIRST_LOOK = 10

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from operator import mul
 from typing import NamedTuple
@@ -90,15 +90,20 @@ class Comoments(NamedTuple):
 
 
 def quantiles(counts: Mapping[int, int], *shares: float) -> list[float | None]:
-    """Quantiles of a histogram, interpolated between neighbours as numpy does."""
-    if not counts:
-        return [None] * len(shares)
+    """Of a histogram."""
     values = sorted(counts)
     ends = list(accumulate(map(counts.__getitem__, values)))
+    return quantiles_of_sorted(ends[-1] if ends else 0, lambda place: values[bisect_right(ends, place)], *shares)
+
+
+def quantiles_of_sorted(count: int, value_at: Callable[[int], int], *shares: float) -> list[float | None]:
+    """Interpolated between neighbours, as numpy does."""
+    if not count:
+        return [None] * len(shares)
     found: list[float | None] = []
     for share in shares:
-        rank = share * (ends[-1] - 1)
-        below, above = (values[bisect_right(ends, edge)] for edge in (math.floor(rank), math.ceil(rank)))
+        rank = share * (count - 1)
+        below, above = value_at(math.floor(rank)), value_at(math.ceil(rank))
         found.append(round(below + (above - below) * (rank % 1), 6))
     return found
 
@@ -106,3 +111,8 @@ def quantiles(counts: Mapping[int, int], *shares: float) -> list[float | None]:
 def pass_at(k: int, tries: int, right: int) -> float:
     """The chance that k of the tries, drawn without replacement, hold a right one."""
     return 1 - math.comb(tries - right, k) / math.comb(tries, k)
+
+
+def pass_all(k: int, tries: int, right: int) -> float:
+    """The chance that all k are right."""
+    return math.comb(right, k) / math.comb(tries, k)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 MISSING: Any = object()
@@ -68,8 +68,22 @@ def one_or_many(given: object) -> list[object]:
 
 
 def comma_separated(given: object) -> list[str]:
-    """The parts of "a,b", or of a list of such."""
-    return [part.strip() for value in one_or_many(given) for part in str(value).split(",") if part.strip()]
+    """The parts of "a,b", or of a list of such. A comma within brackets or quotes parts nothing."""
+    parts = (part.strip() for value in one_or_many(given) for part in _split_outside_brackets(str(value)))
+    return list(filter(None, parts))
+
+
+def _split_outside_brackets(text: str) -> Iterator[str]:
+    start = depth = 0
+    for found in re.finditer(r"""'[^']*'|"[^"]*"|`[^`]*`|[()\[\],]""", text):
+        if found[0] in ("(", "["):
+            depth += 1
+        elif found[0] in (")", "]"):
+            depth -= 1
+        elif found[0] == "," and depth <= 0:
+            yield text[start : found.start()]
+            start = found.end()
+    yield text[start:]
 
 
 def id_key(typed: str) -> str:

@@ -1,20 +1,22 @@
-"""Line charts over steps, with a line for each run and split."""
+"""Line charts over steps, with a line for each of the few curves that fit."""
 
-import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from itertools import cycle, groupby
 from typing import NamedTuple
 
 from rich.text import Text
 
-from rq.core.report import Kind, Report, Row
+from rq.core.chart import Chart
+from rq.core.errors import listing
+from rq.core.wording import number
 from rq.output.screen import Screen
-from rq.output.text import inert, number
+from rq.output.text import inert
 
 HEIGHT = 10
 _COLOURS = ("cyan", "magenta", "green", "red", "blue", "yellow")
+_COLOURS_IN_PLOTEXT = {"yellow": "orange"}
 _MARKS = "•+x*o#"
+_NARROWEST, _WIDEST = 39, 160
 
 
 class _Axis(NamedTuple):
@@ -33,64 +35,68 @@ class _Axis(NamedTuple):
         return float((Fraction(value) - Fraction(self.low)) / (Fraction(self.high) - Fraction(self.low)))
 
 
-def has_chart(rows: Sequence[Row]) -> bool:
-    return len({row["step"] for row in rows} - {None}) > 1
+def side_by_side(screen: Screen) -> int:
+    """How many charts fit in a row."""
+    return min(screen.console.width, _WIDEST) // _NARROWEST
 
 
-def print_charts(screen: Screen, rows: Report, titles: dict[str, str]) -> None:
-    """One chart per column in `titles`, side by side."""
-    series = {name: list(of_run) for name, of_run in groupby(rows, lambda row: f"{row['run']} · {row['split']}")}
-    drawable = {column: title for column, title in titles.items() if any(_points(rows, column))}
-    if not (drawable and has_chart(rows)) or screen.console.width < 40:
-        return
+def print_charts(screen: Screen, charts: Sequence[Chart], undrawn: Sequence[str] = (), height: int = HEIGHT) -> int:
+    """Lines of one name have one look in all charts. Returns how many rows of the screen it took."""
+    charts = [chart for chart in charts if chart.is_drawable]
+    in_a_row = min(side_by_side(screen), len(charts))
+    if not in_a_row:
+        return 0
+    names = list(dict.fromkeys(line.name for chart in charts for line in chart.lines))
     # Without colour only the marks tell lines apart
-    by_mark = len(series) > 1 and (screen.console.no_color or not screen.console.color_system)
-    styles = list(zip(series, cycle(_COLOURS), cycle(_MARKS if by_mark else ["braille"]), strict=False))
-    width = min(screen.console.width, 160) // len(drawable) - 1
-    charts = [
-        _chart(
-            [(_points(series[name], column), colour, mark) for name, colour, mark in styles],
-            title,
-            width,
-            rows.kinds[column] is Kind.SHARE,
-        )
-        for column, title in drawable.items()
-    ]
-    for lines in zip(*charts, strict=True):
-        screen.console.print(Text(" ").join(lines), no_wrap=True)
-    if len(series) > 1:
-        legend = (Text(f"{mark if by_mark else '━━'} {inert(name)}", colour) for name, colour, mark in styles)
+    by_mark = len(names) > 1 and (screen.console.no_color or not screen.console.color_system)
+    looks = {name: (_COLOURS[at], _MARKS[at] if by_mark else "braille") for at, name in enumerate(names)}
+    width = min(screen.console.width, _WIDEST) // in_a_row - 1
+    rows = []
+    for first in range(0, len(charts), in_a_row):
+        drawn = [_drawn(chart, looks, width, height) for chart in charts[first : first + in_a_row]]
+        rows += [Text(" ").join(parts) for parts in zip(*drawn, strict=True)]
+    for row in rows:
+        screen.console.print(row, no_wrap=True)
+    if len(names) > 1:
+        legend = (Text(f"{mark if by_mark else '━━'} {inert(name)}", colour) for name, (colour, mark) in looks.items())
         screen.console.print(Text("   ").join(legend))
+    if undrawn:
+        screen.line(f"Not drawn: {listing(undrawn, 8)}.", "dim")
+    return len(rows) + (len(names) > 1) + bool(undrawn)
 
 
-def _points(rows: Sequence[Row], column: str) -> list[tuple[int, float]]:
-    pairs = ((row["step"], row[column]) for row in rows)
-    return [(step, value) for step, value in pairs if step is not None and value is not None and math.isfinite(value)]
-
-
-def _chart(lines: list[tuple[list[tuple[int, float]], str, str]], title: str, width: int, is_share: bool) -> list[Text]:
+def _drawn(chart: Chart, looks: dict[str, tuple[str, str]], width: int, height: int) -> list[Text]:
     import plotext
 
     plotext.terminal.limit(False, False)
     figure = plotext.figure
     figure.clear()
     figure.theme("colorless")
-    figure.plot_size(width, HEIGHT - 1)
-    steps, values = zip(*(point for points, _, _ in lines for point in points), strict=True)
-    across, up = _Axis.spanning(min(steps), max(steps)), _Axis.spanning(0 if is_share else min(values), max(values))
-    for points, colour, mark in lines:
+    figure.plot_size(width, height - 1)
+    steps, values = zip(*(point for line in chart.lines for point in line.points), strict=True)
+    across = _Axis.spanning(min(steps), max(steps))
+    up = _Axis.spanning(0 if chart.is_share else min(values), max(values))
+    for step in chart.marked:
+        figure.draw(figure.signal([across.place(step)] * 2, [0, 1], marker=plotext.marker("┊")).lines())
+    for name, points in reversed(chart.lines):  # The first is drawn on top
         if points:
+            colour, mark = looks[name]
             marker = plotext.marker(mark, plotext.pixel(_COLOURS_IN_PLOTEXT.get(colour, colour)))
             xs, ys = [across.place(step) for step, _ in points], [up.place(value) for _, value in points]
             figure.draw(figure.signal(xs, ys, marker=marker).lines())
-    label: Callable[[float], str] = (lambda share: f"{100 * share:.3g}%") if is_share else number
+    label: Callable[[float], str] = (lambda share: f"{100 * share:.3g}%") if chart.is_share else number
     y_ticks = [up.low, up.low / 2 + up.high / 2, up.high]
     figure.ruler("y").lim(0, 1).ticks([0, 0.5, 1], [label(round(t) if 100 < abs(t) < 1e12 else t) for t in y_ticks])
-    known = sorted(set(steps))
-    x_ticks = sorted({known[round(quarter * (len(known) - 1) / 4)] for quarter in range(5)})
+    x_ticks = _x_ticks(sorted(set(steps)), chart.marked, across)
     figure.ruler("x").ticks(list(map(across.place, x_ticks)), list(map(str, x_ticks)))
     drawn = Text.from_ansi(figure.build().string()).split("\n")
-    return [Text(title.center(width), "bold"), *drawn[: HEIGHT - 1]]
+    title = Text(inert(chart.title).replace("\n", " "), "bold")
+    title.truncate(width, overflow="ellipsis")
+    title.align("center", width)
+    return [title, *drawn[: height - 1]]
 
 
-_COLOURS_IN_PLOTEXT = {"yellow": "orange"}
+def _x_ticks(steps: list[int], marked: Sequence[int], across: _Axis) -> list[int]:
+    quarters = {steps[round(quarter * (len(steps) - 1) / 4)] for quarter in range(5)}
+    clear = [step for step in quarters if all(abs(across.place(step) - across.place(own)) > 0.12 for own in marked)]
+    return sorted({*clear, *marked})

@@ -13,8 +13,9 @@ from rq.conversation.turns import ROLES
 from rq.core import jsontext
 from rq.core.errors import plural
 from rq.core.report import Kind, Row
+from rq.core.wording import number, step_range
 from rq.output.tables import MATCH_STYLE, cell
-from rq.output.text import for_display, inert, masked, number, step_range
+from rq.output.text import for_display, inert, masked
 from rq.query.text.highlight import Highlighter
 from rq.store.record import RECORD_KINDS
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from rq.core.errors import plural
+from rq.core.wording import steps_in_words
 from rq.ingest.summary import Observer, Summary
-from rq.output.text import inert, say, steps_in_words
+from rq.output.text import inert, say
 
 if TYPE_CHECKING:
     from rich.progress import Progress

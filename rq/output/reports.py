@@ -8,13 +8,15 @@ from rich.text import Text
 
 from rq.analysis.by_step import Part, StepReport
 from rq.analysis.info import FIELD_KINDS
+from rq.core.chart import Chart
 from rq.core.errors import plural
 from rq.core.report import Kind, Report, Row
+from rq.core.wording import number, step_range
 from rq.output import charts
-from rq.output.by_step import print_by_step
+from rq.output.by_step import charts_of, print_by_step
 from rq.output.screen import Screen
 from rq.output.tables import Look
-from rq.output.text import inert, number, step_range
+from rq.output.text import inert
 from rq.store.attempts import is_earlier_attempt
 
 _STEPS = Look(
@@ -27,10 +29,20 @@ _FIELDS = Look(("mean",), "field")
 _FIELDS_ON_A_SCREEN = 40
 
 
+def steps_charts(report: StepReport[Part], in_a_row: int) -> tuple[list[Chart], list[str]]:
+    """The score and what was asked for. The length too, if the row has room for it."""
+    columns = report.columns
+    titles = {"score_mean": "mean score"}
+    for column in columns[columns.index("truncated") + 1 :]:
+        titles[column] = f"mean {column.removesuffix('_mean')}" if column.endswith("_mean") else column
+    if len(titles) == 1 or len(titles) % in_a_row:
+        titles["chars_p50"] = "median characters"
+    return charts_of(report, titles, most_points=400)
+
+
 def print_steps(screen: Screen, report: StepReport[Part], may_bin: bool) -> None:
-    titles = {"score_mean": "mean score", "chars_p50": "median characters"}
-    charts.print_charts(screen, report.in_bins(report.width_for(400)), titles)
-    print_by_step(screen, report, report if may_bin else None, _STEPS, 8)
+    taken = charts.print_charts(screen, *steps_charts(report, charts.side_by_side(screen) or 1))
+    print_by_step(screen, report, report if may_bin else None, _STEPS, taken + 8)
 
 
 def print_groups(screen: Screen, report: Report, prompts: list[str | None]) -> None:

@@ -32,10 +32,11 @@ class Screen:
     mask: str | None = None
 
     def table(self, kinds: Kinds, rows: Sequence[Row], look: Look = _PLAIN) -> None:
-        """Spare columns that say nothing are left out, and a run that all rows share becomes the title."""
+        """Unless the look is plain, empty columns are left out, and a run that all rows share becomes the title."""
         shared = [name for name in _IN_THE_TITLE if name in kinds and len({str(row[name]) for row in rows}) == 1]
-        shared = shared if look is not _PLAIN else []
-        silent = [name for name in look.spare if name in kinds and all(row[name] is None for row in rows)]
+        silent = [name for name in kinds if name != look.stretchy and all(row[name] is None for row in rows)]
+        if look is _PLAIN:
+            shared, silent = [], []
         if title := " · ".join(rows[0][name] for name in shared if rows[0][name]):
             self.line(title, "bold")
         shown = {name: kind for name, kind in kinds.items() if name not in shared + silent}

@@ -11,7 +11,8 @@ from rich.text import Text
 from rq.conversation.turns import last_user_turn
 from rq.core import jsontext
 from rq.core.report import Kind, Kinds, Row
-from rq.output.text import for_display, inert, masked, number, step_range
+from rq.core.wording import number, share, signed, step_range
+from rq.output.text import for_display, inert, masked
 
 MATCH_STYLE = "bold black on yellow"
 _LONGEST_CELL = 2000
@@ -50,9 +51,9 @@ def cell(kind: Kind, value: object, id_length: int = 16, mask: str | None = None
 
 def _number_cell(kind: Kind, value: float) -> Text:
     if kind is Kind.SHARE and 0 <= value <= 1:
-        return Text(f"{value:.2%}" if 0 < value < 0.001 else f"{value:.1%}")
+        return Text(share(value))
     if kind is Kind.SIGNED and value:
-        return Text(f"+{number(value)}", "green") if value > 0 else Text(number(value), "red")
+        return Text(signed(value), "green" if value > 0 else "red")
     if kind is Kind.STEP:
         return Text(str(value))
     return Text(number(round(value) if kind is Kind.LENGTH else value))

@@ -1,8 +1,8 @@
 """Make text from dumps safe and readable on a screen."""
 
+import os
 import re
 import sys
-from contextlib import suppress
 
 from rq.core import jsontext
 
@@ -40,26 +40,9 @@ def masked(value: object, mask: str | None) -> object:
     return for_display(value, mask) if isinstance(value, str) else value
 
 
-def number(value: float) -> str:
-    if isinstance(value, int):
-        return f"{value:,}" if abs(value) < 10**15 else jsontext.dumps(value)
-    if value == 0 or 0.001 <= abs(value) < 1000:
-        return f"{value + 0.0:.3f}".rstrip("0").rstrip(".")
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
-
-
-def step_range(first: int | None, last: int | None) -> str:
-    """As --step takes it."""
-    return "-" if first is None else str(first) if last in (None, first) else f"{first}..{last}"
-
-
-def steps_in_words(first: int | None, last: int | None) -> str:
-    if first is None:
-        return "no step"
-    return f"step {first}" if last in (None, first) else f"steps {first}..{last}"
-
-
 def say(message: str) -> None:
     """Progress, hints and errors go to stderr."""
-    with suppress(OSError):  # With nobody to tell, the work and the exit code still stand
+    try:
         print(inert(message), file=sys.stderr, flush=True)
+    except OSError:  # With nobody to tell, the exit code must still stand, and Python flushes again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())

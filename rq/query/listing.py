@@ -20,6 +20,7 @@ class Listing:
 
     def __init__(self, passing: PassingRows, order: Order, names: Sequence[str] | None = None) -> None:
         self.passing = passing
+        self._sorted_by = [name for name, _ in order.sort_keys()]
         names = names or ([*RECORD_FIELDS, _SNIPPET] if passing.is_ranked else [*RECORD_FIELDS])
         self._has_snippet = passing.is_ranked and _SNIPPET in names
         self._fields = {name: self._field(name) for name in names if not (self._has_snippet and name == _SNIPPET)}
@@ -43,4 +44,6 @@ class Listing:
         return Highlighter(self.passing.filter)
 
     def _field(self, name: str) -> Field:
+        if name in self._sorted_by:  # It may be an expression
+            return self.passing.field(name, "--sort")
         return RECORD_FIELDS.get(name) or self.passing.fields.field(name)

@@ -1,5 +1,8 @@
 """Keys and measures for `Selection.aggregate`, so that an analysis needs to know nothing of the tables."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+
 from rq.store.record import COLUMNS, of_group
 from rq.store.sql import in_refs
 
@@ -19,6 +22,10 @@ FIRST_ENTRY = "min(+e.ref)"
 def count_of(value: str) -> str:
     """Of the rollouts where it is not NULL."""
     return f"count({value})"
+
+
+def count_distinct(value: str) -> str:
+    return f"count(DISTINCT {value})"
 
 
 def count_true(condition: str) -> str:
@@ -41,8 +48,22 @@ def highest(value: str) -> str:
     return f"max({value})"
 
 
+def start_of(value: str, length: int) -> str:
+    return f"substr({value}, 1, {length})"
+
+
 def only_where(condition: str, value: str) -> str:
     return f"CASE WHEN {condition} THEN {value} END"
+
+
+def by_step(values: Mapping[int, str]) -> str:
+    """For each step its own SQL."""
+    steps: defaultdict[str, list[int]] = defaultdict(list)
+    for step, value in values.items():
+        steps[value].append(step)
+    if len(steps) < 2:
+        return next(iter(steps), "NULL")
+    return f"CASE {' '.join(f'WHEN {in_steps(refs)} THEN {value}' for value, refs in steps.items())} END"
 
 
 def bin_index(value: str, width: float) -> str:

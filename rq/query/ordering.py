@@ -67,7 +67,7 @@ def _taken(batches: Generator[list[int], None, None], order: Order) -> Generator
 def _sorted(rows: PassingRows, order: Order) -> "array[int]":
     db, condition = rows.db, rows.condition
     keys = [
-        f"{rows.fields.field(name).sort_key} {'DESC' if is_descending else 'ASC'} NULLS LAST"
+        f"{rows.field(name, '--sort').sort_key} {'DESC' if is_descending else 'ASC'} NULLS LAST"
         for name, is_descending in order.sort_keys()
     ] or [f"(SELECT rank FROM {rows.hits} WHERE ref = e.ref)"]
     files = sorted(db.execute("SELECT ref, path FROM files"), key=lambda row: natural_key(row[1]))

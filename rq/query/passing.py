@@ -15,6 +15,7 @@ from rq.store.sql import all_of, as_list, chunked, in_refs, in_table
 
 if TYPE_CHECKING:
     from rq.query.fields.catalogue import Catalogue
+    from rq.query.fields.field import Field
     from rq.query.text.text_filter import TextFilter
 
 Notify = Callable[[str], None]
@@ -37,6 +38,12 @@ class PassingRows:
         from rq.query.fields.catalogue import Catalogue
 
         return Catalogue(self.db, (step.ref for step in self.run_steps))
+
+    def field(self, typed: str, flag: str) -> "Field":
+        """A field or an expression, as given to this flag."""
+        from rq.query.fields.expressions import parse_field
+
+        return parse_field(self.fields, typed, flag)
 
     @cached_property
     def in_steps(self) -> str:

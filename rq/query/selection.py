@@ -6,11 +6,12 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from rq.core.errors import QueryError
 from rq.query.fields.catalogue import Catalogue
-from rq.query.filters.conditions import Lookup
+from rq.query.filters.conditions import Condition, Lookup
 from rq.query.filters.filter import Filter
 from rq.query.passing import Notify, PassingRows
-from rq.query.steps import Step
+from rq.query.steps import Step, all_steps, steps_of_runs
 from rq.store.connection import Connection
 from rq.store.entries import in_file_order
 from rq.store.episodes import IS_ROLLOUT, OPENING_PROMPT, ROLLOUT, has_episodes
@@ -18,7 +19,6 @@ from rq.store.sql import all_of, as_list, in_refs, in_table, temporary_name
 from rq.store.summaries.cache import SummaryCache
 from rq.store.summaries.fields import FieldSummaries, measure_fields
 from rq.store.summaries.health import Health, measure_health
-from rq.store.summaries.lengths import Lengths, measure_lengths
 
 
 class Selection:
@@ -37,6 +37,23 @@ class Selection:
     def refiltered(self, chosen: Filter) -> "Selection":
         return Selection(self.db, chosen, self.rows.notify)
 
+    def score_by(self, reward: str) -> None:
+        """From now on this field is the score, for every selection on this connection. Call it first."""
+        from rq.store.rescoring import rescore
+
+        with_attempts = self.filter._replace(with_earlier_attempts=True)  # A side of a comparison may name one
+        steps = [step.ref for step in steps_of_runs(all_steps(self.db), with_attempts)]
+        rescore(self.db, steps, self.rows.field(reward, "--reward").number)
+        if steps and not self.db.value(f"SELECT 1 FROM entries WHERE step {in_refs(steps)} AND score NOTNULL"):
+            raise QueryError(f"--reward needs numbers, and {reward} has none")
+
+    def narrowed(self, condition: Condition) -> "Selection":
+        return self.refiltered(self.filter.with_condition(condition))
+
+    def in_split(self, split: str) -> "Selection":
+        is_all = all(step.split == split for step in self.steps)
+        return self if is_all else self.refiltered(self.filter._replace(splits=(split,)))
+
     def aggregate(
         self,
         by: Sequence[str],
@@ -47,8 +64,9 @@ class Selection:
     ) -> Iterator[tuple[Any, ...]]:
         """The keys and then the measures, for each combination of keys. With `each`, see `values_table`."""
         source = f"{each} AS each CROSS JOIN entries AS e ON e.ref = each.ref" if each else "entries AS e"
-        conditions = [self.includes, where] if where else [self._leads_to_rollouts]
-        sql = f"SELECT {', '.join([*by, *measures])} FROM {source} WHERE {'1' if each else all_of(conditions)}"
+        is_few = any(condition.is_lookup for condition in self.filter.conditions)
+        selected = self.includes if each or (where and not is_few) else self._leads_to_rollouts
+        sql = f"SELECT {', '.join([*by, *measures])} FROM {source} WHERE {all_of([selected, where or '1'])}"
         if by:
             sql += f" GROUP BY {', '.join(str(number) for number in range(1, len(by) + 1))}"
         if order:
@@ -68,7 +86,7 @@ class Selection:
     def first_row_by_step(self) -> dict[int, int]:
         """As a listing has them. Of an episode, the first turn that passes the whole filter, else its last."""
         firsts = self._first_rows(self._rollouts)
-        return firsts | self._first_rows(self.rows.table) if self._has_episodes else firsts
+        return firsts | self._first_rows(self.rows.table) if self.has_episodes else firsts
 
     def key_by_step(self, keys: Mapping[int, int]) -> str:
         """A key that depends only on a rollout's step."""
@@ -97,6 +115,11 @@ class Selection:
         return table
 
     @property
+    def is_as_stored(self) -> bool:
+        """Then the stored summaries describe it, and no temporary table is needed to tell what it includes."""
+        return self.filter.takes_whole_steps and not self.db.is_rescored
+
+    @property
     def includes(self) -> str:
         """Whether a rollout is one of these. It uses no index, so that another condition can."""
         if not self.filter.takes_whole_steps:
@@ -104,14 +127,16 @@ class Selection:
         return self._in_whole_steps("+e.step")
 
     @property
-    def shares_a_group(self) -> str:
-        """Whether a rollout's group has one of these."""
-        return f"e.grp IN (SELECT e.grp FROM entries AS e WHERE {self._leads_to_rollouts})"
+    def includes_in_its_step(self) -> str:
+        """The same, for an entry of a selected step."""
+        if not self.filter.takes_whole_steps:
+            return self.includes
+        return IS_ROLLOUT if self.has_episodes else "1"
 
     @cached_property
     def every_row(self) -> PassingRows:
         """With the other turns of each episode."""
-        if self.filter.takes_whole_steps or not self._has_episodes:
+        if self.filter.takes_whole_steps or not self.has_episodes:
             return self.rows
         return self._rows_of(self._rollouts, self.filter.for_whole_steps())
 
@@ -128,11 +153,6 @@ class Selection:
             return self.summaries.health(step.ref)
         return measure_health(self.db, step.ref, self.includes)
 
-    def lengths(self, step: Step) -> Lengths:
-        if self.filter.takes_whole_steps:
-            return self.summaries.lengths(step.ref)
-        return measure_lengths(self.db, step.ref, self.includes)
-
     def field_summaries(self, steps: Iterable[Step]) -> FieldSummaries:
         merged = FieldSummaries()
         for step in steps:
@@ -145,7 +165,7 @@ class Selection:
         return merged
 
     @cached_property
-    def _has_episodes(self) -> bool:
+    def has_episodes(self) -> bool:
         return has_episodes(self.db)
 
     @property
@@ -156,7 +176,7 @@ class Selection:
         return self._in_whole_steps("e.step")
 
     def _in_whole_steps(self, step: str) -> str:
-        conditions = [IS_ROLLOUT] if self._has_episodes else []
+        conditions = [IS_ROLLOUT] if self.has_episodes else []
         if not self.rows.takes_every_step:
             conditions.append(f"{step} {in_refs(step.ref for step in self.steps)}")
         return all_of(conditions)
@@ -164,7 +184,7 @@ class Selection:
     @cached_property
     def _rollouts(self) -> str:
         """A table of their refs. An episode has a text if any turn has it, whichever turn passes the other filters."""
-        if not self._has_episodes:
+        if not self.has_episodes:
             return self.rows.table
         table = None
         for part, is_wanted in _parts_of(self.filter):

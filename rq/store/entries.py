@@ -1,12 +1,15 @@
 """Small questions about entries whose refs are known."""
 
+import math
+from itertools import pairwise
+
 import orjson
 
 from rq.core.errors import RemovedMeanwhileError
 from rq.core.values import natural_key
 from rq.store.connection import Connection
 from rq.store.episodes import IS_ROLLOUT
-from rq.store.sql import IN_LIST, as_list
+from rq.store.sql import IN_LIST, as_list, in_refs
 
 
 def id_of(db: Connection, ref: int) -> str:
@@ -26,8 +29,19 @@ def prompts_of(db: Connection, refs: list[int]) -> dict[int, int]:
     return dict(db.execute(f"SELECT ref, prompt FROM entries WHERE ref {IN_LIST}", [as_list(refs)]))
 
 
-def total_chars(db: Connection, refs: list[int], most_of_each: int) -> int:
-    return int(db.value(f"SELECT total(min(chars, ?)) FROM entries WHERE ref {IN_LIST}", most_of_each, as_list(refs)))
+def has_more_than(db: Connection, steps: list[int], rows: int) -> bool:
+    return bool(db.value(f"SELECT 1 FROM entries WHERE step {IN_LIST} LIMIT 1 OFFSET {rows}", as_list(steps)))
+
+
+def has_score_beyond(db: Connection, steps: list[int], usual: tuple[int, ...]) -> bool:
+    """Asked of each range between the usual scores, which the index answers at once."""
+    sql = f"SELECT 1 FROM entries AS e WHERE step {in_refs(steps)} AND score > ? AND score < ? AND {IS_ROLLOUT}"
+    return any(db.value(sql, low, high) for low, high in pairwise([-math.inf, *usual, math.inf]))
+
+
+def has_value_beyond(db: Connection, steps: list[int], value: str, usual: tuple[int, ...]) -> bool:
+    """`value` is SQL over an entry `e`."""
+    return bool(db.value(f"SELECT 1 FROM entries AS e WHERE e.step {in_refs(steps)} AND {value} NOT {in_refs(usual)}"))
 
 
 def in_file_order(db: Connection, refs: str) -> list[int]:

@@ -19,12 +19,9 @@ def has_episodes(db: Connection) -> bool:
     return bool(db.value("SELECT 1 FROM entries WHERE lead IS NOT NULL"))
 
 
-def episodes_of(db: Connection, refs: list[int]) -> dict[int, int]:
-    """The last row of each entry's episode, for those that are part of one."""
-    if not has_episodes(db):
-        return {}
-    sql = f"SELECT e.ref, {ROLLOUT} FROM entries AS e WHERE NOT ({IS_ALONE}) AND e.ref {IN_LIST}"
-    return dict(db.execute(sql, [as_list(refs)]))
+def earlier_turns(db: Connection) -> list[tuple[int, int]]:
+    """Each one's ref, and that of its episode's last row."""
+    return db.execute("SELECT ref, lead FROM entries WHERE lead IS NOT NULL").fetchall()
 
 
 class _Turn(NamedTuple):

@@ -1,6 +1,6 @@
 """Keep the statistics of each group up to date with its rows, and read them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -15,6 +15,23 @@ from rq.store.texts import PROMPT_ID
 from rq.store.voiding import review_standing
 
 SOLVED_FROM = 1 - 2**-23  # A score of 1, allowing for float32
+
+
+class GroupScores(NamedTuple):
+    """The columns of `groups` that follow from the scores."""
+
+    scored: int
+    solved: int
+    uniform: bool
+    score_mean: float | None
+    score_std: float | None
+
+    @classmethod
+    def of(cls, all_scores: Iterable[float | None]) -> "GroupScores":
+        scores = [score for score in all_scores if score is not None]
+        moments = Moments.of(scores)
+        solved = sum([score >= SOLVED_FROM for score in scores])
+        return cls(moments.n, solved, moments.n > 1 and moments.low == moments.high, moments.mean, moments.std)
 
 
 def summarise_groups(db: Connection, groups: set[int], steps: set[int]) -> set[int]:
@@ -35,14 +52,10 @@ def summarise_groups(db: Connection, groups: set[int], steps: set[int]) -> set[i
     updates = []
     for ref, members in groupby(rows, itemgetter(0)):
         _, all_scores, outputs, prompts = zip(*members, strict=True)
-        scores = [score for score in all_scores if score is not None]
-        moments = Moments.of(scores)
-        solved = sum([score >= SOLVED_FROM for score in scores])
         distinct = len(set(outputs) - {None}) or None
-        uniform = moments.n > 1 and moments.low == moments.high
-        updates.append((prompts[0], len(outputs), moments.n, solved, distinct, uniform, moments.mean, moments.std, ref))
+        updates.append((prompts[0], len(outputs), distinct, *GroupScores.of(all_scores), ref))
     db.executemany(
-        "UPDATE groups SET prompt = ?, rollouts = ?, scored = ?, solved = ?, distinct_outputs = ?, uniform = ?,"
+        "UPDATE groups SET prompt = ?, rollouts = ?, distinct_outputs = ?, scored = ?, solved = ?, uniform = ?,"
         " score_mean = ?, score_std = ? WHERE ref = ?",
         updates,
     )
@@ -87,6 +100,10 @@ def groups_of_step(db: Connection, step: int, uniform: bool | None, having: str 
 
 def group_of_other_size(db: Connection, steps: list[int], size: int) -> str:
     return str(db.value(f"SELECT id FROM groups WHERE step {in_refs(steps)} AND NOT void AND rollouts != ?", size))
+
+
+def void_groups(db: Connection) -> list[int]:
+    return db.column("SELECT ref FROM groups WHERE void")
 
 
 def id_of_group(db: Connection, group: int) -> str:

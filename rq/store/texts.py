@@ -65,6 +65,14 @@ def prompt_id_of(db: Connection, prompt: int) -> str | None:
     return prompt_id
 
 
+def prompt_stand_ins(db: Connection) -> list[tuple[int, int]]:
+    """For each wording of a task, the first one. For what stands where a dump has no prompt, 0."""
+    first = "min(ref) OVER (PARTITION BY substr(id, 1, 16))"
+    has_wordings = db.value("SELECT 1 FROM prompts WHERE length(id) > 16")
+    wordings = db.execute(f"SELECT ref, {first} FROM prompts WHERE has_input").fetchall() if has_wordings else []
+    return wordings + db.execute("SELECT ref, 0 FROM prompts WHERE NOT has_input").fetchall()
+
+
 def prompt_text(db: Connection, prompt_id: str | None) -> str | None:
     """Of a task with several wordings, one of them."""
     text: str | None = db.value(f"SELECT input FROM prompts WHERE {starts_with('id', '?1')}", prompt_id)

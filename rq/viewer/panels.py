@@ -3,8 +3,8 @@
 from rich.text import Text
 
 from rq.core.report import Kind, Row
+from rq.core.wording import number, step_range
 from rq.output.tables import cell, one_line
-from rq.output.text import number, step_range
 from rq.viewer.browser import SORTS, View
 
 _BARS = "▁▂▃▄▅▆▇█"

@@ -43,8 +43,15 @@ class Catalogue:
         self.db, self._steps = db, list(steps)
         add_functions(db)
 
+    def of_steps(self, steps: Iterable[int]) -> "Catalogue":
+        return Catalogue(self.db, steps)
+
     def names(self) -> list[str]:
         return [*RECORD_FIELDS, *self._listed.by_name]
+
+    def extra_names(self) -> list[str]:
+        """The least nested first."""
+        return sorted(self._listed.by_name, key=lambda name: len(self._listed.by_name[name]))
 
     def field(self, name: str) -> Field:
         if found := self.find(name) or self.look_for(name):

@@ -12,7 +12,7 @@ _ARITHMETIC = frozenset("+-*/%")
 _BEFORE_A_TRUTH, _AFTER_A_TRUTH = {"", "and", "or", "not", "when", "where"}, {"", "and", "or", "then"}
 _TEXT_FUNCTIONS = frozenset(
     "concat concat_ws format glob group_concat hex instr length like lower ltrim octet_length printf quote regexp"
-    " replace rtrim substr substring trim typeof unicode upper".split()
+    " regexp_extract replace rtrim substr substring trim typeof unicode upper".split()
 )
 _NUMBER_FUNCTIONS = frozenset("abs avg round sum total".split())
 _PASSING_FUNCTIONS = frozenset("coalesce ifnull iif max min nullif".split())  # They return one of their arguments

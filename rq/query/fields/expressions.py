@@ -4,10 +4,12 @@ The expression is set inside a one-row table whose columns are the fields that i
 from there by its own rules, in subqueries too.
 """
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from rq.core.errors import QueryError
+from rq.core.report import Kind
 from rq.core.values import INT64
 from rq.query.fields.catalogue import Catalogue
 from rq.query.fields.coercion import Coercion
@@ -21,6 +23,8 @@ _OPERATORS = frozenset(
     " distinct from as collate exists".split()
 )
 _NO_SUCH_COLUMN = "no such column: "
+_NUMBER_OR_TEXT = frozenset({"number", "text"})
+_LIKE_A_NAME = r"[\w./]*"
 
 
 class Expression(NamedTuple):
@@ -30,6 +34,21 @@ class Expression(NamedTuple):
 
 def parse_condition(catalogue: Catalogue, typed: str, flag: str) -> Expression:
     return _Parser(catalogue, typed, flag).expression()
+
+
+def parse_field(catalogue: Catalogue, typed: str, flag: str) -> Field:
+    """The field of this name, or else an expression, which is named as it was typed."""
+    if field := catalogue.find(typed) or catalogue.look_for(typed):
+        return field
+    words = [token for token in tokens(typed) if token.kind != "space"]
+    if len(words) == 1 and words[0].is_name:
+        return catalogue.field(words[0].name)._replace(name=typed)
+    try:
+        return Field(typed, Kind.UNKNOWN, parse_condition(catalogue, typed, flag).value, types=_NUMBER_OR_TEXT)
+    except QueryError:
+        if re.fullmatch(_LIKE_A_NAME, typed):
+            raise catalogue.unknown(typed) from None
+        raise
 
 
 class _Parser:

@@ -16,7 +16,7 @@ class Field(NamedTuple):
     kind: Kind
     sql: str  # The value as the dump wrote it. A list or an object is JSON, and so is an integer beyond 64 bits
     json: str | None = None  # Where the value is kept as JSON: an array that has it first, exactly
-    types: frozenset[str] = frozenset()  # What that JSON is known to hold
+    types: frozenset[str] = frozenset()  # What that JSON, or an expression, may hold
 
     @property
     def is_numeric(self) -> bool:

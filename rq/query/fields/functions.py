@@ -1,10 +1,10 @@
 """The functions that rq adds to SQL, and whom to blame when a statement that uses them fails."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from rq.core import jsontext
 from rq.core.errors import QueryError
@@ -13,6 +13,8 @@ from rq.store.connection import FORMAT, HOW_TO_UPGRADE, Connection
 
 if TYPE_CHECKING:
     from rq.query.text.matching import GuardedMatching
+
+Result = TypeVar("Result")
 
 
 def add_functions(db: Connection) -> None:
@@ -25,17 +27,24 @@ def add_functions(db: Connection) -> None:
 
         return db.cleanup.enter_context(closing(GuardedMatching()))
 
-    def regexp(pattern: object, text: object) -> bool | None:
+    def guarded(use: Callable[[str, bytes], Result], pattern: object, text: object) -> Result | None:
         if pattern is None or text is None:
             return None
         try:
             subject = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
-            return matching().matches(str(pattern), subject.encode())
+            return use(str(pattern), subject.encode())
         except Exception as error:
             db.function_error = error  # SQLite would say only that a function raised
             raise
 
+    def regexp(pattern: object, text: object) -> bool | None:
+        return guarded(matching().matches, pattern, text)
+
+    def regexp_extract(text: object, pattern: object) -> str | None:
+        return guarded(matching().first_capture, pattern, text)
+
     db.create_function("regexp", 2, regexp, deterministic=True)
+    db.create_function("regexp_extract", 2, regexp_extract, deterministic=True)
     db.create_function("number", 1, _number, deterministic=True)
     db.create_function("rq_member", 2, _member, deterministic=True)
     db.has_functions = True

@@ -8,7 +8,7 @@ from rq.core.errors import QueryError
 from rq.core.values import id_key
 from rq.query.filters.ranges import parse_scores
 from rq.store.connection import Connection
-from rq.store.sql import IN_LIST, any_of, as_list, in_table, literal, starts_with
+from rq.store.sql import any_of, in_table, literal, starts_with
 
 if TYPE_CHECKING:
     from rq.query.fields.catalogue import Catalogue
@@ -89,18 +89,22 @@ class Ids(Condition):
     def _table(self, db: Connection, *selects: str) -> str:
         """The refs that each id leads to, by the first of the SELECTs that gives any."""
         table = db.temporary_refs()
-        for typed in dict.fromkeys(self._typed):
+
+        def add(typed: str) -> bool:
             parameters = {"typed": typed, "key": id_key(typed)}
-            for select in selects:
-                if db.execute(f"REPLACE INTO {table} (ref) {select}", parameters).rowcount:
-                    break
+            return any(db.execute(f"REPLACE INTO {table} (ref) {select}", parameters).rowcount for select in selects)
+
+        for typed in dict.fromkeys(self._typed):
+            if not add(typed) and "," in typed:  # A dump's own key may hold a comma, so the whole comes first
+                for part in filter(id_key, typed.split(",")):
+                    add(part.strip())
         return table
 
 
 class RolloutIds(Ids):
     def sql(self, context: Context) -> str:
-        whole_ids = context.db.temporary_refs(f"SELECT ref FROM entries WHERE id {IN_LIST}", [as_list(self._typed)])
-        return f"e.ref {in_table(whole_ids)}"
+        by_id = f"SELECT ref FROM entries WHERE {starts_with('id', ':key')}"
+        return f"e.ref {in_table(self._table(context.db, by_id))}"
 
 
 class RequestIds(Ids):

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple, TypedDict
 from rq.core.errors import QueryError, nearest
 from rq.core.jsontext import valid_text
 from rq.core.values import one_or_many
-from rq.query.filters.conditions import Condition, GroupIds, PromptIds, RequestIds, Scores, Where
+from rq.query.filters.conditions import Condition, GroupIds, PromptIds, RequestIds, RolloutIds, Scores, Where
 from rq.query.filters.filter import Filter, TextTest
 from rq.query.filters.ranges import parse_steps
 
@@ -85,8 +85,9 @@ class FilterKeywords(TypedDict, total=False):
         Flag("SCORES", "1, 0..0.5, -1..0, '>0.5', '<=0' or none.", _each(Scores), means_any=True, is_range=True),
     ]
     reqid: Annotated[Strings, _ids("A request id or its prefix, in any case, with or without hyphens.", RequestIds)]
-    group: Annotated[Strings, _ids("A group id or its prefix.", GroupIds)]
-    prompt: Annotated[Strings, _ids("A prompt id or its prefix.", PromptIds)]
+    id: Annotated[Strings, _ids("Rollout ids or their prefixes, with commas between.", RolloutIds)]
+    group: Annotated[Strings, _ids("Group ids, likewise.", GroupIds)]
+    prompt: Annotated[Strings, _ids("Prompt ids, likewise.", PromptIds)]
     contains: Annotated[Strings, Flag("TEXT", "Has this exact text. Repeatable, like the five below.", _texts)]
     without: Annotated[Strings, Flag("TEXT", "Lacks this exact text.", partial(_texts, is_wanted=False))]
     regex: Annotated[Regexes, Flag("REGEX", "Matches this PCRE pattern.", partial(_texts, is_regex=True), short="-e")]

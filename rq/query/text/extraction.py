@@ -8,7 +8,7 @@ import pcre2
 
 from rq.query.filters.filter import Filter
 from rq.query.text.matching import can_run_away, matcher
-from rq.query.text.patterns import Pattern, compile_pattern, with_pcre2
+from rq.query.text.patterns import Pattern, capture_of, compile_pattern, with_pcre2
 from rq.query.text.scan import Chunk, scan
 from rq.store.connection import Connection
 from rq.store.texts import Texts
@@ -33,8 +33,5 @@ def _extract(pattern: Pattern, texts: Texts) -> list[tuple[int, str]]:
 
 
 def _first_captures(text: str, regex: pcre2.Pattern) -> list[str]:
-    firsts = (
-        next((group for group in match.groups() if group is not None), None) if regex.groups else match.group()
-        for match in regex.finditer(text)
-    )
+    firsts = map(capture_of, regex.finditer(text))
     return [value for value in dict.fromkeys(firsts) if value is not None]

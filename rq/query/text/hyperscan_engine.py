@@ -45,15 +45,14 @@ class Scanner:
 
         return matches
 
-    def find_each(self, texts: Iterable[tuple[int, bytes | None]], holders: Sequence[list[int]]) -> None:
-        """Add each text's ref to the list of every pattern that it holds."""
+    def flag_each(self, texts: Iterable[tuple[int, bytes]], flags: bytearray) -> None:
+        """Each text comes with an offset. Set the flag at that plus the index of every pattern that it holds."""
 
-        def on_match(index: int, start: int, end: int, flags: int, ref: int) -> None:
-            holders[index].append(ref)
+        def on_match(index: int, start: int, end: int, _: int, offset: int) -> None:
+            flags[offset + index] = 1
 
-        for ref, text in texts:
-            if text:
-                self._scan(text, on_match, 0, ref, self._scratch)
+        for offset, text in texts:
+            self._scan(text, on_match, 0, offset, self._scratch)
 
 
 def can_take(*patterns: Pattern) -> bool:

@@ -3,11 +3,11 @@
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from rq.query.text import hyperscan_engine
-from rq.query.text.patterns import Pattern, compile_pattern, runaway, with_pcre2
+from rq.query.text.patterns import Pattern, capture_of, compile_pattern, runaway, with_pcre2
 from rq.store.texts import Texts
 
 if TYPE_CHECKING:
@@ -26,18 +26,18 @@ def matcher(pattern: Pattern) -> Matcher:
     return lambda text: with_pcre2(pattern, lambda regex: regex.search(text.decode()) is not None)
 
 
-def holders_of_each(patterns: Sequence[Pattern], texts: Texts) -> list[list[int]]:
-    """For each pattern, the refs of the texts that hold it."""
-    holders: list[list[int]] = [[] for _ in patterns]
+def flags_of_each(patterns: Sequence[Pattern], refs: Sequence[int], texts: Texts) -> bytearray:
+    """For each ref in turn, a byte for each pattern: 1 if its text holds that."""
+    flags = bytearray(len(refs) * len(patterns))
+    offsets = {ref: place * len(patterns) for place, ref in enumerate(refs)}
+    placed = ((offsets[ref], text) for ref, text in texts if text)
     if scanner := hyperscan_engine.scanner(*patterns):
-        scanner.find_each(texts, holders)
-        return holders
+        scanner.flag_each(placed, flags)
+        return flags
     matchers = [matcher(pattern) for pattern in patterns]
-    for ref, text in texts:
-        for refs, matches in zip(holders, matchers, strict=True):
-            if text and matches(text):
-                refs.append(ref)
-    return holders
+    for offset, text in placed:
+        flags[offset : offset + len(matchers)] = [matches(text) for matches in matchers]
+    return flags
 
 
 def can_run_away(pattern: Pattern) -> bool:
@@ -68,7 +68,7 @@ def blaming(patterns: Sequence[Pattern]) -> Iterator[None]:
 
 
 class GuardedMatching:
-    """For SQL, which asks about one text at a time. A worker matches the patterns that can run away."""
+    """For SQL, which asks about one text at a time. A worker does whatever can run away."""
 
     def __init__(self) -> None:
         self._matcher = lru_cache(maxsize=16)(self._new_matcher)
@@ -77,28 +77,43 @@ class GuardedMatching:
     def matches(self, regex: str, text: bytes) -> bool:
         return self._matcher(regex)(text)
 
+    def first_capture(self, regex: str, text: bytes) -> str | None:
+        """Of the first match. Only pcre2 captures, so a quicker engine can do no more than rule a text out."""
+        pattern = compile_pattern(regex, is_regex=True, ignore_case=False)
+        if not (can_run_away(pattern) or self.matches(regex, text)):
+            return None
+        return self._ask_worker(pattern, text).capture
+
     def close(self) -> None:
         if self._worker:
             self._worker.stop()
 
     def _new_matcher(self, regex: str) -> Matcher:
         pattern = compile_pattern(regex, is_regex=True, ignore_case=False)
-        return partial(self._ask_worker, pattern) if can_run_away(pattern) else matcher(pattern)
+        if can_run_away(pattern):
+            return lambda text: self._ask_worker(pattern, text).is_found
+        return matcher(pattern)
 
-    def _ask_worker(self, pattern: Pattern, text: bytes) -> bool:
+    def _ask_worker(self, pattern: Pattern, text: bytes) -> "_Answer":
         from rq.core.workers import Worker
 
         self._worker = self._worker or Worker()
         with blaming([pattern]):
-            self._worker.send(_match_on_the_clock, (pattern, text))
-            [found] = self._worker.results()
-        return bool(found)
+            self._worker.send(_search_on_the_clock, (pattern, text))
+            answers: list[_Answer] = list(self._worker.results())
+        return answers[0]
 
 
-def _match_on_the_clock(task: tuple[Pattern, bytes]) -> list[bool]:
+class _Answer(NamedTuple):
+    is_found: bool
+    capture: str | None
+
+
+def _search_on_the_clock(task: tuple[Pattern, bytes]) -> list[_Answer]:
     pattern, text = task
     start_clock(text)
     try:
-        return [with_pcre2(pattern, lambda regex: regex.search(text.decode()) is not None)]
+        match = with_pcre2(pattern, lambda regex: regex.search(text.decode()))
     finally:
         stop_clock()
+    return [_Answer(False, None) if match is None else _Answer(True, capture_of(match))]

@@ -103,6 +103,12 @@ def with_pcre2(pattern: Pattern, use: Callable[[pcre2.Pattern], Result]) -> Resu
         raise runaway(pattern.typed) from error
 
 
+def capture_of(match: pcre2.Match) -> str | None:
+    """The first group that took part, or the whole match of a regex without groups."""
+    groups = match.groups() or (match.group(),)
+    return next((str(group) for group in groups if group is not None), None)
+
+
 def runaway(typed: str) -> QueryError:
     return QueryError(
         f"the regex '{typed}' backtracks without end on some rollout. Avoid nested repeats such as (a+)+,"

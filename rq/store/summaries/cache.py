@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from rq.store.connection import Connection, explained, open_reader
-from rq.store.sql import IN_LIST, as_list
+from rq.store.entries import has_more_than
 from rq.store.summaries.evidence import Evidence, measure_evidence
 from rq.store.summaries.fields import FieldSummaries, FieldTypes, measure_fields
 from rq.store.summaries.health import Health, measure_health
@@ -26,7 +26,7 @@ class SummaryCache:
         self._version: int = 1 if db.format == 1 else db.value("SELECT summary_version FROM state")
 
     def health(self, step: int) -> Health:
-        stored = self._stored("health", step, _HEALTH_SINCE)
+        stored = None if self._db.is_rescored else self._stored("health", step, _HEALTH_SINCE)
         return Health.load(orjson.loads(stored[0])) if stored else measure_health(self._db, step)
 
     def lengths(self, step: int) -> Lengths:
@@ -56,8 +56,7 @@ class SummaryCache:
 
         db = self._db
         rows: Iterable[list[object]] = (_summary_row(db, step) for step in steps)
-        beyond = f"SELECT 1 FROM entries WHERE step {IN_LIST} LIMIT 1 OFFSET {_ROWS_WORTH_WORKERS}"
-        if len(steps) > 1 and db.value(beyond, as_list(steps)):
+        if len(steps) > 1 and has_more_than(db, steps, _ROWS_WORTH_WORKERS):
             tasks = [(db.path, steps[start::_TASKS]) for start in range(min(len(steps), _TASKS))]
             rows = chain.from_iterable(in_workers(_summary_rows, tasks, min(core_count(), 4)))
         for row in rows:

@@ -1,5 +1,6 @@
 """The histogram of a step's output lengths. Its quantiles are stored with it; the rest is read only to merge steps."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 import orjson
 
-from rq.core.stats import quantiles
+from rq.core.stats import quantiles, quantiles_of_sorted
 from rq.store.connection import Connection
 from rq.store.episodes import IS_ROLLOUT
 
@@ -26,6 +27,14 @@ class Lengths(NamedTuple):
         return cls(median, p95, counts.get(0, 0) if counts else None, histogram)
 
     @classmethod
+    def of_all(cls, lengths: list[int]) -> "Lengths":
+        """Quicker than counting them, where few are equal."""
+        lengths.sort()
+        median, p95 = quantiles_of_sorted(len(lengths), lengths.__getitem__, 0.5, 0.95)
+        histogram = orjson.dumps([lengths, [1] * len(lengths)]).decode()
+        return cls(median, p95, bisect_right(lengths, 0) if lengths else None, histogram)
+
+    @classmethod
     def merged(cls, parts: Iterable["Lengths"]) -> "Lengths":
         counts: dict[int, int] = {}
         for part in parts:
@@ -34,8 +43,8 @@ class Lengths(NamedTuple):
         return cls.of(counts)
 
 
-def measure_lengths(db: Connection, step: int, counted: str = IS_ROLLOUT) -> Lengths:
+def measure_lengths(db: Connection, step: int) -> Lengths:
     rows = db.execute(
-        f"SELECT e.chars FROM entries AS e WHERE e.step = ? AND e.chars IS NOT NULL AND {counted}", [step]
+        f"SELECT e.chars FROM entries AS e WHERE e.step = ? AND e.chars IS NOT NULL AND {IS_ROLLOUT}", [step]
     )
     return Lengths.of(Counter(chain.from_iterable(rows)))

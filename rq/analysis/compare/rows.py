@@ -1,0 +1,116 @@
+"""The rows of a comparison of one split, a kind at a time."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rq.analysis.frame import Frame, Slices
+from rq.analysis.inference.arrays import Floats, Mask
+from rq.analysis.inference.differences import Difference, finite, threshold, unit_of
+from rq.analysis.phrases.contrast import contrast_phrases
+from rq.analysis.survey import is_a_quantity
+from rq.query.slicing import Slicing
+from rq.store.texts import prompt_id_of
+
+_LEAST_SURPRISE = 4  # In the sample, for a phrase to be worth counting everywhere
+
+
+class Item(NamedTuple):
+    kind: str
+    subject: str
+    slice: str | None
+    difference: Difference
+    example_id: str
+    slices: Slices | None = None  # That the slice is one of
+    is_beyond_chance: bool = False
+
+
+def _largest_first(items: Iterable[Item]) -> list[Item]:
+    return sorted(items, key=lambda item: -abs(item.difference.size or 0))
+
+
+def _beyond_chance(items: list[Item]) -> list[Item]:
+    least = threshold(sum(item.difference.size is not None for item in items))
+    return _largest_first(item._replace(is_beyond_chance=True) for item in items if abs(item.difference.z) >= least)
+
+
+class Pair:
+    """The two sides of one split."""
+
+    def __init__(self, frame: Frame, by: Slicing | None) -> None:
+        self.frame, self.is_b, self.by = frame, frame.parts == 1, by
+        self.sizes = int((~self.is_b).sum()), int(self.is_b.sum())
+        self._sides = frame.sides(self.is_b)
+
+    @property
+    def overlaps(self) -> bool:
+        return bool(np.isin(self.frame.refs[self.is_b], self.frame.refs[~self.is_b]).any())
+
+    def score(self) -> Item:
+        return self._measure("score", self.frame.scores)
+
+    def findings(self, scope: str) -> list[Item]:
+        return [*self._measures(), *self._slices(), *self._mix(), *self._phrases(scope)]
+
+    def prompts(self, most: int | None) -> Iterator[Item]:
+        """Those that both sides have scores for. With a limit, only those that moved."""
+        frame = self.frame
+        is_scored = ~np.isnan(frame.scores) & (frame.prompts > 0)
+        unit = unit_of(frame.scores)
+        sides = self._sides.where(is_scored)
+        counts, totals = sides.counts, sides.totals(frame.scores[is_scored] / unit)
+        paired = np.flatnonzero((counts[: sides.prompts] > 0).all(axis=1))
+        means = totals[paired] / counts[paired]
+        gaps = means[:, 1] - means[:, 0]
+        in_b = np.flatnonzero(is_scored & self.is_b)
+        in_b = in_b[np.lexsort((frame.scores[in_b], frame.clusters[in_b]))]
+        lowest, beyond = (np.searchsorted(frame.clusters[in_b], paired, side) for side in ("left", "right"))
+        for at in np.argsort(-np.abs(gaps), kind="stable")[:most]:
+            if most is None or abs(gaps[at]) > 1e-12:
+                example = in_b[beyond[at] - 1 if gaps[at] > 0 else lowest[at]]
+                a, b = (float(mean) * unit for mean in means[at])
+                prompt_id = str(prompt_id_of(frame.db, int(frame.prompts[example])))
+                difference = Difference(a, b, paired=1, paired_difference=finite(b - a))
+                yield Item("prompt", prompt_id, None, difference, frame.id_at(example))
+
+    def _measures(self) -> list[Item]:
+        numbers = self.frame.numbers
+        return _beyond_chance([self._measure(name, numbers[name]) for name in numbers if is_a_quantity(name)])
+
+    def _slices(self) -> list[Item]:
+        """Those that moved, and every slice of --by."""
+        items = [item for slices in self.frame.slices for item in self._scores_in(slices)]
+        moved = {item.slice: item for item in _beyond_chance(items)}
+        asked_for = {item.slice: item for item in items if item.slices and item.slices.slicing is self.by}
+        return _largest_first((asked_for | moved).values())
+
+    def _mix(self) -> list[Item]:
+        """A number that tells how a rollout turned out is a measure, and no part of the mix."""
+        drawn = (s for s in self.frame.slices if not s.slicing.field.is_numeric or self.frame.is_trait(s))
+        return _beyond_chance([item for slices in drawn for item in self._shares_of(slices)])
+
+    def _phrases(self, scope: str) -> list[Item]:
+        phrases, least = contrast_phrases(self.frame, self.is_b, scope, _LEAST_SURPRISE)
+        items = (Item("phrase", text, None, found, example, is_beyond_chance=True) for text, found, example in phrases)
+        return _largest_first(item for item in items if abs(item.difference.z) >= least)
+
+    def _measure(self, name: str, values: Floats) -> Item:
+        difference = self._sides.difference(values)
+        return Item("measure", name, None, difference, self._example(values, self.is_b, difference))
+
+    def _scores_in(self, slices: Slices) -> Iterator[Item]:
+        scores = self.frame.scores
+        for key, inside in slices.each():
+            difference = self._sides.where(inside).difference(scores[inside])
+            example = self._example(scores, inside & self.is_b if (inside & self.is_b).any() else inside, difference)
+            yield Item("slice", "score", slices.slicing.label(key), difference, example, slices)
+
+    def _shares_of(self, slices: Slices) -> Iterator[Item]:
+        for key, inside in slices.each():
+            difference = self._sides.difference_in_share(inside)
+            example = np.argmax(inside & (self.is_b == (difference.z > 0)))
+            yield Item("mix", "share", slices.slicing.label(key), difference, self.frame.id_at(example), slices)
+
+    def _example(self, values: Floats, among: Mask, difference: Difference) -> str:
+        return self.frame.id_at(self.frame.telling_place(values, among, rose=difference.z >= 0))

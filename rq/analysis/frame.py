@@ -1,0 +1,110 @@
+"""Rollouts as arrays, for the analyses that try hundreds of things on the same rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rq.analysis.inference.arrays import Floats, Integers, Mask
+from rq.analysis.inference.differences import Sides
+from rq.query.slicing import Key, Slicing
+from rq.store.connection import Connection
+from rq.store.entries import id_of
+from rq.store.episodes import earlier_turns
+
+_TRAIT_DISAGREEMENT = 0.05  # Within a prompt, as a share of that between any two rollouts
+
+
+class Slices(NamedTuple):
+    """A field with few values."""
+
+    slicing: Slicing
+    keys: list[Key]
+    codes: Integers  # For each rollout, its key's place
+
+    @property
+    def name(self) -> str:
+        return self.slicing.field.name
+
+    def each(self) -> Iterator[tuple[Key, Mask]]:
+        used = {self.keys[code]: code for code in np.flatnonzero(np.bincount(self.codes))}
+        return ((key, self.codes == used[key]) for key in self.slicing.in_order(used))
+
+
+@dataclass
+class Frame:
+    """Every array has an item for each rollout. Steps, groups and prompts are refs, and 0 where there is none."""
+
+    db: Connection
+    refs: Integers
+    parts: Integers  # Which of the selections it was loaded from
+    steps: Integers
+    groups: Integers
+    prompts: Integers
+    scores: Floats
+    numbers: dict[str, Floats]
+    slices: list[Slices]
+
+    def __len__(self) -> int:
+        return len(self.refs)
+
+    def id_at(self, place: int | np.integer[Any]) -> str:
+        return id_of(self.db, int(self.refs[place]))
+
+    def telling_place(self, values: Floats, among: Mask, rose: bool) -> int:
+        """Of a rollout whose value is high, or low, without being the most extreme."""
+        places = np.flatnonzero(among & ~np.isnan(values))
+        if not len(places):
+            return int(np.argmax(among))
+        signed = values[places] if rose else -values[places]
+        beyond = places[signed >= min(signed.max(), signed.mean())] if np.abs(signed).max() < 1e300 else places
+        return int(beyond[np.argsort(values[beyond], kind="stable")[len(beyond) // 2]])
+
+    def sides(self, is_b: Mask) -> Sides:
+        return Sides(is_b, *self._clusters)
+
+    def is_trait(self, slices: Slices) -> bool:
+        """Whether a field describes the prompt, as a data source does, and not how a rollout turned out."""
+        clusters = self.clusters
+        firsts = np.zeros(clusters.max() + 1, slices.codes.dtype)
+        firsts[clusters] = slices.codes
+        repeats = len(self) - len(firsts)
+        if repeats < 10:
+            return not slices.slicing.field.is_numeric and slices.name != "stop_reason"
+        by_chance = 1 - ((np.bincount(slices.codes) / len(self)) ** 2).sum()
+        return bool((firsts[clusters] != slices.codes).sum() / repeats <= _TRAIT_DISAGREEMENT * by_chance)
+
+    @property
+    def clusters(self) -> Integers:
+        return self._clusters[0]
+
+    @cached_property
+    def earlier_turns(self) -> tuple[Integers, Integers]:
+        """Of all episodes: their refs, and those of their last rows."""
+        pairs = np.array(earlier_turns(self.db), np.int64).reshape(-1, 2)
+        return pairs[:, 0], pairs[:, 1]
+
+    @cached_property
+    def units(self) -> Integers:
+        """Each rollout's group, numbered from 0. One that has no group is a unit by itself."""
+        return _numbered(np.where(self.groups > 0, self.groups, -self.refs))
+
+    @cached_property
+    def _clusters(self) -> tuple[Integers, int]:
+        """Prompts and then, for rollouts that have none, units; and how many prompts there are."""
+        has_prompt = self.prompts > 0
+        prompts = len(np.unique(self.prompts[has_prompt]))
+        if prompts == 1 and self._has_several_units_in_a_step():  # One input for all tells no tasks apart
+            return self.units, 0
+        if has_prompt.all():
+            return _numbered(self.prompts), prompts
+        return _numbered(np.where(has_prompt, self.prompts, self.prompts.max() + 1 + self.units)), prompts
+
+    def _has_several_units_in_a_step(self) -> bool:
+        return int(self.units.max()) + 1 > len(np.unique(self.steps))
+
+
+def _numbered(values: Integers) -> Integers:
+    return np.unique(values, return_inverse=True)[1]

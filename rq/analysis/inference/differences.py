@@ -1,0 +1,128 @@
+"""The one test of a difference: between two sides' means, with the prompt as the unit of evidence."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from rq.analysis.inference.arrays import Floats, Integers, Mask
+
+FALSE_ALARMS = 0.01  # For each kind of finding, however many of that kind are tried
+
+
+def threshold(tries: int, false_alarms: float = FALSE_ALARMS) -> float:
+    """The size of z that is beyond chance, by Bonferroni's bound."""
+    return -NormalDist().inv_cdf(false_alarms / 2 / max(tries, 1))
+
+
+class Difference(NamedTuple):
+    a: float | None = None
+    b: float | None = None
+    se: float | None = None
+    z: float = 0.0
+    paired: int = 0
+    paired_difference: float | None = None
+    paired_se: float | None = None
+
+    @property
+    def size(self) -> float | None:
+        return None if self.a is None or self.b is None else finite(self.b - self.a)
+
+
+def is_clear(difference: Difference, tries: int = 1) -> bool:
+    return abs(difference.z) >= threshold(tries)
+
+
+class Sides:
+    """For each rollout: its side and its cluster. The clusters below `prompts` are prompts, and can be paired."""
+
+    def __init__(self, is_b: Mask, clusters: Integers, prompts: int) -> None:
+        self.is_b, self.clusters, self.prompts = is_b, clusters, prompts
+        self._cells, self._length = 2 * clusters + is_b, 2 * (int(clusters.max(initial=0)) + 1)
+        self.counts = self._table(self._cells, None)
+
+    def where(self, chosen: Mask) -> "Sides":
+        return Sides(self.is_b[chosen], self.clusters[chosen], self.prompts)
+
+    def totals(self, values: Floats) -> Floats:
+        """Like `counts`: a row for each cluster and a column for each side."""
+        return self._table(self._cells, values)
+
+    def difference(self, values: Floats) -> Difference:
+        """In the mean. Rollouts without a value are left out."""
+        has_value = ~np.isnan(values)
+        if not has_value.all():
+            return self.where(has_value).difference(values[has_value])
+        unit = unit_of(values)
+        values = values / unit
+        return self._difference(self.totals(values), float(values.var()) if len(values) else 0.0, unit)
+
+    def difference_in_share(self, holds: Mask) -> Difference:
+        share = np.count_nonzero(holds) / len(holds)
+        return self._difference(self._table(self._cells[holds], None), share * (1 - share), 1.0)
+
+    def _table(self, cells: Integers, values: Floats | None) -> Floats:
+        return np.bincount(cells, values, self._length).astype(float).reshape(-1, 2)
+
+    def _difference(self, totals: Floats, spread: float, unit: float) -> Difference:
+        counts = self.counts
+        sizes = counts.sum(axis=0)
+        a, b = (float(total / size) if size else None for total, size in zip(totals.sum(axis=0), sizes, strict=True))
+        if a is None or b is None:
+            return Difference(_scaled(a, unit), _scaled(b, unit))
+        sandwich = _sandwich(counts, totals, a, b)
+        variance = max(sandwich or 0.0, _if_nothing_differed(spread, counts, totals), 1e-24)
+        pairs = (counts > 0).all(axis=1) & (np.arange(len(counts)) < self.prompts)
+        gaps = np.diff(totals[pairs] / counts[pairs], axis=1).ravel()
+        return Difference(
+            _scaled(a, unit),
+            _scaled(b, unit),
+            None if sandwich is None else _scaled(math.sqrt(sandwich), unit),
+            (b - a) / math.sqrt(variance),
+            len(gaps),
+            _scaled(gaps.mean(), unit) if len(gaps) else None,
+            _scaled(gaps.std(ddof=1) / math.sqrt(len(gaps)), unit) if len(gaps) > 1 else None,
+        )
+
+
+def unit_of(values: Floats) -> float:
+    """A power of two near the largest value. Dividing by it is exact, and keeps squares from overflowing."""
+    largest = float(np.fmax.reduce(np.abs(values), initial=0.0))
+    return math.ldexp(1.0, math.frexp(largest)[1] - 1) if largest else 1.0
+
+
+def finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def _scaled(value: float | None, unit: float) -> float | None:
+    return None if value is None else finite(float(value) * unit)
+
+
+def _sandwich(counts: Floats, totals: Floats, a: float, b: float) -> float | None:
+    """The cluster-robust variance of b - a. A side of one cluster shows nothing of how clusters vary."""
+    if (counts > 0).sum(axis=0).min() < 2:
+        return None
+    influences = np.diff((totals - counts * [a, b]) / counts.sum(axis=0), axis=1).ravel()
+    clusters = int(counts.any(axis=1).sum())
+    return float(influences @ influences) * clusters / (clusters - 1)
+
+
+def _if_nothing_differed(spread: float, counts: Floats, totals: Floats) -> float:
+    """The variance of b - a if each value were its prompt's level plus noise, both estimated from the two sides as one.
+
+    The sandwich alone is too sure of a side in which something rare happens not to occur. `spread` is the variance
+    of all the values.
+    """
+    is_used = counts.any(axis=1)
+    counts, sizes, rollouts = counts[is_used], counts[is_used].sum(axis=1), float(counts.sum())
+    distances = totals[is_used].sum(axis=1) / sizes - totals.sum() / rollouts
+    between, whole = float(sizes @ distances**2), spread * rollouts
+    repeats = rollouts - len(sizes)
+    noise = max(whole - between, 0.0) / repeats if repeats else 0.0
+    degrees = rollouts - float(sizes @ sizes) / rollouts
+    levels = max(between - (len(sizes) - 1) * noise, 0.0) / degrees if degrees > 0 else 0.0
+    shares = counts / counts.sum(axis=0)
+    imbalance = shares[:, 1] - shares[:, 0]
+    return levels * float(imbalance @ imbalance) + noise * float((1 / counts.sum(axis=0)).sum())

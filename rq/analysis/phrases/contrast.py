@@ -1,0 +1,43 @@
+"""The phrases that differ most between two sides, for `diff` and `compare` alike."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rq.analysis.frame import Frame
+from rq.analysis.inference.arrays import Mask
+from rq.analysis.inference.differences import Difference, threshold
+from rq.analysis.phrases.rows import holders
+from rq.analysis.phrases.sample import Sample
+
+_SAMPLE_ROLLOUTS, _SAMPLE_BYTES = 2500, 7 << 20  # Of each side
+_MOST_PHRASES = 50
+
+
+class Phrase(NamedTuple):
+    text: str
+    difference: Difference
+    example_id: str  # From the side that has more of it
+
+
+class Contrast(NamedTuple):
+    phrases: list[Phrase]  # By the size of z
+    threshold: float  # For z, given how many phrases were tried
+
+
+def contrast_phrases(frame: Frame, is_b: Mask, scope: str, least_surprise: float = 1e-9) -> Contrast:
+    sample = Sample(frame, scope, [~is_b, is_b], _SAMPLE_ROLLOUTS, _SAMPLE_BYTES)
+    in_b = is_b[sample.places]
+    hits_b = sample.index.totals(in_b)
+    surprise = sample.surprise(sample.index.counts - hits_b, float((~in_b).sum()), hits_b, float(in_b.sum()))
+    texts = sample.best(surprise, _MOST_PHRASES, least_surprise)
+    tried = len(sample.index)
+    del sample  # Its memory is wanted for the scan
+    sides, phrases = frame.sides(is_b), []
+    for text, holds in zip(texts, holders(frame, scope, texts), strict=True):
+        difference = sides.difference_in_share(holds)
+        if difference.size:
+            example = np.argmax(holds & (is_b == (difference.size > 0)))
+            phrases.append(Phrase(text, difference, frame.id_at(example)))
+    phrases.sort(key=lambda phrase: -round(abs(phrase.difference.z), 9))
+    return Contrast(phrases, threshold(tried))

@@ -1,0 +1,86 @@
+"""Propose phrases from a sample of rollouts."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from rq.analysis.frame import Frame
+from rq.analysis.inference.arrays import Floats, Integers, Mask
+from rq.analysis.phrases.index import PhraseIndex, shortened
+from rq.analysis.phrases.overlaps import Candidate, merge_overlapping
+from rq.analysis.phrases.rows import rows_of
+from rq.store.texts import read_texts
+
+_CANDIDATES = 1000
+_ROLLOUTS_AT_ONCE = 250
+
+
+class Sample:
+    """`places` says which of a frame's rollouts it has, and arrays "by text" follow that order."""
+
+    def __init__(self, frame: Frame, scope: str, strata: list[Mask], most_rollouts: int, most_bytes: int) -> None:
+        """The limits hold for each stratum, so that a small one is seen as well as a large one."""
+        texts: dict[int, bytes] = {}
+        for stratum in strata:
+            places = np.random.default_rng(0).permutation(np.flatnonzero(stratum))[:most_rollouts]
+            texts |= _read(frame, scope, places, most_bytes)
+        clusters = frame.clusters
+        self.places = np.array(sorted(texts, key=lambda place: (clusters[place], place)), np.int64)
+        self._texts = [texts[place] for place in self.places]
+        least = 1 if len(texts) <= 100 else max(2, min(len(texts) // 800, 5))  # A rarer one could prove nothing
+        self.index = PhraseIndex(self._texts, least)
+        self._clumping = self.index.counts / self.index.spread(clusters[self.places])
+
+    def surprise(self, hits_a: Floats, size_a: float, hits_b: Floats, size_b: float) -> Floats:
+        """For each phrase, half the G statistic, less for one that comes from few prompts. Negative if it fell.
+
+        In a small sample it notices a rare phrase that one side lacks, where z does not.
+        """
+        fits = _fit(hits_a, size_a) + _fit(hits_b, size_b) - _fit(hits_a + hits_b, size_a + size_b)
+        surprise: Floats = np.sign(hits_b * size_a - hits_a * size_b) * np.maximum(fits, 0) / self._clumping
+        return surprise
+
+    def best(self, merits: Floats, most: int, least_merit: float = 1e-9) -> list[str]:
+        """By the size of their merit: one readable phrase for each set that overlap and share their rollouts."""
+        ranked = np.argsort(-np.abs(merits), kind="stable")[:_CANDIDATES]
+        ranked = ranked[np.abs(merits[ranked]) > least_merit]
+        candidates = {
+            text: Candidate(abs(float(merits[phrase])), text, bool(merits[phrase] > 0), self._as_bits(phrase))
+            for phrase, text in zip(ranked, self.index.spelled(ranked), strict=True)
+        }
+        chosen = merge_overlapping([candidates[text] for text in sorted(candidates, reverse=True)], most)
+        return [text for text in chosen if not self._is_mostly_inside_words(candidates[text])]
+
+    def _as_bits(self, phrase: int) -> int:
+        holds = np.zeros(len(self._texts), bool)
+        holds[self.index.holders(phrase)] = True
+        return int.from_bytes(np.packbits(holds).tobytes())
+
+    def _is_mostly_inside_words(self, candidate: Candidate) -> bool:
+        """Then its count as exact text would say little of it."""
+        text = candidate.phrase.encode()
+        if len(text) > 3 or not text.isalnum():
+            return False
+        return sum(text in own for own in self._texts) > 1.2 * candidate.rollouts.bit_count()
+
+
+def _fit(hits: Floats, size: float) -> Floats:
+    """The log-likelihood of so many hits, at their own rate."""
+    misses, size = np.maximum(size - hits, 0), max(size, 1)
+    fit: Floats = hits * np.log(np.maximum(hits, 1) / size) + misses * np.log(np.maximum(misses, 1) / size)
+    return fit
+
+
+def _read(frame: Frame, scope: str, places: Integers, most_bytes: int) -> dict[int, bytes]:
+    """The texts of the first of these rollouts, with an episode's turns as one."""
+    texts: dict[int, bytes] = {}
+    for start in range(0, len(places), _ROLLOUTS_AT_ONCE):
+        refs, owners = rows_of(frame, places[start : start + _ROLLOUTS_AT_ONCE])
+        owner_of = dict(zip(refs.tolist(), owners.tolist(), strict=True))
+        turns: defaultdict[int, list[bytes]] = defaultdict(list)
+        for ref, text in read_texts(frame.db, scope, list(owner_of)):
+            turns[owner_of[ref]].append(shortened(text or b""))
+        texts |= {place: shortened(b"\n".join(own)) for place, own in turns.items()}
+        if sum(map(len, texts.values())) >= most_bytes:
+            break
+    return texts

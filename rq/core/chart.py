@@ -1,0 +1,28 @@
+"""What a line chart over steps shows, for a terminal or a page to draw."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+MOST_LINES = 6
+
+
+class Line(NamedTuple):
+    name: str
+    points: list[tuple[int, float]]
+
+    @classmethod
+    def through(cls, name: str, points: Iterable[tuple[int | None, float | None]]) -> "Line":
+        """Those points that can be drawn."""
+        return cls(name, [(x, y) for x, y in points if x is not None and y is not None and math.isfinite(y)])
+
+
+class Chart(NamedTuple):
+    title: str
+    lines: list[Line]
+    is_share: bool = False
+    marked: Sequence[int] = ()  # Steps
+
+    @property
+    def is_drawable(self) -> bool:
+        return len({step for line in self.lines for step, _ in line.points}) > 1

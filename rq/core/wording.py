@@ -1,0 +1,30 @@
+"""Numbers and steps as people read them."""
+
+from rq.core import jsontext
+
+
+def number(value: float) -> str:
+    if isinstance(value, int):
+        return f"{value:,}" if abs(value) < 10**15 else jsontext.dumps(value)
+    if value == 0 or 0.001 <= abs(value) < 1000:
+        return f"{value + 0.0:.3f}".rstrip("0").rstrip(".")
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def signed(value: float) -> str:
+    return f"+{number(value)}" if value > 0 else number(value)
+
+
+def share(value: float) -> str:
+    return f"{value:.2%}" if 0 < value < 0.001 else f"{value:.1%}"
+
+
+def step_range(first: int | None, last: int | None) -> str:
+    """As --step takes it."""
+    return "-" if first is None else str(first) if last in (None, first) else f"{first}..{last}"
+
+
+def steps_in_words(first: int | None, last: int | None) -> str:
+    if first is None:
+        return "no step"
+    return f"step {first}" if last in (None, first) else f"steps {first}..{last}"

@@ -1,0 +1,41 @@
+"""Do some work for each step of a selection: on all cores where it is large, and needs nothing of this connection."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import TypeVar
+
+from rq.query.fields.functions import add_functions, users_sql
+from rq.query.selection import Selection
+from rq.query.steps import Step
+from rq.store.connection import Connection, explained, open_reader
+from rq.store.entries import has_more_than
+
+Result = TypeVar("Result")
+Work = Callable[[Connection, int], Result]  # Given a step's ref. A partial of an importable function
+Job = tuple[Work[Result], int]
+
+_ROWS_WORTH_WORKERS = 100_000
+_STEPS_IN_A_TASK = 16
+
+
+def for_each_step(selection: Selection, work: Work[Result]) -> Iterator[tuple[Step, Result]]:
+    steps = selection.occupied_steps
+    results = work_through(selection.db, [(work, step.ref) for step in steps], selection.is_as_stored)
+    return zip(steps, results, strict=True)
+
+
+def work_through(db: Connection, jobs: list[Job[Result]], is_as_stored: bool) -> Iterator[Result]:
+    if not (is_as_stored and has_more_than(db, [step for _, step in jobs], _ROWS_WORTH_WORKERS)):
+        return (work(db, step) for work, step in jobs)
+    from rq.core.workers import core_count, in_workers
+
+    size = min(_STEPS_IN_A_TASK, len(jobs) // core_count() or 1)
+    tasks = [(db.path, jobs[start : start + size]) for start in range(0, len(jobs), size)]
+    return in_workers(_in_worker, tasks, core_count())
+
+
+def _in_worker(task: tuple[str, list[Job[Result]]]) -> list[Result]:
+    path, jobs = task
+    with explained(path), closing(open_reader(path)) as db, users_sql(db, "the query failed"), db.snapshot():
+        add_functions(db)
+        return [work(db, step) for work, step in jobs]

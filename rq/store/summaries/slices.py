@@ -1,0 +1,106 @@
+"""Summaries that can't be kept, because they depend on the question: of a step's slices, or of some of its rollouts."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import orjson
+
+from rq.core.stats import Moments
+from rq.store.connection import Connection
+from rq.store.episodes import IS_ROLLOUT, ROLLOUT
+from rq.store.summaries.health import Health
+from rq.store.summaries.lengths import Lengths
+
+Outcomes = Counter[tuple[int, int]]  # Groups, by (rollouts judged, rollouts right)
+
+
+class Question(NamedTuple):
+    """All in SQL over an entry `e`."""
+
+    key: str | None  # Of the slice
+    counted: str  # Which rollouts. It never holds for an earlier turn of an episode
+    is_right: str | None  # None if the groups' own count of solved rollouts will do
+    summed: list[str]
+    has_episodes: bool
+
+
+class Summary(NamedTuple):
+    health: Health
+    lengths: Lengths
+    outcomes: Outcomes
+    sums: list[tuple[int, float]]  # How many values, and their total
+
+    @classmethod
+    def of(cls, health: Health, lengths: Lengths) -> "Summary":
+        return cls(health, lengths, _outcomes_by_score(health), [])
+
+
+def _outcomes_by_score(health: Health) -> Outcomes:
+    outcomes: Outcomes = Counter()
+    for (_, scored, solved), count in health.groups.items():
+        if scored:
+            outcomes[scored, solved] += count
+    return outcomes
+
+
+def measure_slices(question: Question, db: Connection, step: int) -> dict[Any, Summary]:
+    """By key. Facts about groups are of the whole groups that a slice has a rollout in."""
+    sql = "SELECT ref, uniform, rollouts, scored, solved FROM groups WHERE step = ? AND NOT void"
+    groups = {group[0]: group[1:] for group in db.execute(sql, [step])}
+    judged = _judged_groups(db, step, question.is_right) if question.is_right else None
+    summaries = {}
+    for key, rollouts, with_stop_reason, truncated, lengths, group_refs, *figures in _figures(db, step, question):
+        own = groups.keys() & _numbers(group_refs)
+        health = Health(rollouts, with_stop_reason, int(truncated))
+        for (is_uniform, *outcome), count in Counter(map(groups.__getitem__, own)).items():
+            health.groups[tuple(outcome)] += count
+            health.uniform_groups += is_uniform * count
+        health.scores = _moments(db, step, question, key, *figures[:5])
+        outcomes = (
+            _outcomes_by_score(health) if judged is None else Counter(judged[ref] for ref in own if ref in judged)
+        )
+        sums = list(zip(figures[5::2], figures[6::2], strict=True))
+        summaries[key] = Summary(health, Lengths.of_all(_numbers(lengths)), outcomes, sums)
+    return summaries
+
+
+def _rows(question: Question) -> tuple[str, str]:
+    """A rollout's key, and the rollouts of step ?1. An episode is in every slice that one of its rows is in."""
+    if not (question.key and question.has_episodes):
+        return question.key or "NULL", f"entries AS e WHERE e.step = ?1 AND {question.counted}"
+    keys = f"SELECT DISTINCT {question.key} AS slice, {ROLLOUT} AS rollout FROM entries AS e WHERE e.step = ?1"
+    return "keyed.slice", f"({keys}) AS keyed CROSS JOIN entries AS e ON e.ref = keyed.rollout WHERE {question.counted}"
+
+
+def _figures(db: Connection, step: int, question: Question) -> Iterator[tuple[Any, ...]]:
+    key, rows = _rows(question)
+    counts = "count(*), count(e.truncated), total(e.truncated), group_concat(e.chars), group_concat(e.grp)"
+    scores = "count(e.score), avg(e.score), total(e.score * e.score), min(e.score), max(e.score)"
+    sums = "".join(f", count({value}), total({value})" for value in question.summed)
+    grouping = "GROUP BY 1" if question.key else ""
+    return db.execute(f"SELECT {key}, {counts}, {scores}{sums} FROM {rows} {grouping}", [step])
+
+
+def _moments(db: Connection, step: int, question: Question, key: object, *figures: Any) -> Moments:
+    """From sums, unless the scores are so close together, or so large, that sums lose their spread."""
+    n, mean, squares, low, high = figures
+    if low == high:
+        return Moments(n, low or 0.0, 0.0, low, high)
+    spread = squares - n * mean * mean if mean is not None else math.nan
+    if math.isfinite(spread) and spread > 1e-4 * squares:
+        return Moments(n, mean, spread, low, high)
+    key_sql, rows = _rows(question)
+    return Moments.of(db.column(f"SELECT e.score FROM {rows} AND {key_sql} IS ?2 AND +e.score NOTNULL", step, key))
+
+
+def _judged_groups(db: Connection, step: int, is_right: str) -> dict[int, tuple[int, int]]:
+    verdicts = f"SELECT e.grp, {is_right} AS verdict FROM entries AS e WHERE e.step = ? AND {IS_ROLLOUT} LIMIT -1"
+    sql = f"SELECT grp, count(verdict), sum(verdict IS TRUE) FROM ({verdicts}) GROUP BY grp"
+    return {group: (tries, right) for group, tries, right in db.execute(sql, [step]) if tries}
+
+
+def _numbers(joined: str | None) -> list[int]:
+    numbers: list[int] = orjson.loads(f"[{joined or ''}]")
+    return numbers
