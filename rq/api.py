@@ -9,7 +9,7 @@ from rq.core.errors import IngestError, QueryError
 from rq.core.report import Report, Row
 from rq.core.values import comma_separated
 from rq.query.filters.filter import Filter
-from rq.query.filters.keywords import FilterKeywords, Regex, parse_filter, regex_text
+from rq.query.filters.keywords import FilterKeywords, Regex, as_arguments, parse_filter, regex_text
 from rq.query.listing import Listing
 from rq.query.ordering import Order, OrderKeywords
 from rq.query.passing import Notify
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rq.analysis.by_step import StepReport
     from rq.analysis.compare import Comparison
     from rq.analysis.trend import TrendReport
+    from rq.analysis.why import Findings
     from rq.query.selection import Selection
     from rq.store.summaries.slices import Summary
 
@@ -58,8 +59,10 @@ class Database:
     sort, limit, sample and seed.
     """
 
-    def __init__(self, path: str, *, _notify: Notify = keep_quiet) -> None:
-        self.path = path
+    def __init__(
+        self, path: str, *, _notify: Notify = keep_quiet, _progress: Callable[[str, float], None] = keep_quiet
+    ) -> None:
+        self.path, self._progress = path, _progress
         self._runner = QueryRunner(path, _notify)
 
     def __repr__(self) -> str:
@@ -207,6 +210,15 @@ class Database:
         from rq.analysis.compare import CompareRequest, compare
 
         return self._analyse(compare, CompareRequest(side_a, side_b, a, b, by, prompts), keywords)
+
+    def why(self, **keywords: Unpack[AnalysisKeywords]) -> "Findings":
+        """What changed in each run, the likeliest cause first."""
+        from rq.analysis.why import WhyRequest, why
+
+        arguments = as_arguments({**keywords, "run": None, "split": None})
+        if reward := keywords.get("reward"):
+            arguments += ["--reward", reward]
+        return self._analyse(why, WhyRequest(arguments, self._progress), keywords)
 
     def prompts(
         self,

@@ -199,19 +199,15 @@ def _onset(facts: dict[Step, MatchFacts]) -> int | None:
         return None
     import numpy as np  # Slow to load
 
-    from rq.analysis.inference.changes import Course, find_changes
+    from rq.analysis.inference.changes import Course, find_changes, onset_of
 
     numbers, rollouts, groups, matches, squares = np.array(
         [(number, f.rollouts, f.groups or f.rollouts, f.matches, f.squares) for number, f in numbered], dtype=float
     ).T
     size = rollouts / groups
-    changes = find_changes(Course(numbers, groups, matches / size, squares / size**2), False, least_observations=1)
-    start = min((change.shape.start for change in changes if abs(change.z) >= _ONSET_FROM_Z), default=None)
-    if start is None:
-        return None
-    first_match = int(np.argmax(matches > 0))
-    came_from_nothing = first_match > 0 and matches[first_match:start].all()
-    return numbered[first_match if came_from_nothing else start][0]
+    course = Course(numbers, groups, matches / size, squares / size**2)
+    clear = [change for change in find_changes(course, False, least_observations=1) if abs(change.z) >= _ONSET_FROM_Z]
+    return numbered[min(onset_of(course, change.shape) for change in clear)][0] if clear else None
 
 
 def _course(rows: list[Row], onset: int | None) -> tuple[Stretch, Stretch] | None:

@@ -12,6 +12,7 @@ from rq.core.errors import Error, nearest, refusing_odd_values
 
 _MODULES = {
     "ingest": "ingest",
+    "why": "why",
     "find": "find",
     "search": "find",
     "show": "show",
@@ -55,6 +56,7 @@ def cli(db: str | None) -> None:
     \b
     Examples:
       rq ingest ./dumps
+      rq why
       rq steps
       rq find --step last --score 0
       rq trend 'sys.exit(0)'

@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rq.cli.database import complete_fields, database, runner
+from rq.cli.database import complete_fields, database, example, runner
 from rq.cli.options import analysis_command, by_option
 from rq.cli.results import NOTHING_FOUND, Results
-from rq.query.filters.keywords import FilterKeywords
+from rq.query.filters.keywords import FilterKeywords, parse_filter
 from rq.store.texts import prompt_text
 
 if TYPE_CHECKING:
+    from rq.output.html.page import Page
     from rq.output.screen import Screen  # Drawing needs rich, which a pipe should not wait for
 
 _bin_option = click.option("--bin", "width", type=int, metavar="N", help="A row per N steps.")
@@ -68,7 +69,12 @@ def steps(
 
         print_steps(screen, report, _may_bin(results, width))
 
-    return results.report(report, draw)
+    def write(page: "Page") -> None:
+        from rq.output.html.reports import write_steps
+
+        write_steps(page, report)
+
+    return results.report(report, draw, write)
 
 
 @click.option("--summary", is_flag=True, help="A row per run and split.")
@@ -113,7 +119,14 @@ def trend(
         if report.has_match:
             report.notes.clear()  # They were drawn with the table, so that the verdict comes last
 
-    status = results.report(report, draw)
+    def write(page: "Page") -> None:
+        from rq.output.html.reports import write_trend
+        from rq.query.text.highlight import Highlighter
+
+        chosen = parse_filter({name: value for name, value in filters.items() if name != "reward"}, text)
+        write_trend(page, report, example, Highlighter(chosen).spans)
+
+    status = results.report(report, draw, write)
     return status if report.has_match else NOTHING_FOUND
 
 

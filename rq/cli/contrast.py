@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rq.cli.database import complete_runs, database
+from rq.cli.database import complete_runs, database, example
 from rq.cli.options import analysis_command, by_option
 from rq.cli.results import FOUND, Results
 from rq.query.filters.keywords import FilterKeywords
 
 if TYPE_CHECKING:
+    from rq.output.html.page import Page
     from rq.output.screen import Screen
 
 
@@ -55,7 +56,12 @@ def compare(
 
         print_comparison(screen, report, is_brief=results.stops_at_a_screenful and not (prompts or by))
 
-    results.report(report, draw)
+    def write(page: "Page") -> None:
+        from rq.output.html.reports import write_comparison
+
+        write_comparison(page, report, example)
+
+    results.report(report, draw, write)
     if not results.is_table:
         for outcome in report.outcomes:
             if outcome.attribution:

@@ -1,15 +1,19 @@
 """Which database a command is about, and the words that the shell can complete from it."""
 
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 
 import click
 
 from rq.api import Database
 from rq.core.errors import Error
+from rq.core.report import Row
 from rq.output.text import say
 from rq.query.filters.filter import Filter
-from rq.query.runner import QueryRunner
+from rq.query.lookup import resolve
+from rq.query.ordering import Order
+from rq.query.runner import QueryRunner, keep_quiet
 from rq.store.connection import database_path
 from rq.store.record import RECORD_KEYS
 
@@ -45,8 +49,16 @@ def database_flag() -> str:
     return f" --db {shlex.quote(current_path())}" if _named_path() else ""
 
 
-def database() -> Database:
-    return Database(current_path(), _notify=say)
+def database(progress: Callable[[str, float], None] = keep_quiet) -> Database:
+    return Database(current_path(), _notify=say, _progress=progress)
+
+
+def example(typed_id: str) -> Row:
+    """The rollout with this id, or the first of the group."""
+    with runner().connected() as db:
+        _, chosen = resolve(db, typed_id, Filter())
+    with runner().listing(chosen, Order(limit=1)) as listing:
+        return next(listing.rows())
 
 
 def runner() -> QueryRunner:

@@ -132,7 +132,8 @@ def _suggest_next(summary: "Summary", results: Results) -> None:
     if kinds:
         say(f"'rq check{database_flag()}' has something to show: {', '.join(kinds)}.")
     if results.is_table:
-        say(f"Next: rq steps{database_flag()}")
+        has_several_steps = any(row["first_step"] != row["last_step"] for row in summary.runs())
+        say(f"Next: rq {'why' if has_several_steps else 'steps'}{database_flag()}")
 
 
 @command()

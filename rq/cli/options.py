@@ -60,7 +60,7 @@ _JSON = OutputOption(["--json"], is_flag=True, help="The same as --format jsonl.
 MASK_HELP = "Show matches as *. JSON is never altered."
 
 OUTPUT_OPTIONS = [
-    _format(help=f"{', '.join(FORMATS)}."),
+    _format(help=f"{', '.join(FORMATS)} (a page, from why, compare, steps, trend and show)."),
     _JSON,
     _file(help="Write to a file, in the format of its suffix."),
     _keys(["--fields"], metavar="A,B", help="Only these keys or fields."),
@@ -77,7 +77,7 @@ _REWARD = click.Option(
 )
 
 SUMMARY_OPTIONS = [
-    _format(help=f"The summary as {', '.join(FORMATS)}."),
+    _format(help=f"The summary as {', '.join(FORMATS[:-1])}."),
     _JSON,
     _file(help="Write the summary to a file."),
 ]

@@ -2,11 +2,14 @@
 
 import io
 import os
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import IO, TYPE_CHECKING
+
+import click
 
 from rq.api import Keywords
 from rq.cli.database import current_path, runner
@@ -20,11 +23,14 @@ from rq.query.ordering import Order
 from rq.store.entries import short_id_length
 
 if TYPE_CHECKING:
+    from rq.output.html.page import Page
     from rq.output.screen import Screen
 
 FOUND, NOTHING_FOUND = 0, 1
 ROWS_ON_A_SCREEN = 20
 Draw = Callable[["Screen"], None]
+Write = Callable[["Page"], None]
+_WITH_A_PAGE = ("why", "compare", "steps", "trend", "show")
 
 
 class Results:
@@ -47,6 +53,8 @@ class Results:
         self.fields = list(dict.fromkeys(comma_separated(fields)))
         self.order = Order(",".join(sort) or None, limit, sample, seed).checked()
         self.count_only, self.mask = count, mask
+        if self.format == "html" and click.get_current_context().info_name not in _WITH_A_PAGE:
+            raise Error(f"html is for {', '.join(_WITH_A_PAGE[:-1])} and {_WITH_A_PAGE[-1]}")
         if self.format == "parquet" and not self.path and sys.stdout.isatty():
             raise Error("Parquet is binary: write it with -o FILE.parquet")
         if self.path and os.path.exists(self.path) and os.path.realpath(self.path) == os.path.realpath(current_path()):
@@ -80,15 +88,21 @@ class Results:
     def screen(self) -> Iterator["Screen"]:
         from rq.output.screen import Screen, make_console
 
-        id_length = 16
-        with suppress(DatabaseError), runner().connected() as db:  # Some commands work without one
-            id_length = short_id_length(db)
         with self._file() as file:
             text = io.TextIOWrapper(file, encoding="utf-8", write_through=True)
             try:
-                yield Screen(make_console(text), id_length, self.mask)
+                yield Screen(make_console(text), _id_length(), self.mask)
             finally:
                 text.detach()
+
+    @contextmanager
+    def page(self) -> Iterator["Page"]:
+        from rq.output.html.page import Page
+
+        page = Page(_title(), _id_length(), self.mask)
+        yield page
+        with self._file() as file:
+            file.write(page.as_html().encode())
 
     def write(self, kinds: Kinds, rows: Iterable[Row], are_guessed: bool = False) -> bool:
         """In a machine format. Returns whether there was a row."""
@@ -129,12 +143,22 @@ class Results:
         check_keys(self.fields, list(kinds))
         return {name: kinds[name] for name in self.fields or kinds}
 
-    def report(self, report: Report, draw: Draw | None = None, are_guessed: bool = False) -> int:
-        """`draw` is the command's own look, for all its columns."""
+    def report(
+        self, report: Report, draw: Draw | None = None, write: Write | None = None, are_guessed: bool = False
+    ) -> int:
+        """`draw` and `write` are the command's own look, for all its columns, on a screen and on a page."""
         kinds = self.chosen_kinds(report.kinds)
         if self.count_only:
             return self.write_count(report.total)
-        if not self.is_table:
+        if self.format == "html":
+            with self.page() as page:
+                if write and report and not self.fields:
+                    write(page)
+                elif report:
+                    page.table(kinds, [{name: row[name] for name in kinds} for row in report])
+                for note in report.notes:
+                    page.note(note)
+        elif not self.is_table:
             rows = ({name: row[name] for name in kinds} for row in report) if self.fields else report
             self.write(kinds, rows, are_guessed)
         elif report:
@@ -162,3 +186,21 @@ class Results:
             Screen(make_console(stderr=True)).line(message, "dim")
         else:
             say(message)
+
+
+def _id_length() -> int:
+    with suppress(DatabaseError), runner().connected() as db:  # Some commands work without one
+        return short_id_length(db)
+    return 16
+
+
+def _title() -> str:
+    """The command as it was typed, less the paths of this machine."""
+    words = iter(sys.argv[1:])
+    kept = ["rq"]
+    for word in words:
+        if word in ("-o", "--output", "--db", "--format"):
+            next(words, None)
+        elif not word.startswith(("--output=", "--db=", "--format=")):
+            kept.append(word)
+    return shlex.join(kept)

@@ -42,6 +42,7 @@ def show(filters: FilterKeywords, results: Results, typed: str, tokens: bool, to
       rq show 7c1e09ab -e 'def \\w+'
       rq show 52d0aa31 --step 40,60
       rq show 7c1e09ab --tokens
+      rq show 7c1e09ab -o rollout.html
       rq show 7c1e09ab --json | jq .extra
     """
     given = parse_filter(filters)
@@ -55,7 +56,8 @@ def show(filters: FilterKeywords, results: Results, typed: str, tokens: bool, to
         chosen = chosen._replace(texts=(), searches=())
     if target.kind == "group" and not results.order.sort:
         results.order = results.order._replace(sort="-score")
-    if not tokens and (results.fields or not results.is_table):
+    is_page = results.format == "html" and not results.count_only
+    if not (tokens or is_page) and (results.fields or not results.is_table):
         return list_rollouts(chosen, results)
     with runner().listing(chosen, results.order) as listing:
         records = list(listing.rows())
@@ -63,8 +65,21 @@ def show(filters: FilterKeywords, results: Results, typed: str, tokens: bool, to
             return nothing_found(listing.passing)
     if tokens:
         return _show_tokens(records, tokenizer, results)
-    _show_text(target.kind, records, given, results)
+    if is_page:
+        _show_page(records, given, results)
+    else:
+        _show_text(target.kind, records, given, results)
     return FOUND
+
+
+def _show_page(records: list[Row], given: Filter, results: Results) -> None:
+    from rq.query.text.highlight import Highlighter
+
+    if results.fields:
+        raise QueryError("a page shows whole rollouts, so it doesn't go with --fields")
+    with results.page() as page:
+        for record in records:
+            page.rollout(record, marks=Highlighter(given).spans)
 
 
 def _show_text(kind: str, records: list[Row], given: Filter, results: Results) -> None:

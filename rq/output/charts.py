@@ -12,7 +12,7 @@ from rq.core.wording import number
 from rq.output.screen import Screen
 from rq.output.text import inert
 
-HEIGHT = 10
+_HEIGHT = 10
 _COLOURS = ("cyan", "magenta", "green", "red", "blue", "yellow")
 _COLOURS_IN_PLOTEXT = {"yellow": "orange"}
 _MARKS = "•+x*o#"
@@ -40,7 +40,9 @@ def side_by_side(screen: Screen) -> int:
     return min(screen.console.width, _WIDEST) // _NARROWEST
 
 
-def print_charts(screen: Screen, charts: Sequence[Chart], undrawn: Sequence[str] = (), height: int = HEIGHT) -> int:
+def print_charts(
+    screen: Screen, charts: Sequence[Chart], undrawn: Sequence[str] = (), height: int = _HEIGHT, widest: int = _WIDEST
+) -> int:
     """Lines of one name have one look in all charts. Returns how many rows of the screen it took."""
     charts = [chart for chart in charts if chart.is_drawable]
     in_a_row = min(side_by_side(screen), len(charts))
@@ -50,7 +52,7 @@ def print_charts(screen: Screen, charts: Sequence[Chart], undrawn: Sequence[str]
     # Without colour only the marks tell lines apart
     by_mark = len(names) > 1 and (screen.console.no_color or not screen.console.color_system)
     looks = {name: (_COLOURS[at], _MARKS[at] if by_mark else "braille") for at, name in enumerate(names)}
-    width = min(screen.console.width, _WIDEST) // in_a_row - 1
+    width = min(screen.console.width, widest) // in_a_row - 1
     rows = []
     for first in range(0, len(charts), in_a_row):
         drawn = [_drawn(chart, looks, width, height) for chart in charts[first : first + in_a_row]]
@@ -93,7 +95,7 @@ def _drawn(chart: Chart, looks: dict[str, tuple[str, str]], width: int, height: 
     title = Text(inert(chart.title).replace("\n", " "), "bold")
     title.truncate(width, overflow="ellipsis")
     title.align("center", width)
-    return [title, *drawn[: height - 1]]
+    return [title, *drawn[: height - 1]] if chart.title else list(drawn[: height - 1])
 
 
 def _x_ticks(steps: list[int], marked: Sequence[int], across: _Axis) -> list[int]:

@@ -50,9 +50,7 @@ def sections(rows: list[Row]) -> Iterator[Section]:
 
 
 def sentences(report: Comparison, outcome: Outcome) -> Iterator[str]:
-    if len(report.outcomes) > 1:
-        yield f"{outcome.split}:"
-    yield _about_the_score(outcome, *report.names)
+    yield (f"{outcome.split}: " if len(report.outcomes) > 1 else "") + _about_the_score(outcome, *report.names)
     score = outcome.score
     if score.paired_difference is not None and score.paired_se is not None and not _is_all_paired(outcome):
         gap = f"{signed(score.paired_difference)} ± {number(score.paired_se)}"

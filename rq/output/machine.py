@@ -13,7 +13,7 @@ from rq.core.errors import Error
 from rq.core.report import Row
 from rq.output.text import inert
 
-FORMATS = ("table", "jsonl", "json", "csv", "tsv", "markdown", "parquet")
+FORMATS = ("table", "jsonl", "json", "csv", "tsv", "markdown", "parquet", "html")
 SUFFIXES = {f".{name}": name for name in FORMATS[1:]} | {".md": "markdown", ".ndjson": "jsonl", ".txt": "table"}
 _MARKDOWN_ROWS_AT_ONCE = 32
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rq.query.selection import Selection
 
 
-def keep_quiet(_: str) -> None:
+def keep_quiet(*_: object) -> None:
     pass
 
 

@@ -11,7 +11,7 @@ from rq.query.fields.catalogue import Catalogue
 from rq.query.filters.conditions import Condition, Lookup
 from rq.query.filters.filter import Filter
 from rq.query.passing import Notify, PassingRows
-from rq.query.steps import Step, all_steps, steps_of_runs
+from rq.query.steps import Series, Step, all_steps, steps_of_runs
 from rq.store.connection import Connection
 from rq.store.entries import in_file_order
 from rq.store.episodes import IS_ROLLOUT, OPENING_PROMPT, ROLLOUT, has_episodes
@@ -53,6 +53,10 @@ class Selection:
     def in_split(self, split: str) -> "Selection":
         is_all = all(step.split == split for step in self.steps)
         return self if is_all else self.refiltered(self.filter._replace(splits=(split,)))
+
+    def in_series(self, series: Series) -> "Selection":
+        is_all = all(step.series == series for step in self.steps)
+        return self if is_all else self.refiltered(self.filter._replace(runs=(series.run,), splits=(series.split,)))
 
     def aggregate(
         self,

@@ -11,9 +11,10 @@ from rq.core.values import NUMERIC_TEXT, natural_key
 from rq.query import measures
 from rq.query.binning import bin_edges, bin_width, is_continuous
 from rq.query.fields.field import Field
+from rq.query.fields.sql_text import spelled_name
 from rq.query.filters.conditions import Condition, Lookup
 from rq.query.selection import Selection
-from rq.store.sql import in_table, temporary_name
+from rq.store.sql import in_table, literal, temporary_name
 
 Key = int | float | str | bytes | None  # Of a slice, as SQL gives it
 MOST_SLICES = 10_000
@@ -60,6 +61,13 @@ class Slicing(NamedTuple):
 
     def label(self, key: Key) -> str:
         return slice_label(self.field.name, self.values(key))
+
+    def condition(self, key: Key) -> str:
+        """For --where. Not for bins."""
+        name = spelled_name(self.field.name)
+        if key is None:
+            return f"{name} is null"
+        return f"{name} = {key:.15g}" if isinstance(key, int | float) else f"{name} = {literal(str(key))}"
 
     def in_order(self, keys: Iterable[Key]) -> list[Key]:
         """Numbers, then text, then the slice that has no value."""

@@ -106,6 +106,12 @@ def void_groups(db: Connection) -> list[int]:
     return db.column("SELECT ref FROM groups WHERE void")
 
 
+def group_signals(db: Connection, steps: list[int]) -> list[tuple[int, int, int, int, int | None]]:
+    """Each group's ref, rollouts, scored rollouts, whether it is uniform, and distinct outputs; by ref."""
+    columns = "ref, rollouts, scored, uniform, distinct_outputs"
+    return db.execute(f"SELECT {columns} FROM groups WHERE step {in_refs(steps)} AND NOT void ORDER BY +ref").fetchall()
+
+
 def id_of_group(db: Connection, group: int) -> str:
     return str(db.value("SELECT id FROM groups WHERE ref = ?", group))
 

@@ -10,6 +10,7 @@ from rq.analysis.compare.sides import CompareRequest, select_side
 from rq.analysis.inference.differences import Difference, is_clear
 from rq.analysis.loading import load_frame
 from rq.analysis.survey import Survey, survey
+from rq.core.chart import Chart, Line
 from rq.core.errors import QueryError, listing
 from rq.core.report import Kind, Report
 from rq.query.ordering import Order
@@ -44,6 +45,7 @@ class Outcome(NamedTuple):
     score: Difference
     attribution: Attribution | None
     clearest: Item | None  # Of the other differences that are beyond chance
+    chart: Chart
 
     @property
     def is_beyond_chance(self) -> bool:
@@ -70,7 +72,9 @@ def compare(selection: Selection, request: CompareRequest, order: Order) -> Comp
         items = pair.prompts(most=None) if request.prompts else [score, *found, *pair.prompts(_PROMPTS_NAMED)]
         report.extend(report.row(split, *_cells(item)) for item in items)
         attribution = _attribution(pair, score.difference, found)
-        report.outcomes.append(Outcome(split, *pair.sizes, score.difference, attribution, _clearest(found)))
+        report.outcomes.append(
+            Outcome(split, *pair.sizes, score.difference, attribution, _clearest(found), _chart(pair, own))
+        )
         if fields.left_out:
             report.note(f"Too many fields to try them all. --by takes one of the rest: {listing(fields.left_out, 5)}.")
         if pair.overlaps:
@@ -113,3 +117,8 @@ def _clearest(found: list[Item]) -> Item | None:
     """A measure mostly follows from one of the other kinds, so it is named only for want of those."""
     clear = [item for item in found if item.is_beyond_chance]
     return max(clear, key=lambda item: (item.kind != "measure", abs(item.difference.z)), default=None)
+
+
+def _chart(pair: Pair, sides: list[Selection]) -> Chart:
+    numbers = {step.ref: step.number for side in sides for step in side.steps}
+    return Chart("mean score", [Line.through(name, pair.scores_by_step(name == "B", numbers)) for name in "AB"])

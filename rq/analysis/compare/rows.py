@@ -1,5 +1,6 @@
 """The rows of a comparison of one split, a kind at a time."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -49,6 +50,17 @@ class Pair:
 
     def score(self) -> Item:
         return self._measure("score", self.frame.scores)
+
+    def scores_by_step(self, of_b: bool, numbers: dict[int, int | None]) -> list[tuple[int, float]]:
+        """`numbers` are the steps', by ref. The runs of one side are pooled."""
+        frame, unit = self.frame, unit_of(self.frame.scores)
+        is_used = (self.is_b == of_b) & ~np.isnan(frame.scores)
+        counts, totals = (np.bincount(frame.steps[is_used], own) for own in (None, frame.scores[is_used] / unit))
+        refs: defaultdict[int, list[int]] = defaultdict(list)
+        for ref in np.flatnonzero(counts).tolist():
+            if (number := numbers[ref]) is not None:
+                refs[number].append(ref)
+        return [(number, float(totals[own].sum() / counts[own].sum()) * unit) for number, own in sorted(refs.items())]
 
     def findings(self, scope: str) -> list[Item]:
         return [*self._measures(), *self._slices(), *self._mix(), *self._phrases(scope)]

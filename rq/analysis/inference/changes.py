@@ -5,6 +5,7 @@ An observation is the mean of one group, since the samples of one prompt are not
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -59,14 +60,16 @@ class Change(NamedTuple):
 
 
 def find_changes(course: Course, may_slope: bool, least_observations: int, most: int = 4) -> list[Change]:
-    """Against a straight line, or a level. Each is judged with the others allowed for, and has so many on each side."""
+    """Against a straight line, or a level, and the changes found before. Each has so many observations on each side."""
     length = len(course.steps)
     columns = [np.ones(length)]
     if may_slope and length > 2:
         columns.append((course.steps - course.steps[0]) / (course.steps[-1] - course.steps[0]))
     shapes: list[Shape] = []
     while len(shapes) < most and len(columns) < length:
-        shape = _best_shape(course, np.column_stack(columns), least_observations)
+        basis = np.column_stack(columns)
+        rough = _best_shape(course, basis, least_observations, _spread_out(length))
+        shape = rough and _best_shape(course, basis, least_observations, _around(rough, length))
         if shape is None:
             break
         shapes.append(shape)
@@ -74,8 +77,15 @@ def find_changes(course: Course, may_slope: bool, least_observations: int, most:
     return list(_judged(course, np.column_stack(columns), shapes)) if shapes else []
 
 
-def _best_shape(course: Course, basis: Floats, least_observations: int) -> Shape | None:
-    """The one that least squares likes best. Running sums let it try them all at once."""
+def onset_of(course: Course, shape: Shape) -> int:
+    """Where something comes from nothing, its first occurrence tells better than the fit does."""
+    first = int(np.argmax(course.totals != 0))
+    comes_from_nothing = 0 < first <= shape.end and course.totals[first : shape.start].all()
+    return first if comes_from_nothing else shape.start
+
+
+def _best_shape(course: Course, basis: Floats, least_observations: int, shapes: "_Shapes") -> Shape | None:
+    """The one that least squares likes best."""
     counts, length = course.counts, len(course.counts)
     roots = np.sqrt(counts)
     axes = np.linalg.qr(basis * roots[:, None])[0]
@@ -84,13 +94,12 @@ def _best_shape(course: Course, basis: Floats, least_observations: int) -> Shape
     noise = (_within(course).sum() + residuals @ residuals) / max(counts.sum() - basis.shape[1], 1)
     if not noise > 1e-14 * (course.squares.sum() / counts.sum()):
         return None
-    starts, ends, passes = _candidates(length)
-    sums = _Sums(starts, ends, passes)
-    free = sums.of_squares(counts) - sum(sums.of(roots * axis) ** 2 for axis in axes.T)
+    starts, ends, passes = shapes
+    free = shapes.squared_times(counts) - sum(shapes.times(roots * axis) ** 2 for axis in axes.T)
     before = np.concatenate([[0], np.cumsum(counts)])
     inside = np.where(passes, before[ends + 1], before[-1]) - before[starts]
     is_possible = (free > 1e-6 * inside) & (np.minimum(before[starts], inside) >= least_observations)
-    gains = np.where(is_possible, sums.of(roots * residuals) ** 2 / np.maximum(free, 1e-300) / noise, 0)
+    gains = np.where(is_possible, shapes.times(roots * residuals) ** 2 / np.maximum(free, 1e-300) / noise, 0)
     has_a_length = (passes | (ends > starts)).astype(float) - 0.5 * (~passes & (ends == length - 1) & (ends > starts))
     best = int(np.argmax(gains - _PRICE_OF_A_LENGTH * has_a_length)) if len(gains) else None
     if best is None or gains[best] < _WORTH_FITTING:
@@ -98,32 +107,42 @@ def _best_shape(course: Course, basis: Floats, least_observations: int) -> Shape
     return Shape(int(starts[best]), int(ends[best]), bool(passes[best]))
 
 
-def _candidates(length: int) -> tuple[Integers, Integers, Mask]:
-    """Each one's start and end, and whether it passes."""
-    starts, lengths = (grid.ravel() for grid in np.meshgrid(np.arange(1, length), _LENGTHS[length > _LENGTHS]))
-    ends = starts + lengths - 1
-    starts, ends = starts[ends < length - 1], ends[ends < length - 1]
-    to_the_last = np.arange(1, length)
-    return (
-        np.concatenate([starts, to_the_last, starts]),
-        np.concatenate([ends, np.full(length - 1, length - 1), ends]),
-        np.arange(2 * len(starts) + length - 1) >= len(starts) + length - 1,
-    )
+@lru_cache(maxsize=8)
+def _spread_out(length: int) -> "_Shapes":
+    """Every start, with a few lengths."""
+    starts = np.arange(1, length)
+    ends = np.column_stack([starts[:, None] + _LENGTHS[length > _LENGTHS] - 1, np.full(length - 1, length - 1)])
+    return _of_both_kinds(np.repeat(starts, ends.shape[1]), ends.ravel(), length)
 
 
-class _Sums(NamedTuple):
-    """Products of a vector with every candidate shape."""
+def _around(shape: Shape, length: int) -> "_Shapes":
+    """Every start and end that is near."""
+    reach = min(2 + (shape.end - shape.start) // 6, 40)
+    near = np.arange(-reach, reach + 1)
+    starts, ends = np.meshgrid(shape.start + near, shape.end + near)
+    return _of_both_kinds(starts.ravel(), ends.ravel(), length)
+
+
+def _of_both_kinds(starts: Integers, ends: Integers, length: int) -> "_Shapes":
+    stays = (starts > 0) & (starts <= ends) & (ends < length)
+    passes = stays & (ends < length - 1)
+    kinds = np.repeat([False, True], [stays.sum(), passes.sum()])
+    return _Shapes(np.concatenate([starts[stays], starts[passes]]), np.concatenate([ends[stays], ends[passes]]), kinds)
+
+
+class _Shapes(NamedTuple):
+    """Candidates. Running sums give the products of a vector with all of them at once."""
 
     starts: Integers
     ends: Integers
     passes: Mask
 
-    def of(self, vector: Floats) -> Floats:
+    def times(self, vector: Floats) -> Floats:
         flat, linear = self._between(vector, 0), self._between(vector, 1)
         climbing = (linear - (self.starts - 1) * flat) / (self.ends - self.starts + 1)
         return np.where(self.passes, flat, climbing + self._after(vector))
 
-    def of_squares(self, vector: Floats) -> Floats:
+    def squared_times(self, vector: Floats) -> Floats:
         flat, linear, square = (self._between(vector, power) for power in range(3))
         foot = self.starts - 1
         climbing = (square - 2 * foot * linear + foot * foot * flat) / (self.ends - foot) ** 2
@@ -148,17 +167,22 @@ def _within(course: Course) -> Floats:
 def _judged(course: Course, basis: Floats, shapes: list[Shape]) -> Iterator[Change]:
     """By the largest of three errors: the plain one, the sandwich, and one that allows for the curve's wandering."""
     counts, length = course.counts, len(course.counts)
-    pull = np.linalg.pinv(basis * np.sqrt(counts)[:, None]) / np.sqrt(counts)  # Of one observation, on each size
-    sizes = pull @ course.totals
-    residuals = course.means - basis @ sizes
+    residuals = course.means - basis @ (_pull(counts, basis) @ course.totals)
     squares = _within(course) + counts * residuals**2
     noise = squares.sum() / max(counts.sum() - basis.shape[1], 1)
     for column, shape in enumerate(shapes, basis.shape[1] - len(shapes)):
+        pull = _pull(counts, basis[:, : column + 1])[column]
         span = shape.end - shape.start + 1 if shape.passes else min(shape.start, length - shape.start)
         wandering = _wandering(counts, residuals, span, basis.shape[1])
-        variance = max(pull[column] ** 2 @ counts * max(noise, wandering), pull[column] ** 2 @ squares)
-        size = float(sizes[column])
+        variance = max(pull**2 @ counts * max(noise, wandering), pull**2 @ squares)
+        size = float(pull @ course.totals)
         yield Change(shape, size, size / math.sqrt(max(variance, (size / 1000) ** 2, 1e-300)))
+
+
+def _pull(counts: Floats, basis: Floats) -> Floats:
+    """Of one observation at each step, on the fitted size of each column."""
+    pull: Floats = np.linalg.pinv(basis * np.sqrt(counts)[:, None]) / np.sqrt(counts)
+    return pull
 
 
 def _wandering(counts: Floats, residuals: Floats, span: int, fitted: int) -> float:

@@ -34,3 +34,8 @@ class Token(NamedTuple):
 
 def tokens(sql: str) -> list[Token]:
     return [Token(found.lastgroup or "", found[0]) for found in re.finditer(_TOKEN, sql, re.VERBOSE | re.DOTALL)]
+
+
+def spelled_name(name: str) -> str:
+    """As it is typed in an expression."""
+    return name if all(part.isidentifier() for part in name.split(".")) else '"' + name.replace('"', '""') + '"'

@@ -134,6 +134,19 @@ def parse_filter(keywords: Mapping[str, object], text: str | None = None, query:
     return chosen
 
 
+def as_arguments(keywords: Mapping[str, object]) -> list[str]:
+    """The flags that give these keywords. Those that aren't filters are left out."""
+    arguments = []
+    for name, flag in FLAGS.items():
+        value = keywords.get(name)
+        if value is None or value is False:
+            continue
+        values = [_as_typed(name, each) for each in one_or_many(value)]
+        for typed in [",".join(values)] if flag.is_range and not isinstance(value, AllOf) else values:
+            arguments += [flag_name(name), typed] if flag.metavar else [flag_name(name)]
+    return arguments
+
+
 def regex_text(regex: Regex) -> str:
     """A compiled pattern's flags are written into it."""
     if not isinstance(regex, re.Pattern):

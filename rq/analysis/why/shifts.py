@@ -1,0 +1,134 @@
+"""A measure that jumps, dips or bends away from its steady course, with the slice that accounts for it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rq.analysis.inference.arrays import Mask
+from rq.analysis.inference.moves import STEPS_FOR_A_COURSE, Move, find_moves
+from rq.analysis.survey import is_a_quantity
+from rq.analysis.why.finding import Evidence, Finding, Rank, figure, percent
+from rq.analysis.why.measures import Measure, Nature
+from rq.analysis.why.scene import LEAST_Z, Scene, spread
+from rq.analysis.why.texts import ending_of
+
+_MATTERS_FROM, _MORE_THAN_LEARNING = 0.15, 0.45  # Standard deviations of one rollout
+_LEAST_RATE, _LEAST_RATIO, _LEAST_LENGTH_RATIO = 0.01, 1.5, 1.25
+_ACCOUNTS_BELOW = 0.5  # A slice accounts for a move if the rest moved by less than this share of its own
+_MOST_WORK, _ROWS_FOR_A_STEP, _ROWS_FOR_A_CURVE = 60_000_000, 500, 100_000  # What looking at one curve costs
+
+
+class _Slice(NamedTuple):
+    field: str
+    label: str
+    inside: Mask
+
+
+def shifts(scene: Scene, measures: list[Measure]) -> Iterator[Finding]:
+    """The score is always followed in every slice, and other measures as far as there is time."""
+    slices = list(_slices(scene))
+    work = len(slices) * (len(scene.frame) + _ROWS_FOR_A_STEP * len(scene.numbers) + _ROWS_FOR_A_CURVE)
+    varying = (measure for measure in measures if spread(measure.values))
+    for done, measure in enumerate(varying):
+        yield from _shifts_of(scene, measure, slices, in_each=done * work < _MOST_WORK)
+
+
+def _slices(scene: Scene) -> Iterator[_Slice]:
+    """By what describes the prompt, or names something such as a worker."""
+    for slices in scene.frame.slices:
+        if any(slices is trait for trait in scene.traits) or not is_a_quantity(slices.name):
+            yield from (_Slice(slices.name, slices.slicing.label(key), inside) for key, inside in slices.each())
+
+
+def _shifts_of(scene: Scene, measure: Measure, slices: list[_Slice], in_each: bool) -> Iterator[Finding]:
+    overall = _news(scene, measure, None)
+    searched = ((own, move) for own in slices for move in (_news(scene, measure, own.inside) if in_each else ()))
+    borrowed = (
+        (own, move) for move in overall for own in slices if not in_each and _has_most(scene, measure, own, move)
+    )
+    local = [(own, move) for own, move in (*searched, *borrowed) if _accounts_for(scene, measure, own, move)]
+    for own, move in local:
+        yield _finding(scene, measure, move, own)
+    for move in overall:
+        if not any(move.is_near(other) and move.size * other.size > 0 for _, other in local):
+            yield _finding(scene, measure, move, None)
+
+
+def _news(scene: Scene, measure: Measure, among: Mask | None) -> list[Move]:
+    """A bend in a sloping course; or for a score's fall and a fault's rise, any move at all."""
+    nature = measure.nature
+    course = scene.course(np.log1p(measure.values) if nature is Nature.LENGTH else measure.values, among)
+    found: list[Move] = []
+    for may_slope in {Nature.FAULT: [False], Nature.SCORE: [True, False]}.get(nature, [True]):
+        for move in find_moves(course, may_slope):
+            is_bad = move.size > 0 if nature is Nature.FAULT else move.size < 0
+            if nature in (Nature.SCORE, Nature.FAULT):
+                is_news = is_bad or (move.is_sudden and not move.is_opening and may_slope)
+            else:
+                is_news = move.is_sudden or not move.is_opening or len(course.steps) < STEPS_FOR_A_COURSE
+            is_new = not any(move.is_near(other) for other in found)
+            if is_news and is_new and abs(move.z) >= LEAST_Z and _matters(scene, measure, move, among):
+                found.append(move)
+    return found[:2]
+
+
+def _matters(scene: Scene, measure: Measure, move: Move, among: Mask | None) -> bool:
+    told = scene.tell(measure.values, move, among)
+    before, after = told.before, told.after
+    if (after - before) * move.size <= 0:
+        return False
+    if measure.nature is Nature.FAULT:
+        return after - before >= _LEAST_RATE and (after >= _LEAST_RATIO * before or after - before >= 0.15)
+    if measure.nature is Nature.LENGTH:
+        return max(before, after) >= _LEAST_LENGTH_RATIO * min(before, after)
+    may_be_learning = measure.nature is Nature.SCORE and after > before
+    return abs(after - before) >= (_MORE_THAN_LEARNING if may_be_learning else _MATTERS_FROM) * spread(measure.values)
+
+
+def _accounts_for(scene: Scene, measure: Measure, own: _Slice, move: Move) -> bool:
+    inside, outside = (scene.change(measure.values, move, among) for among in (own.inside, ~own.inside))
+    if not inside or outside is None or min(scene.count(~own.inside, span) for span in (move.earlier, move.later)) < 20:
+        return False
+    return outside / inside < _ACCOUNTS_BELOW
+
+
+def _has_most(scene: Scene, measure: Measure, own: _Slice, move: Move) -> bool:
+    """Whether the move of the whole is gone without this slice."""
+    whole, outside = scene.change(measure.values, move), scene.change(measure.values, move, ~own.inside)
+    return bool(whole) and outside is not None and outside / (whole or 1) < 0.25
+
+
+def _finding(scene: Scene, measure: Measure, move: Move, own: _Slice | None) -> Finding:
+    values, among, is_fault = measure.values, own.inside if own else None, measure.nature is Nature.FAULT
+    spelled = percent if is_fault else figure
+    told = scene.tell(values, move, among)
+    headline = told.sentence(f"{measure.words} on {own.label}" if own else measure.words, spelled)
+    lines = [scene.line(own.label if own else "", values, among)]
+    if own:
+        rest = scene.tell(values, move, ~own.inside)
+        headline += f", while elsewhere it went from {spelled(rest.before)} to {spelled(rest.after)}"
+        lines.append(scene.line("elsewhere", values, ~own.inside))
+    example = scene.example(values, move, among)
+    by = ("--by", own.field) if own and "--fields" not in measure.shown_by else ()
+    return Finding(
+        "shift",
+        measure.subject,
+        f"{headline}.",
+        scene.frame.id_at(example),
+        scene.command(*measure.shown_by, *by),
+        _rank(measure, own),
+        abs(move.z),
+        own.label if own else None,
+        *told[:4],
+        chart=scene.chart(measure.words.removeprefix("the "), lines, move, is_fault),
+        excerpt=ending_of(scene, example) if measure.subject in ("loops", "truncated") else None,
+        evidence=Evidence(values, among, move),
+        culprits=values == 1 if is_fault else among,
+    )
+
+
+def _rank(measure: Measure, own: _Slice | None) -> Rank:
+    if measure.nature is Nature.FAULT or (measure.nature is Nature.SCORE and (own or measure.subject != "score")):
+        return Rank.CAUSE
+    return Rank.STYLE if measure.nature is Nature.OTHER else Rank.SYMPTOM

@@ -1,0 +1,44 @@
+"""How `why` looks on a screen: for each finding a sentence, a small chart, an excerpt and a command."""
+
+from rich.padding import Padding
+from rich.text import Text
+
+from rq.analysis.why import Findings
+from rq.analysis.why.finding import Excerpt
+from rq.core.report import Row
+from rq.output import charts
+from rq.output.screen import Screen
+from rq.output.tables import MATCH_STYLE, one_line
+from rq.output.text import for_display, inert
+
+_CHART_HEIGHT, _CHART_WIDTH = 8, 76
+_IN_FULL = 3  # On a terminal. Later findings have no chart or excerpt
+
+
+def place_of(report: Findings, row: Row) -> str:
+    """The run and split, as far as there is a choice."""
+    runs, splits = zip(*report.series, strict=True)
+    return " · ".join(row[key] for key, choices in (("run", runs), ("split", splits)) if len(set(choices)) > 1)
+
+
+def print_findings(screen: Screen, report: Findings, is_brief: bool, database_flag: str) -> None:
+    for number, row in enumerate(report, 1):
+        finding, place = report.finding(row), place_of(report, row)
+        if number > 1:
+            screen.line()
+        headline = Text.assemble((f"{number}. ", "bold"), (inert(f"{place}: " if place else ""), "dim"))
+        screen.console.print(headline + Text(inert(for_display(row["headline"], screen.mask)), "bold"))
+        if number <= _IN_FULL or not is_brief:
+            if finding.chart:
+                chart = finding.chart._replace(title="")
+                charts.print_charts(screen, [chart], height=_CHART_HEIGHT, widest=_CHART_WIDTH)
+            if finding.excerpt:
+                screen.console.print(Padding(_excerpt(finding.excerpt, screen.mask), (0, 0, 0, 2), expand=False))
+        screen.command(row["command"])
+        if not row["command"].startswith("rq show"):
+            screen.command(f"rq show {row['example_id'][: screen.id_length]}{database_flag}")
+
+
+def _excerpt(excerpt: Excerpt, mask: str | None) -> Text:
+    before, marked, after = (one_line(for_display(part, mask)) for part in excerpt)
+    return Text.assemble((before, "dim"), (marked, MATCH_STYLE), (after, "dim"))

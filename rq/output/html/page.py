@@ -1,0 +1,142 @@
+"""The parts of a page. All text goes through `_text`, so that what a dump says stays text."""
+
+from collections.abc import Callable, Sequence
+from html import escape
+from importlib.resources import files
+
+from rq.core.chart import Chart
+from rq.core.errors import listing
+from rq.core.report import Kind, Kinds, Row
+from rq.core.wording import number, step_range, steps_in_words
+from rq.output.detail import Detail
+from rq.output.html.svg import COLOURS, chart_svg
+from rq.output.tables import Look, cell
+from rq.output.text import for_display, inert
+
+Marks = Callable[[str, str], list[tuple[int, int]]]  # Given a text and its side
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_SHOWN_CHARS, _CONTEXT = 1500, 400
+_FACTS = ("advantage", "chars", "tokens", "stop_reason", "request_id", "group_id", "prompt_id", "ground_truth")
+
+
+def no_marks(text: str, side: str) -> list[tuple[int, int]]:
+    return []
+
+
+def _text(text: str) -> str:
+    return escape(inert(text))
+
+
+class Page:
+    def __init__(self, title: str, id_length: int, mask: str | None) -> None:
+        self._title, self._id_length, self._mask = title, id_length, mask
+        self._parts = [f"<h1>{_text(title)}</h1>"]
+
+    def as_html(self) -> str:
+        style = files(__package__).joinpath("page.css").read_text("utf-8")
+        head = [
+            '<meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+            f"<title>{_text(self._title)}</title>",
+            f"<style>\n{style}</style>",
+        ]
+        return "\n".join(["<!doctype html>", '<html lang="en">', *head, *self._parts, "</html>\n"])
+
+    def heading(self, text: str) -> None:
+        self._parts.append(f"<h2>{self._masked(text)}</h2>")
+
+    def paragraph(self, text: str) -> None:
+        self._parts.append(f"<p>{self._masked(text)}</p>")
+
+    def note(self, text: str) -> None:
+        self._parts.append(f'<p class="note">{self._masked(text)}</p>')
+
+    def command(self, text: str) -> None:
+        self._parts.append(f'<pre class="command">{self._masked(text)}</pre>')
+
+    def charts(self, charts: Sequence[Chart], undrawn: Sequence[str] = ()) -> None:
+        """They share their lines' names."""
+        charts = [chart for chart in charts if chart.is_drawable]
+        figures = [
+            f"<figure><figcaption>{self._masked(chart.title)}</figcaption>"
+            f"{chart_svg(chart, salt=f'{len(self._parts)}-{place}')}</figure>"
+            for place, chart in enumerate(charts)
+        ]
+        self._parts.append(f'<div class="charts">{"".join(figures)}</div>')
+        if charts and len(charts[0].lines) > 1:
+            pairs = zip(charts[0].lines, COLOURS, strict=False)
+            keys = (
+                f'<span><b style="color: {colour}">━━</b> {self._masked(line.name)}</span>' for line, colour in pairs
+            )
+            self._parts.append(f'<p class="legend">{" ".join(keys)}</p>')
+        if charts and undrawn:
+            self.note(f"Not drawn: {listing(undrawn)}.")
+
+    def table(self, kinds: Kinds, rows: Sequence[Row], look: Look | None = None) -> None:
+        """Empty columns are left out."""
+        names = [name for name in kinds if name != "last_step" and any(row[name] is not None for row in rows)]
+        is_text = {name: any(isinstance(row[name], str) for row in rows) for name in names}
+        classes = {name: "" if is_text[name] else ' class="number"' for name in names}
+        labels = look.labels if look else {}
+        lines = ["".join(f"<th{classes[name]}>{_text(labels.get(name, name))}</th>" for name in names)]
+        lines += ["".join(f"<td{classes[n]}>{self._cell(n, kinds[n], row)}</td>" for n in names) for row in rows]
+        body = "\n".join(f"<tr>{line}</tr>" for line in lines)
+        self._parts.append(f'<div class="scrolls"><table>\n{body}\n</table></div>')
+
+    def rollout(self, record: Row, role: str = "", marks: Marks = no_marks, is_open: bool = True) -> None:
+        score = "no score" if record["score"] is None else f"score {number(record['score'])}"
+        place = [record["run"], record["split"], steps_in_words(record["step"], None)]
+        title = " · ".join([*filter(None, [role]), record["id"][: self._id_length], *place, score])
+        detail = Detail(0, mask=self._mask)
+        facts = {key: record[key] for key in _FACTS if record[key] is not None} | record["extra"]
+        pairs = "".join(
+            f"<dt>{_text(key)}</dt><dd>{_text(detail.value(value).plain)}</dd>" for key, value in facts.items()
+        )
+        self._parts += [
+            f'<details class="rollout"{" open" if is_open else ""}><summary>{_text(title)}</summary>',
+            f"<details><summary>Fields</summary><dl>{pairs}</dl></details>",
+            self._input(record["input"], marks),
+            self._body(record["output"], "output", marks),
+            "</details>",
+        ]
+
+    def _masked(self, text: str) -> str:
+        return _text(for_display(text, self._mask))
+
+    def _cell(self, name: str, kind: Kind, row: Row) -> str:
+        if name == "step" and "last_step" in row:
+            return step_range(row["step"], row["last_step"])
+        return _text(cell(kind, row[name], self._id_length, self._mask).plain)
+
+    def _input(self, text: str | None, marks: Marks) -> str:
+        is_open = bool(marks(text or "", "input"))
+        return (
+            f"<details{' open' if is_open else ''}><summary>Input</summary>{self._body(text, 'input', marks)}</details>"
+        )
+
+    def _body(self, text: str | None, side: str, marks: Marks) -> str:
+        """Of a long text, the stretch around the first match is shown, or else its start. The rest is folded."""
+        if not text:
+            return f'<p class="note">{"Not in the dump." if text is None else "Empty."}</p>'
+        text = for_display(text, self._mask)
+        spans = marks(text, side)
+        start = spans[0][0] - _CONTEXT if spans and spans[0][0] > _SHOWN_CHARS - _CONTEXT else 0
+        end = start + _SHOWN_CHARS if len(text) > start + _SHOWN_CHARS + _CONTEXT else len(text)
+        before, shown, after = (_marked(text, spans, *edges) for edges in ((0, start), (start, end), (end, len(text))))
+        return _folded(before, start, "before") + shown + _folded(after, len(text) - end, "more")
+
+
+def _marked(text: str, spans: list[tuple[int, int]], start: int, end: int) -> str:
+    parts, at = [], start
+    for first, last in spans:
+        first, last = max(first, at), min(last, end)
+        if first < last:
+            parts += [_text(text[at:first]), f"<mark>{_text(text[first:last])}</mark>"]
+            at = last
+    return f"<pre>\n{''.join(parts)}{_text(text[at:end])}</pre>"
+
+
+def _folded(html: str, chars: int, where: str) -> str:
+    return f"<details><summary>{chars:,} characters {where}</summary>{html}</details>" if chars else ""
