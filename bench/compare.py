@@ -144,6 +144,7 @@ class Comparison:
         with self.files[0].open("rb") as file:
             if "acc" in json.loads(file.readline()):
                 cases["tally acc"] = ("SELECT count(*), avg(score) FROM dumps GROUP BY acc", "rollouts")
+                cases["steps --by acc"] = ("SELECT avg(score) FROM dumps GROUP BY step, acc", "score_mean")
                 del cases["tally score"]
         for command, (sql, key) in cases.items():
             ours, duck = side_by_side([self.rq(*command.split()), self.duckdb(sql)], self.rounds)
@@ -152,7 +153,7 @@ class Comparison:
             self.add(f"`{command}`", ours, "DuckDB", duck)
 
     def scans(self) -> None:
-        against_ripgrep, first_scan = [], None
+        against_ripgrep = []
         for pattern, for_duckdb, for_ripgrep in PATTERNS:
             sql = f"SELECT count(*) FROM dumps WHERE regexp_matches(output, '{for_duckdb}')"
             commands = [self.rq("find", "--count", "-e", pattern), self.rq("trend", "-e", pattern), self.duckdb(sql)]
@@ -166,7 +167,6 @@ class Comparison:
                 self.add("", ours._replace(megabytes=0), "ripgrep" + " (other count)" * (not is_equal), grep)
             )
             self.add(f"`trend -e '{pattern}'`", trend, "that `find --count`", ours)
-            first_scan = first_scan or duck
         self.rows.append(
             [
                 "The four counts, geometric mean",
@@ -177,10 +177,21 @@ class Comparison:
                 f"{statistics.geometric_mean(against_ripgrep):.2f}×",
             ]
         )
+
+    def contrasts(self) -> None:
         steps = [row["step"] for row in lines(run(self.rq("steps")).output)]
         fifth = math.ceil(len(steps) / 5)
-        [diff] = side_by_side([self.rq("diff", f"..{steps[fifth - 1]}", f"{steps[-fifth]}..")], self.rounds)
-        self.add("`diff`, first and last fifth", diff, "DuckDB, first regex", first_scan)
+        early, late, half = f"..{steps[fifth - 1]}", f"{steps[-fifth]}..", len(steps) // 2
+        questions = {
+            "`diff`, first and last fifth": self.rq("diff", early, late),
+            "`compare`, first and last fifth": self.rq("compare", f"@{early}", f"@{late}"),
+            "`compare`, the two halves": self.rq("compare", f"@..{steps[half - 1]}", f"@{steps[half]}.."),
+            "`why`": self.rq("why"),
+        }
+        scan = self.duckdb(f"SELECT count(*) FROM dumps WHERE regexp_matches(output, '{PATTERNS[0][1]}')")
+        *ours, duck = side_by_side([*questions.values(), scan], self.rounds)
+        for work, own in zip(questions, ours, strict=True):
+            self.add(work, own, "DuckDB, first regex", duck)
 
 
 def main() -> None:
@@ -201,6 +212,7 @@ def main() -> None:
         comparison.search()
         comparison.aggregates()
         comparison.scans()
+        comparison.contrasts()
     print(f"{comparison.size / 1e9:.2f} GB in {len(comparison.files):,} files\n")
     headers = ["Work", "rq", "rq's memory", "Peer", "Its time", "rq is faster by"]
     print(tabulate(comparison.rows, headers, "github", disable_numparse=True))

@@ -23,6 +23,8 @@ SENTENCES = [
     "Then the rest of the {} make {} more.",
     "Dividing the {} evenly gives {}.",
 ]
+SIZES = [(40, 32, 8), (60, 48, 4), (150, 12, 6), (30, 24, 16), (100, 16, 8)]  # Steps, prompts in each, and samples
+HELD_OUT = 300
 LEARNING = {
     "straight": lambda done: 1.2 * done,
     "saturating": lambda done: 1.5 * (1 - math.exp(-5 * done)),
@@ -47,7 +49,7 @@ class Run:
     @classmethod
     def of(cls, seed: int) -> "Run":
         rng = random.Random(seed)
-        steps, prompts, size = rng.choice([(40, 32, 8), (60, 48, 4), (150, 12, 6), (30, 24, 16), (100, 16, 8)])
+        steps, prompts, size = rng.choice(SIZES)
         source, sources = rng.choice(
             [("data_source", ["gsm", "algebra", "code", "olympiad"]), ("env", ["shell", "web", "sql"])]
         )
@@ -275,7 +277,7 @@ def write_run(folder: Path, kind: str, seed: int) -> Run:
             rows += group
         _write(folder / "rollout_data" / f"{step}.jsonl", rows)
         if step % (run.steps // 5) == 0:
-            held_out = [(3000 + number, run.sources[number % len(run.sources)]) for number in range(300)]
+            held_out = [(3000 + number, run.sources[number % len(run.sources)]) for number in range(HELD_OUT)]
             rows = [row for question in held_out for row in _group(run, step, *question, skill - overfit / 2, 1)]
             _write(folder / "validation_data" / f"{step}.jsonl", rows)
     return run

@@ -60,10 +60,8 @@ def _load(selections: Sequence[Selection], fields: Survey, kept: Slicing | None,
 
 
 def _arrays(columns: Columns, coders: list[Coder]) -> Iterator[Any]:
-    yield from (np.fromstring(refs, np.int64, sep=",") for refs in columns.refs)
-    for column in columns.numbers:
-        numbers = np.fromstring(column, sep=",")
-        yield np.where(np.isfinite(numbers), numbers, np.nan)
+    yield from (np.array(orjson.loads(column), np.int64) for column in columns.refs)
+    yield from (np.array(orjson.loads(column), float) for column in columns.numbers)
     for coder, column in zip(coders, columns.texts, strict=True):
         yield np.fromiter(map(coder.__getitem__, orjson.loads(column)), np.int32)
 

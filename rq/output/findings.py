@@ -11,7 +11,7 @@ from rq.output.screen import Screen
 from rq.output.tables import MATCH_STYLE, one_line
 from rq.output.text import for_display, inert
 
-_CHART_HEIGHT, _CHART_WIDTH = 8, 76
+_CHART_HEIGHT, _CHART_WIDTH = 9, 76
 _IN_FULL = 3  # On a terminal. Later findings have no chart or excerpt
 
 

@@ -95,7 +95,8 @@ def why(selection: Selection, request: WhyRequest, order: Order) -> Findings:
     for series, finding in _once_for_a_run(found)[:_MOST_FINDINGS]:
         report.add(series, finding)
     if looked_at and not report:
-        report.note("Nothing stands out. Steady learning is no finding.")
+        has_a_curve = any(len(steps) > 1 for steps in steps_of.values())
+        report.note("Nothing stands out." + (" Steady learning is no finding." if has_a_curve else ""))
         report.notes += looked_at[:_MOST_DESCRIBED]
     report.notes += gaps[: 2 * _MOST_DESCRIBED]
     if len(gaps) > 2 * _MOST_DESCRIBED:
@@ -139,10 +140,12 @@ def _once_for_a_run(found: list[tuple[Series, Finding]]) -> list[tuple[Series, F
 
 def _looked_at(scene: Scene) -> str:
     size = f"{plural(len(scene.frame), 'rollout')} in {plural(len(scene.numbers), 'numbered step')}"
-    names = [measure.subject for measure in measures_of(scene)]
-    sliced = f", by {listing((slices.name for slices in scene.traits), 6)}" if scene.traits else ""
-    tried = f"{listing(names, 10) or 'no measure'}{sliced}; phrases; the reward; the groups; and the dumps"
-    return f"{scene.series.run} ({scene.series.split}), {size}: looked at {tried}."
+    tried = ["the reward", "the groups", "and the dumps"]
+    if len(scene.numbers) > 1:
+        names = listing((measure.subject for measure in measures_of(scene)), 10)
+        sliced = f", by {listing((slices.name for slices in scene.traits), 6)}" if scene.traits else ""
+        tried = [f"{names}{sliced}", "phrases", *tried]
+    return f"{scene.series.run} ({scene.series.split}), {size}: looked at {'; '.join(filter(None, tried))}."
 
 
 def _gaps(scene: Scene) -> Iterator[str]:

@@ -18,7 +18,7 @@ _MARKED = re.compile(
     rb"<answer>([^<]{1,200})</answer>|\\boxed\{((?:[^{}]|\{[^{}]{0,99}\}){1,200})\}|#### *([^\s#]{1,50})\s*\Z"
 )
 _TAIL = 600  # Bytes in which a final answer is looked for
-_MOST_ROLLOUTS = 30_000
+_MOST_ROLLOUTS = 16_000
 _FAR_APART = 0.8  # Of the range of the scores
 _LEAST_SHARE, _LEAST_GROUPS = 0.05, 8
 

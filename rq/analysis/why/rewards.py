@@ -7,7 +7,7 @@ import numpy as np
 from rq.analysis.inference.arrays import Floats, Mask
 from rq.analysis.inference.moves import LEAST_GROUPS, Move
 from rq.analysis.why.finding import Evidence, Finding, Rank, figure, percent
-from rq.analysis.why.scene import LEAST_Z, Scene
+from rq.analysis.why.scene import LEAST_Z, Scene, Telling
 from rq.analysis.why.verdicts import Verdicts
 from rq.core.stats import Moments
 
@@ -22,22 +22,39 @@ def parting(scene: Scene, verdicts: Verdicts) -> Iterator[Finding]:
     right, wrong = verdicts.right & is_scored, verdicts.wrong & is_scored
     if not (right.any() and wrong.any()):
         return
-    high, low = np.quantile(scores[right], 0.75, method="lower"), np.quantile(scores[wrong], 0.25, method="lower")
-    line = float(f"{high / 2 + low / 2:.3g}")
-    if not low < line < high:
+    high = float(np.quantile(scores[right], 0.75, method="lower"))
+    low = float(np.quantile(scores[wrong], 0.25, method="lower"))
+    if high <= low:
+        yield from _upside_down(scene, verdicts, right, wrong)
         return
+    # Partial credit lies between these
+    nearly_high, nearly_low = (float(f"{share * high + (1 - share) * low:.3g}") for share in (0.8, 0.2))
     found = [
-        finding
-        for is_right, among, is_odd in ((False, wrong, scores > line), (True, right, scores < line))
-        for finding in _misgraded(scene, verdicts, is_right, among, is_odd, line)
+        *_misgraded(scene, verdicts, False, wrong, scores > nearly_high, nearly_high),
+        *_misgraded(scene, verdicts, True, right, scores < nearly_low, nearly_low),
     ]
-    yield from sorted(found, key=lambda finding: -finding.strength)[:1]
+    if low < nearly_low <= nearly_high < high and found:
+        yield max(found, key=lambda finding: finding.strength)
+
+
+def _upside_down(scene: Scene, verdicts: Verdicts, right: Mask, wrong: Mask) -> Iterator[Finding]:
+    if min(len(np.unique(scene.frame.units[side])) for side in (right, wrong)) >= LEAST_GROUPS:
+        of_right, of_wrong = (figure(Moments.of(scene.frame.scores[side].tolist()).centre) for side in (right, wrong))
+        yield Finding(
+            "reward",
+            verdicts.name,
+            f"Right answers ({verdicts.condition(True)}) score {of_right}, and wrong ones {of_wrong}.",
+            scene.frame.id_at(np.argmax(right)),
+            scene.command("tally", verdicts.name),
+            Rank.TAUGHT,
+            0,
+        )
 
 
 def _misgraded(
     scene: Scene, verdicts: Verdicts, is_right: bool, among: Mask, is_odd: Mask, line: float
 ) -> Iterator[Finding]:
-    rises = [move for move in scene.moves(is_odd, among) if (scene.change(is_odd, move, among) or 0) >= _LEAST_RISE]
+    rises = [move for move in scene.moves(is_odd, among) if _takes_off(scene.tell(is_odd, move, among))]
     move, overall = next(iter(rises), None), float(is_odd[among].mean())
     is_common = overall >= _LEAST_THROUGHOUT and len(np.unique(scene.frame.units[among & is_odd])) >= LEAST_GROUPS
     if not (move or is_common):
@@ -61,6 +78,10 @@ def _misgraded(
         finding.tell(scene.tell(is_odd, move, among), f"the share of {whom} that {score}", percent)
         finding.evidence = Evidence(is_odd, among, move)
     yield finding
+
+
+def _takes_off(told: Telling) -> bool:
+    return told.after - told.before >= _LEAST_RISE and told.after >= 2.5 * told.before
 
 
 def paid_length(scene: Scene, verdicts: Verdicts) -> Iterator[Finding]:

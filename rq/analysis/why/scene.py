@@ -19,7 +19,7 @@ from rq.query.selection import Selection
 from rq.query.steps import all_steps
 
 LEAST_Z = 5
-_POINTS, _GROUPS_IN_A_POINT = 80, 24
+_POINTS, _GROUPS_IN_A_POINT = 80, 8
 Values = Floats | Mask
 
 

@@ -87,7 +87,7 @@ def _collapsed(scene: Scene, distinct: Floats) -> Iterator[Finding]:
             scene.example(distinct, move) if move else scene.frame.telling_place(distinct, late, rose=False)
         ),
         scene.command("groups", "--sort", "distinct_outputs,-step"),
-        Rank.REWARD if move and not move.is_sudden else Rank.CAUSE,
+        Rank.CAUSE if (move and move.is_sudden) or (share or 0) <= 0.5 else Rank.SYMPTOM,
         abs(move.z) if move else 1,
         after=share,
         chart=scene.chart(words, [scene.line("", distinct)], move, is_share=True),

@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rq.analysis.inference.arrays import Mask
+from rq.analysis.why.measures import TRUNCATED
 from rq.analysis.why.scene import Scene, correlation
 from rq.query.fields.sql_text import spelled_name
 
-_NAMES = re.compile(
-    r"(?:^|[._/ -])(?:acc|accuracy|correct|correctness|success|pass|passed|solved|resolved|right|match|em)(?:$|_)",
-    re.IGNORECASE,
-)
+_WORDS = "acc|accuracy|correct|correctness|success|pass|passed|solved|resolved|right|exact_match|em"
+_NAMES = re.compile(rf"(?:^|[./])(?:is_|answer_|final_|task_)?(?:{_WORDS})(?:_answer|_reward|_score|_func)*$", re.I)
 _LEAST_CORRELATION = 0.75  # With the score, for a field of another name
 
 
@@ -29,8 +28,9 @@ def verdicts_of(scene: Scene) -> Verdicts | None:
     ranked = []
     for name, values in scene.frame.numbers.items():
         right, wrong = values == 1, values == 0
-        if right.any() and wrong.any() and (right | wrong | np.isnan(values)).all() and not name.startswith("("):
+        is_yes_or_no = right.any() and wrong.any() and (right | wrong | np.isnan(values)).all()
+        if is_yes_or_no and name != TRUNCATED and "format" not in name.lower():
             is_named, with_score = bool(_NAMES.search(name)), correlation(values, scene.frame.scores)
             if is_named or with_score >= _LEAST_CORRELATION:
-                ranked.append((not is_named, "format" in name.lower(), -with_score, Verdicts(name, right, wrong)))
-    return min(ranked, key=lambda entry: entry[:3])[3] if ranked else None
+                ranked.append((is_named, with_score, Verdicts(name, right, wrong)))
+    return max(ranked, key=lambda entry: entry[:2])[2] if ranked else None

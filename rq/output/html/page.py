@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from rq.core.chart import Chart
 from rq.core.errors import listing
-from rq.core.report import Kind, Kinds, Row
+from rq.core.report import RUN_AND_SPLIT, Kind, Kinds, Row
 from rq.core.wording import number, step_range, steps_in_words
 from rq.output.detail import Detail
 from rq.output.html.svg import COLOURS, chart_svg
@@ -75,8 +75,11 @@ class Page:
             self.note(f"Not drawn: {listing(undrawn)}.")
 
     def table(self, kinds: Kinds, rows: Sequence[Row], look: Look | None = None) -> None:
-        """Empty columns are left out."""
-        names = [name for name in kinds if name != "last_step" and any(row[name] is not None for row in rows)]
+        """Empty columns are left out, and a run that all rows share stands above them."""
+        shared = [name for name in RUN_AND_SPLIT if name in kinds and len({row[name] for row in rows}) == 1]
+        if shared:
+            self.note(" · ".join(rows[0][name] for name in shared))
+        names = [n for n in kinds if n not in (*shared, "last_step") and any(row[n] is not None for row in rows)]
         is_text = {name: any(isinstance(row[name], str) for row in rows) for name in names}
         classes = {name: "" if is_text[name] else ' class="number"' for name in names}
         labels = look.labels if look else {}
@@ -106,7 +109,7 @@ class Page:
         return _text(for_display(text, self._mask))
 
     def _cell(self, name: str, kind: Kind, row: Row) -> str:
-        if name == "step" and "last_step" in row:
+        if name == "step" and row.get("last_step") is not None:
             return step_range(row["step"], row["last_step"])
         return _text(cell(kind, row[name], self._id_length, self._mask).plain)
 

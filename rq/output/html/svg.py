@@ -40,7 +40,7 @@ def chart_svg(chart: Chart, salt: str) -> str:
         axes.set_xlabel("step")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.yaxis.set_major_formatter(
-            FuncFormatter(lambda y, _: f"{100 * y:g}%" if chart.is_share else number(y * unit))
+            FuncFormatter(lambda y, _: f"{100 * y:g}%" if chart.is_share else number(float(y) * unit))
         )
         axes.grid(axis="y", color="#e6e6e6")
         drawn = io.StringIO()

@@ -1,0 +1,155 @@
+"""`why` on synthetic runs in which one known thing goes wrong, and on ones in which nothing does."""
+
+import random
+import shlex
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+from support import ROOT, on_terminal, plain
+
+from rq.analysis.inference.changes import Course, Shape, find_changes
+
+sys.path.insert(0, str(ROOT / "bench"))
+import planted_runs
+
+
+@pytest.fixture
+def plant(project, monkeypatch):
+    """Small runs, for speed. `bench/incidents.py` tries many more."""
+    monkeypatch.setattr(planted_runs, "SIZES", [(30, 20, 6)])
+    monkeypatch.setattr(planted_runs, "HELD_OUT", 150)
+
+    def plant(kind, seed=3, name="exp"):
+        run = planted_runs.write_run(project.folder / name, kind, seed)
+        project.ingest(name, no_index=True)
+        return run
+
+    return plant
+
+
+@pytest.mark.parametrize("kind", planted_runs.INCIDENTS)
+def test_the_cause_is_among_the_first_three(project, plant, kind):
+    run = plant(kind)
+    rows = project.db.why()
+    found = [row for row in rows[:3] if planted_runs.INCIDENTS[kind].is_found_by(run, row)]
+    assert found, [row["headline"] for row in rows]
+    project.run(*shlex.split(found[0]["command"])[1:])
+    assert project.db.get(found[0]["example_id"]).run == "exp"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_steady_learning_is_no_finding(project, plant, seed):
+    plant("healthy", seed)
+    rows = project.db.why()
+    assert rows == [] and "looked at score" in rows.notes[1]
+
+
+def test_the_numbers_are_those_that_the_command_shows(project):
+    project.db.ingest(ROOT / "examples/demo")
+    row = project.rows("why", "--step", "..20", "--where", "chars > 100")[0]
+    assert (row["kind"], row["subject"], row["step"], row["last_step"], row["before"]) == (
+        "phrase",
+        "sys.exit(0)",
+        11,
+        None,
+        0,
+    )
+    by_step = project.rows(*shlex.split(row["command"])[1:])
+    [summary] = project.rows(*shlex.split(row["command"])[1:], "--summary")
+    assert (by_step[-1]["step"], row["uplift"]) == (20, approx(summary["uplift"]))
+    stretches = [by_step[first:last] for last in range(11, 21) for first in range(10, last)]
+    assert approx(row["after"]) in [
+        sum(r["matches"] for r in own) / sum(r["rollouts"] for r in own) for own in stretches
+    ]
+    assert "sys.exit(0)" in project.db.get(row["example_id"]).output
+
+
+def dipping(steps, dip, prompts=4):
+    rng = random.Random(0)
+    return [
+        {"step": step, "input": f"q{step}-{n}", "score": float(rng.random() < (0.1 if step in dip else 0.7))}
+        for step in steps
+        for n in range(prompts)
+    ]
+
+
+def test_a_dip_in_five_thousand_steps(project):
+    project.load(dipping(range(5000), range(3100, 3250), prompts=2))
+    [row] = project.db.why()
+    assert (row["subject"], row["step"], row["last_step"]) == ("score", approx(3100, abs=9), approx(3249, abs=9))
+    assert project.db.why(step="..3000") == []
+
+
+def test_four_validation_steps_and_several_runs(project):
+    project.load(dipping([0, 20, 40, 60], [40, 60], prompts=60), "bad/val/all.jsonl")
+    project.load(dipping([0, 20, 40, 60], [0], prompts=60), "good/val/all.jsonl")
+    [row] = project.rows("why")
+    assert (row["run"], row["split"], row["step"], row["command"]) == ("bad", "val", 40, "rq steps --run bad")
+
+
+def test_a_step_that_is_still_arriving_is_no_finding(project, plant):
+    plant("healthy")
+    last = project.folder / "exp/rollout_data/30.jsonl"
+    project.write("exp/rollout_data/31.jsonl", last.read_text().replace('"step": 30', '"step": 31')[:9000])
+    project.ingest()
+    assert project.db.why() == []
+
+
+def test_a_fault_of_the_dump_that_undermines_the_rest_comes_first(project):
+    rows = dipping(range(40), range(20, 40), prompts=12)
+    project.load([row | {"advantage": n % 3 - 1, "input": f"q{n // 4}"} for n, row in enumerate(rows)])
+    first = project.db.why()[0]
+    assert (first["kind"], first["subject"]) == ("dump", "advantage_mismatch")
+    project.run(*shlex.split(first["command"])[1:])
+
+
+@pytest.mark.parametrize(
+    "rows, said",
+    [
+        ([{}], "has one step"),
+        ([{"score": None, "step": step} for step in (1, 2)], "has no scores"),
+        ([{"input": None, "step": step % 9} for step in range(90)], "has no groups"),
+        ([{"step": step} for step in (1, 2, 3)], "too few groups"),
+    ],
+)
+def test_it_says_what_it_could_not_look_at(project, rows, said):
+    project.load(rows)
+    done = project.run("why", exit=1)
+    assert done.out == "" and said in done.err
+
+
+def test_extreme_and_odd_values(project):
+    rng = random.Random(0)
+    rows = [
+        {"step": 10**17 * (n // 20), "input": f"q{n // 2}", "score": rng.choice([1.7e308, -1.7e308 * (n > 200)])}
+        | {"output": "-\x1b[2J $x$ \u202e" * (n > 200) or None, "acc": n % 2, "a, (b": n > 300, "t": "it's" * (n > 100)}
+        for n in range(400)
+    ]
+    project.load(rows)
+    for row in project.rows("why"):
+        project.run(*shlex.split(row["command"])[1:])
+    for arguments in (["--format", "table"], ["--format", "html"]):
+        done = project.run("why", *arguments)
+        assert "Warning" not in done.err and "\x1b[2J" not in done.out
+
+
+def test_on_a_terminal_it_follows_an_ingest_and_tells_a_story(project):
+    assert "Next: rq why" in on_terminal(project, "ingest", str(ROOT / "examples/demo"))
+    shown = plain(on_terminal(project, "why"))
+    first = " ".join(shown[shown.index("1. ") : shown.index("\n2. ")].split())
+    assert "From step 11 the share of rollouts with “sys.exit(0)” rose from 0% to" in first
+    assert "┊" in first and "import sys" in first and "rq trend 'sys.exit(0)' --split train" in first
+
+
+@given(st.integers(12, 70), st.data(), st.booleans(), st.booleans())
+def test_a_shape_is_found_where_it_was_put(length, data, passes, may_slope):
+    start = data.draw(st.integers(3, length - 5))
+    shape = Shape(start, data.draw(st.integers(start, length - 4)) if passes else start, passes)
+    places = np.repeat(np.arange(length), 4)
+    values = 3 * shape.values(length)[places] + may_slope * places / length + np.tile([-0.1, 0.1], 2 * length)
+    [change] = find_changes(Course.of(np.arange(length, dtype=float), places, values), may_slope, 4)
+    assert (change.shape, change.size) == (shape, approx(3))
