@@ -88,7 +88,8 @@ def main() -> None:
         project.db.ingest(DOCS.parent / "examples/demo")
 
         def shown(command: str) -> str:
-            return on_terminal(project, *shlex.split(command)[1:], lines=30)
+            printed = on_terminal(project, *shlex.split(command)[1:], lines=30)
+            return printed.rpartition("\x1b[2K")[2]  # Less a progress bar, which erases itself
 
         def refreshed(block: re.Match[str]) -> str:
             lines = [line.rstrip() for line in plain(shown(block[2])).rstrip().split("\n")]
@@ -97,8 +98,8 @@ def main() -> None:
         page = DOCS / "investigating.md"
         blocks = re.compile(r"(````?)console\n\$ ([^\n]*)\n.*?^\1\n", re.DOTALL | re.MULTILINE)
         page.write_text(blocks.sub(refreshed, page.read_text("utf-8")), encoding="utf-8")
-        trend = "rq trend 'sys.exit(0)' --split train"
-        (DOCS / "trend.svg").write_text(terminal_picture(trend, shown(trend)), encoding="utf-8")
+        why = "rq why --split train -n 2"
+        (DOCS / "why.svg").write_text(terminal_picture(why, shown(why)), encoding="utf-8")
         (DOCS / "viewer.svg").write_text(asyncio.run(viewer_picture(project.db.path)), encoding="utf-8")
 
 

@@ -9,7 +9,7 @@ from rq.core.errors import IngestError, QueryError
 from rq.core.report import Report, Row
 from rq.core.values import comma_separated
 from rq.query.filters.filter import Filter
-from rq.query.filters.keywords import FilterKeywords, Regex, as_arguments, parse_filter, regex_text
+from rq.query.filters.keywords import FilterKeywords, Regex, parse_filter, regex_text
 from rq.query.listing import Listing
 from rq.query.ordering import Order, OrderKeywords
 from rq.query.passing import Notify
@@ -215,10 +215,7 @@ class Database:
         """What changed in each run, the likeliest cause first."""
         from rq.analysis.why import WhyRequest, why
 
-        arguments = as_arguments({**keywords, "run": None, "split": None})
-        if reward := keywords.get("reward"):
-            arguments += ["--reward", reward]
-        return self._analyse(why, WhyRequest(arguments, self._progress), keywords)
+        return self._analyse(why, WhyRequest(keywords.get("reward"), self._progress), keywords)
 
     def prompts(
         self,

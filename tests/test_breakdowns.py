@@ -1,6 +1,8 @@
 """--by, --reward, --id and expressions, each against another way to ask the same."""
 
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +13,7 @@ from support import ROOT, fresh_project, record
 import rq
 from rq.cli import _MODULES
 from rq.query import step_work
+from rq.store.entries import revision
 
 ROWS = st.lists(
     st.fixed_dictionaries(
@@ -75,6 +78,22 @@ def test_workers_give_the_same_slices(project, monkeypatch):
     alone = ask()
     monkeypatch.setattr(step_work, "_ROWS_WORTH_WORKERS", 0)
     assert ask() == alone
+
+
+def test_workers_do_not_see_what_arrives_meanwhile(project, monkeypatch):
+    project.load([{"kind": "x"}] * 2)
+    monkeypatch.setattr(step_work, "_ROWS_WORTH_WORKERS", 0)
+    with closing(sqlite3.connect(project.db.path)) as db:
+        db.execute("PRAGMA journal_mode = wal")  # As during an ingest
+
+    def revision_and_then_a_row(db):
+        with closing(sqlite3.connect(project.db.path)) as writer, writer:
+            writer.execute("UPDATE state SET last_entry = 3")
+            writer.execute("UPDATE entries SET score = 0")
+        return revision(db)
+
+    monkeypatch.setattr(step_work, "revision", revision_and_then_a_row)
+    assert [row["score_mean"] for row in project.db.steps(by="kind")] == [1]
 
 
 def test_a_continuous_field_is_sliced_in_bins(project):

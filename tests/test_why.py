@@ -6,12 +6,14 @@ import sys
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 from support import ROOT, on_terminal, plain
 
 from rq.analysis.inference.changes import Course, Shape, find_changes
+from rq.cli import cli
 
 sys.path.insert(0, str(ROOT / "bench"))
 import planted_runs
@@ -153,3 +155,45 @@ def test_a_shape_is_found_where_it_was_put(length, data, passes, may_slope):
     values = 3 * shape.values(length)[places] + may_slope * places / length + np.tile([-0.1, 0.1], 2 * length)
     [change] = find_changes(Course.of(np.arange(length, dtype=float), places, values), may_slope, 4)
     assert (change.shape, change.size) == (shape, approx(3))
+
+
+def odd_run(rng):
+    """Each field switches between two haphazard habits at some step."""
+    steps, prompts, size = rng.choice([2, 5, 12, 20]), rng.choice([1, 6, 14]), rng.choice([1, 2, 4])
+    pools = {
+        "score": [None, 0, 1, 1, 0.5, -2],
+        "output": [None, "", "so \\boxed{1}", "then \\boxed{2}", "答案 -x", "la " * 700],
+        "acc": [None, True, False, "True"],
+        "topic": [None, "a", "it's", 3],
+        "stop_reason": [None, "stop", "length", "abort"],
+        "my/part": [None, 0, 1, 2.5],
+    }
+    habits = {key: [rng.choices(pool, k=rng.randint(1, 3)) for _ in range(2)] for key, pool in pools.items()}
+    turns, has_inputs, onset = rng.choice([1, 1, 2]), rng.random() < 0.8, rng.randrange(steps)
+    for step in range(steps):
+        for n in range(prompts * size * turns):
+            prompt, sample = divmod(n // turns, size)
+            row = {key: rng.choice(own[step >= onset]) for key, own in habits.items()}
+            ids = {"uid": f"p{prompt}_{sample}_{n % turns}"} if turns > 1 else {}
+            yield row | ids | {"step": step, "input": f"q{prompt}" if has_inputs else None}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(25))
+def test_every_finding_of_an_odd_run_has_evidence(project, seed, monkeypatch):
+    rng = random.Random(seed)
+    project.load([{"step": 0, "acc": True, "output": "so"}, *odd_run(rng)])
+    keywords = rng.choice([{}, {}, {"reward": "acc"}, {"without": "then"}, {"in_": "any"}])
+    rows = project.db.why(**keywords)
+    assert rows or "Nothing stands out" in rows.notes[0]
+    monkeypatch.setenv("RQ_DB", project.db.path)
+    for row in rows:
+        assert (
+            CliRunner()
+            .invoke(cli, shlex.split(row["command"])[1:], standalone_mode=False, catch_exceptions=False)
+            .return_value
+            == 0
+        )
+        assert project.db.count(id=row["example_id"]) or project.db.count(group=row["example_id"])
+        assert row["kind"] != "phrase" or project.db.count(row["subject"], id=row["example_id"], in_="any")
+    assert project.db.compare("@0", "@1..", reward=keywords.get("reward"))[0]["subject"] == "score"

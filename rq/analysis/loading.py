@@ -40,7 +40,14 @@ def load_frame(selections: Sequence[Selection], fields: Survey, kept: Slicing | 
     for field in fields.numbers:
         if field.name in numbers and field.name not in _NEVER_SLICED and not (kept and kept.field.name == field.name):
             slices += _of_few_numbers(Slicing(field), numbers[field.name])
-    return Frame(db, refs, parts, steps, groups, _replaced(prompts, prompt_stand_ins(db)), scores, numbers, slices)
+    frame = Frame(db, refs, parts, steps, groups, _replaced(prompts, prompt_stand_ins(db)), scores, numbers, [])
+    frame.slices = [own for own in slices if own.slicing is kept or not _names_the_prompt(frame, own)]
+    return frame
+
+
+def _names_the_prompt(frame: Frame, slices: Slices) -> bool:
+    """As a task id does. Its slices would be single prompts, which are no evidence."""
+    return len(slices.keys) > max(4, 0.7 * (frame.clusters.max() + 1)) and frame.is_trait(slices)
 
 
 def _load(selections: Sequence[Selection], fields: Survey, kept: Slicing | None, coders: list[Coder]) -> list[Any]:

@@ -1,6 +1,5 @@
 """How `why` looks on a screen: for each finding a sentence, a small chart, an excerpt and a command."""
 
-from rich.padding import Padding
 from rich.text import Text
 
 from rq.analysis.why import Findings
@@ -33,12 +32,18 @@ def print_findings(screen: Screen, report: Findings, is_brief: bool, database_fl
                 chart = finding.chart._replace(title="")
                 charts.print_charts(screen, [chart], height=_CHART_HEIGHT, widest=_CHART_WIDTH)
             if finding.excerpt:
-                screen.console.print(Padding(_excerpt(finding.excerpt, screen.mask), (0, 0, 0, 2), expand=False))
+                screen.console.print(_excerpt(finding.excerpt, screen.mask, screen.console.width))
         screen.command(row["command"])
         if not row["command"].startswith("rq show"):
             screen.command(f"rq show {row['example_id'][: screen.id_length]}{database_flag}")
 
 
-def _excerpt(excerpt: Excerpt, mask: str | None) -> Text:
+def _excerpt(excerpt: Excerpt, mask: str | None, width: int) -> Text:
+    """On one line, with about as much before the marked part as after."""
     before, marked, after = (one_line(for_display(part, mask)) for part in excerpt)
-    return Text.assemble((before, "dim"), (marked, MATCH_STYLE), (after, "dim"))
+    room = max(10, width - 3 - len(marked))
+    kept = max(room // 2, room - len(after))
+    before = before if len(before) <= kept else f"…{before[1 - kept :]}"
+    line = Text.assemble("  ", (before, "dim"), (marked, MATCH_STYLE), (after, "dim"))
+    line.truncate(width, overflow="ellipsis")
+    return line

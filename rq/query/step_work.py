@@ -8,7 +8,7 @@ from rq.query.fields.functions import add_functions, users_sql
 from rq.query.selection import Selection
 from rq.query.steps import Step
 from rq.store.connection import Connection, explained, open_reader
-from rq.store.entries import has_more_than
+from rq.store.entries import has_more_than, revision
 
 Result = TypeVar("Result")
 Work = Callable[[Connection, int], Result]  # Given a step's ref. A partial of an importable function
@@ -25,17 +25,26 @@ def for_each_step(selection: Selection, work: Work[Result]) -> Iterator[tuple[St
 
 
 def work_through(db: Connection, jobs: list[Job[Result]], is_as_stored: bool) -> Iterator[Result]:
+    """The results are of this connection's snapshot, even while an ingest goes on."""
     if not (is_as_stored and has_more_than(db, [step for _, step in jobs], _ROWS_WORTH_WORKERS)):
-        return (work(db, step) for work, step in jobs)
+        yield from _worked(db, jobs)
+        return
     from rq.core.workers import core_count, in_workers
 
-    size = min(_STEPS_IN_A_TASK, len(jobs) // core_count() or 1)
-    tasks = [(db.path, jobs[start : start + size]) for start in range(0, len(jobs), size)]
-    return in_workers(_in_worker, tasks, core_count())
+    size, seen = min(_STEPS_IN_A_TASK, len(jobs) // core_count() or 1), revision(db)
+    shares = [jobs[start : start + size] for start in range(0, len(jobs), size)]
+    done = in_workers(_in_worker, [(db.path, seen, share) for share in shares], core_count())
+    for share, results in zip(shares, done, strict=True):
+        yield from _worked(db, share) if results is None else results
 
 
-def _in_worker(task: tuple[str, list[Job[Result]]]) -> list[Result]:
-    path, jobs = task
+def _worked(db: Connection, jobs: list[Job[Result]]) -> Iterator[Result]:
+    return (work(db, step) for work, step in jobs)
+
+
+def _in_worker(task: tuple[str, tuple[int, ...], list[Job[Result]]]) -> list[list[Result] | None]:
+    """None if the database has changed."""
+    path, seen, jobs = task
     with explained(path), closing(open_reader(path)) as db, users_sql(db, "the query failed"), db.snapshot():
         add_functions(db)
-        return [work(db, step) for work, step in jobs]
+        return [list(_worked(db, jobs)) if revision(db) == seen else None]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rq.analysis.frame import Slices
-from rq.analysis.inference.arrays import Floats, Mask
-from rq.analysis.inference.differences import Sides, unit_of
+from rq.analysis.inference.arrays import Floats, Mask, unit_of
+from rq.analysis.inference.differences import Sides
 from rq.core.wording import signed
 
 

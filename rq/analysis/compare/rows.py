@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rq.analysis.frame import Frame, Slices
-from rq.analysis.inference.arrays import Floats, Mask
-from rq.analysis.inference.differences import Difference, finite, threshold, unit_of
+from rq.analysis.inference.arrays import Floats, Mask, unit_of
+from rq.analysis.inference.differences import Difference, finite, threshold
 from rq.analysis.phrases.contrast import contrast_phrases
 from rq.analysis.survey import is_a_quantity
 from rq.query.slicing import Slicing
@@ -93,7 +93,7 @@ class Pair:
     def _slices(self) -> list[Item]:
         """Those that moved, and every slice of --by."""
         items = [item for slices in self.frame.slices for item in self._scores_in(slices)]
-        moved = {item.slice: item for item in _beyond_chance(items)}
+        moved = {item.slice: item for item in _beyond_chance(items) if item.difference.se is not None}
         asked_for = {item.slice: item for item in items if item.slices and item.slices.slicing is self.by}
         return _largest_first((asked_for | moved).values())
 

@@ -80,8 +80,11 @@ def find_changes(course: Course, may_slope: bool, least_observations: int, most:
 def onset_of(course: Course, shape: Shape) -> int:
     """Where something comes from nothing, its first occurrence tells better than the fit does."""
     first = int(np.argmax(course.totals != 0))
-    comes_from_nothing = 0 < first <= shape.end and course.totals[first : shape.start].all()
-    return first if comes_from_nothing else shape.start
+    if not 0 < first <= shape.end:
+        return shape.start
+    is_early = course.totals[first : shape.start] != 0
+    as_a_background = (len(is_early) / shape.start) ** int(is_early.sum())  # The chance that one would come so late
+    return first if is_early.all() or as_a_background < 0.01 else shape.start
 
 
 def _best_shape(course: Course, basis: Floats, least_observations: int, shapes: "_Shapes") -> Shape | None:

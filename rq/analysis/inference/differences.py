@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rq.analysis.inference.arrays import Floats, Integers, Mask
+from rq.analysis.inference.arrays import Floats, Integers, Mask, unit_of
 
 FALSE_ALARMS = 0.01  # For each kind of finding, however many of that kind are tried
 
@@ -84,12 +84,6 @@ class Sides:
             _scaled(gaps.mean(), unit) if len(gaps) else None,
             _scaled(gaps.std(ddof=1) / math.sqrt(len(gaps)), unit) if len(gaps) > 1 else None,
         )
-
-
-def unit_of(values: Floats) -> float:
-    """A power of two near the largest value. Dividing by it is exact, and keeps squares from overflowing."""
-    largest = float(np.fmax.reduce(np.abs(values), initial=0.0))
-    return math.ldexp(1.0, math.frexp(largest)[1] - 1) if largest else 1.0
 
 
 def finite(value: float) -> float | None:

@@ -38,25 +38,14 @@ def find_moves(course: Course, may_slope: bool) -> list[Move]:
     length = len(course.steps)
     changes = find_changes(course, may_slope and length >= STEPS_FOR_A_COURSE, LEAST_GROUPS) if length > 1 else []
     moves: list[Move] = []
-    for change in changes:
-        move = _described(course, change)
-        is_told = any(move.is_near(other) and move.size * other.size > 0 for other in moves)
-        if move.size * change.size > 0 and _shows_by_itself(course, move) and not is_told:
+    for move in filter(None, (_described(course, change) for change in changes)):
+        if not any(move.is_near(other) and move.size * other.size > 0 for other in moves):
             moves.append(move)
     return moves
 
 
-def _shows_by_itself(course: Course, move: Move) -> bool:
-    """In the two stretches that it is told by. A shape can fit well only by making up for a slope elsewhere."""
-    variance = 0.0
-    for span in (move.earlier, move.later):
-        inside = (course.steps >= span.first) & (course.steps <= span.last)
-        count, total, squares = (column[inside].sum() for column in (course.counts, course.totals, course.squares))
-        variance += max(squares - total**2 / count, 0) / max(count - 1, 1) / count
-    return bool(move.size**2 >= _PLAINLY_SEEN**2 * variance)
-
-
-def _described(course: Course, change: Change) -> Move:
+def _described(course: Course, change: Change) -> Move | None:
+    """None unless it shows in the two stretches that it is told by. A shape may only make up for a slope elsewhere."""
     shape, length, usual = change.shape, len(course.steps), float(course.counts.mean())
     width = max(min(length // 5, round(_ENOUGH_GROUPS / usual)), length // 20, math.ceil(LEAST_GROUPS / usual))
     start = onset_of(course, shape)
@@ -67,8 +56,11 @@ def _described(course: Course, change: Change) -> Move:
         later = Span(top, min(top + width, length) - 1)
     before = _mean(course, earlier)
     size = _mean(course, later) - before
+    if size * change.size <= 0 or not _plainly_differ(course, earlier, later):
+        return None
     afterwards = Span(shape.end + 1, min(shape.end + width, length - 1))
-    passes = shape.passes and abs(_mean(course, afterwards) - before) < 0.6 * abs(size)
+    comes_back = shape.passes and abs(_mean(course, afterwards) - before) < 0.6 * abs(size)
+    passes = comes_back and _plainly_differ(course, later, afterwards)
     near = max(1, width // 3)
     just_before, just_after = Span(max(0, start - near), start - 1), Span(start, min(start + near, later.last))
     at_once = _mean(course, just_after) - _mean(course, just_before)
@@ -77,6 +69,15 @@ def _described(course: Course, change: Change) -> Move:
     is_opening = length < STEPS_FOR_A_COURSE or start <= length // 10
     earlier, later = (Span(int(course.steps[span.first]), int(course.steps[span.last])) for span in (earlier, later))
     return Move(int(course.steps[start]), earlier, later, size, change.z, passes, is_sudden, is_opening)
+
+
+def _plainly_differ(course: Course, first: Span, second: Span) -> bool:
+    variance = 0.0
+    for span in (first, second):
+        places = slice(span.first, span.last + 1)
+        count, total, squares = (column[places].sum() for column in (course.counts, course.totals, course.squares))
+        variance += max(squares - total**2 / count, 0) / max(count - 1, 1) / count
+    return bool((_mean(course, second) - _mean(course, first)) ** 2 >= _PLAINLY_SEEN**2 * variance)
 
 
 def _mean(course: Course, span: Span) -> float:

@@ -1,16 +1,17 @@
 """Look through each run unprompted, for what changed and what may have caused it. Each kind of finding has a module."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
-import numpy as np
-
 from rq.analysis.arranging import arranged
-from rq.analysis.inference.moves import LEAST_GROUPS, STEPS_FOR_A_COURSE
+from rq.analysis.inference.moves import LEAST_GROUPS as LEAST_GROUPS
+from rq.analysis.inference.moves import STEPS_FOR_A_COURSE as STEPS_FOR_A_COURSE
 from rq.analysis.loading import load_frame
 from rq.analysis.survey import survey
 from rq.analysis.why.both_ways import graded_both_ways
+from rq.analysis.why.coverage import describe_gaps, describe_search
 from rq.analysis.why.dumps import dump_faults
 from rq.analysis.why.finding import Finding
 from rq.analysis.why.measures import TRUNCATED, measures_of
@@ -23,10 +24,12 @@ from rq.analysis.why.signal import signal
 from rq.analysis.why.spreading import spreading
 from rq.analysis.why.validation import parting_from_validation
 from rq.analysis.why.verdicts import verdicts_of
-from rq.core.errors import listing, plural
+from rq.core.errors import listing as listing
+from rq.core.errors import plural as plural
 from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
 from rq.query import measures
 from rq.query.fields.field import Field
+from rq.query.filters.keywords import as_arguments
 from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.steps import Series, by_series
@@ -51,52 +54,46 @@ _MOST_FINDINGS, _MOST_DESCRIBED = 10, 4
 
 
 class WhyRequest(NamedTuple):
-    arguments: Sequence[str]  # The flags that each finding's command must repeat
+    reward: str | None
     progress: Progress
 
 
 class Findings(Report):
-    def __init__(self) -> None:
+    def __init__(self, series: list[Series]) -> None:
         super().__init__(_KINDS)
-        self.details: dict[tuple[object, ...], Finding] = {}
-        self.series: list[Series] = []
+        self.series = series  # All that were looked at
+        self._details: dict[tuple[str, ...], Finding] = {}
 
     def add(self, series: Series, finding: Finding) -> None:
-        self.append(series._asdict() | {key: getattr(finding, key) for key in self.columns[2:]})
-        self.details[(*series, finding.headline)] = finding
+        self.append({key: getattr(series if key in RUN_AND_SPLIT else finding, key) for key in _KINDS})
+        self._details[(*series, finding.headline)] = finding
 
     def finding(self, row: Row) -> Finding:
         """With its chart and its excerpt."""
-        return self.details[row["run"], row["split"], row["headline"]]
+        return self._details[row["run"], row["split"], row["headline"]]
 
 
 def why(selection: Selection, request: WhyRequest, order: Order) -> Findings:
-    report = Findings()
+    report = Findings([series for series, _ in by_series(selection.occupied_steps)])
     found: list[tuple[Series, Finding]] = []
     looked_at, gaps = [], []
-    steps_of = dict(by_series(selection.occupied_steps))
-    report.series = list(steps_of)
-    for _, of_run in groupby(steps_of, lambda series: series.run):
+    for _, of_run in groupby(enumerate(report.series), lambda numbered: numbered[1].run):
         scenes = {}
-        for series in of_run:
-            done = report.series.index(series)
-
-            def progress(what: str, share: float, series: Series = series, done: int = done) -> None:
-                request.progress(f"{series.run} · {series.split}: {what}", (done + share) / len(steps_of))
-
+        for done, series in of_run:
+            progress = partial(_report_progress, request.progress, series, done, len(report.series))
             progress("loading", 0)
-            scene = scenes[series.split] = _scene(selection, series, request.arguments)
+            scene = scenes[series.split] = _scene(selection, series, request.reward)
             found += [(series, finding) for finding in _findings(scene, progress)]
-            looked_at.append(_looked_at(scene))
-            gaps += [f"{series.run} ({series.split}) {gap}." for gap in _gaps(scene)]
+            looked_at.append(describe_search(scene))
+            gaps += [f"{series.run} ({series.split}) {gap}." for gap in describe_gaps(scene)]
         if len(scenes) == 2:
             found += [(scenes["train"].series, own) for own in parting_from_validation(scenes["train"], scenes["val"])]
     found.sort(key=lambda pair: (pair[1].rank, pair[0].split != "train"))
     for series, finding in _once_for_a_run(found)[:_MOST_FINDINGS]:
         report.add(series, finding)
     if looked_at and not report:
-        has_a_curve = any(len(steps) > 1 for steps in steps_of.values())
-        report.note("Nothing stands out." + (" Steady learning is no finding." if has_a_curve else ""))
+        has_a_curve = len(selection.occupied_steps) > len(report.series)
+        report.note("Nothing stands out. Steady learning is no finding." if has_a_curve else "Nothing stands out.")
         report.notes += looked_at[:_MOST_DESCRIBED]
     report.notes += gaps[: 2 * _MOST_DESCRIBED]
     if len(gaps) > 2 * _MOST_DESCRIBED:
@@ -104,13 +101,18 @@ def why(selection: Selection, request: WhyRequest, order: Order) -> Findings:
     return arranged(report, order)
 
 
-def _scene(selection: Selection, series: Series, arguments: Sequence[str]) -> Scene:
+def _report_progress(progress: Progress, series: Series, done: int, total: int, what: str, share: float) -> None:
+    progress(f"{series.run} · {series.split}: {what}", (done + share) / total)
+
+
+def _scene(selection: Selection, series: Series, reward: str | None) -> Scene:
     own = selection.in_series(series)
     fields = survey([own])
     fields.numbers.append(Field(TRUNCATED, Kind.INTEGER, measures.TRUNCATED))
     frame = load_frame([own], fields)
     frame.slices = [slices for slices in frame.slices if slices.name != TRUNCATED]
-    return Scene(own, frame, arguments)
+    arguments = as_arguments(selection.filter, but=("run", "split"))
+    return Scene(own, frame, [*arguments, "--reward", reward] if reward else arguments)
 
 
 def _findings(scene: Scene, progress: Progress) -> list[Finding]:
@@ -136,30 +138,3 @@ def _once_for_a_run(found: list[tuple[Series, Finding]]) -> list[tuple[Series, F
         for series, own in found
         if series.split == "train" or (series.run, own.kind, own.subject, own.slice) not in in_training
     ]
-
-
-def _looked_at(scene: Scene) -> str:
-    size = f"{plural(len(scene.frame), 'rollout')} in {plural(len(scene.numbers), 'numbered step')}"
-    tried = ["the reward", "the groups", "and the dumps"]
-    if len(scene.numbers) > 1:
-        names = listing((measure.subject for measure in measures_of(scene)), 10)
-        sliced = f", by {listing((slices.name for slices in scene.traits), 6)}" if scene.traits else ""
-        tried = [f"{names}{sliced}", "phrases", *tried]
-    return f"{scene.series.run} ({scene.series.split}), {size}: looked at {'; '.join(filter(None, tried))}."
-
-
-def _gaps(scene: Scene) -> Iterator[str]:
-    """What couldn't be looked at, and why."""
-    frame, steps = scene.frame, len(scene.numbers)
-    if steps < 2:
-        yield f"has {'one step' if steps else 'no steps'}, so no change can be seen. 'rq compare' compares runs"
-    elif int(frame.units.max()) + 1 < 2 * LEAST_GROUPS:
-        yield f"has too few groups to show a change: that takes {LEAST_GROUPS} on each side"
-    elif steps < STEPS_FOR_A_COURSE and scene.series.split == "train":
-        yield f"has {steps} steps, too few to tell a steady course from a bend"
-    if np.isnan(frame.scores).all():
-        yield "has no scores, so nothing is said of the reward"
-    elif scene.series.split == "train" and int(frame.units.max()) + 1 == len(frame):
-        yield "has no groups, so there is no uplift, and no telling which give a gradient"
-    if "chars" not in frame.numbers:
-        yield "has no text"

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from rq.analysis.inference.arrays import Floats, Integers
-from rq.analysis.why.finding import Excerpt, Finding, Rank, percent
+from rq.analysis.why.finding import Excerpt, Finding, Rank
 from rq.analysis.why.scene import Scene
+from rq.analysis.why.telling import percent
 from rq.analysis.why.verdicts import Verdicts
 from rq.store.groups import id_of_group
 from rq.store.sql import chunked

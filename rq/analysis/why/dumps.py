@@ -22,7 +22,7 @@ def dump_faults(scene: Scene, others: list[Finding]) -> Iterator[Finding]:
         if kind in DOUBTS:
             rank = Rank.DOUBT
         elif kind == "identical_samples" or count >= max(3, _LEAST_SHARES.get(kind, 2) * len(scene.frame)):
-            rank = Rank.REWARD
+            rank = Rank.SYMPTOM if others else Rank.CAUSE
         elif kind in _BESIDE_OTHERS and others:
             rank = Rank.ASIDE
         else:

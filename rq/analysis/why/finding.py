@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rq.analysis.inference.arrays import Floats, Mask
 from rq.analysis.inference.moves import Move
-from rq.analysis.why.scene import Telling
+from rq.analysis.why.telling import Telling
 from rq.core.chart import Chart
 
 
@@ -57,18 +57,10 @@ class Finding:
     evidence: Evidence | None = None
     culprits: Mask | None = None  # The rollouts that it is about, if it could be the cause of another
 
+    def with_figures(self, told: Telling) -> "Finding":
+        self.step, self.last_step, self.before, self.after = told.step, told.last_step, told.before, told.after
+        return self
+
     def tell(self, told: Telling, subject: str, spelled: Callable[[float], str]) -> None:
         """It turns out to have an onset."""
-        self.headline = f"{told.sentence(subject, spelled)}."
-        self.step, self.last_step, self.before, self.after = told[:4]
-
-
-def figure(value: float) -> str:
-    """With two decimals, unless that says too little or too much."""
-    if value == 0 or 0.1 <= abs(value) < 100:
-        return f"{value + 0.0:.2f}"
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.2g}"
-
-
-def percent(value: float) -> str:
-    return f"{value:.0%}" if value == 0 or 0.1 <= value <= 0.99 or value == 1 else f"{value:.1%}"
+        self.with_figures(told).headline = f"{told.sentence(subject, spelled)}."

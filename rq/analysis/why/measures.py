@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rq.analysis.inference.arrays import Floats
+from rq.analysis.inference.arrays import Floats, correlation
 from rq.analysis.survey import is_a_quantity
-from rq.analysis.why.scene import Scene, correlation
+from rq.analysis.why.scene import Scene
 from rq.core.values import comma_separated
 from rq.query.fields.sql_text import spelled_name
 
@@ -50,8 +50,8 @@ def measures_of(scene: Scene) -> Iterator[Measure]:
         words = "the share of rollouts that hit the length limit"
         yield Measure("truncated", words, numbers[TRUNCATED], Nature.FAULT, ("steps", "--fields", _TRUNCATION))
     for name, values in numbers.items():
-        if name in ("chars", "repetition", TRUNCATED) or not is_a_quantity(name) or _is_a_trait(scene, name):
-            continue
+        if name in ("chars", "repetition", TRUNCATED) or not is_a_quantity(name) or name in scene.traits:
+            continue  # A change in a trait is a change of the mix
         with_score = correlation(values, scores)
         copies_the_length = name == "tokens" and "chars" in numbers
         if copies_the_length or with_score >= _COPY_FROM or _is_a_clock(scene, values):
@@ -72,8 +72,3 @@ def _listed(name: str) -> str:
 
 def _is_a_clock(scene: Scene, values: Floats) -> bool:
     return len(scene.numbers) > 2 and abs(correlation(values, scene.places.astype(float))) >= _CLOCK_FROM
-
-
-def _is_a_trait(scene: Scene, name: str) -> bool:
-    """Then its changes are changes of the mix."""
-    return any(slices.name == name for slices in scene.traits)

@@ -7,9 +7,10 @@ import numpy as np
 from rq.analysis.frame import Slices
 from rq.analysis.inference.arrays import Mask
 from rq.analysis.inference.moves import Move
-from rq.analysis.why.finding import Evidence, Finding, Rank, figure, percent
+from rq.analysis.why.finding import Evidence, Finding, Rank
 from rq.analysis.why.measures import TRUNCATED
 from rq.analysis.why.scene import Scene
+from rq.analysis.why.telling import figure, percent
 from rq.query.slicing import Key
 
 _LEAST_OF_THE_MIX, _LEAST_OF_OUTCOMES = 0.08, 0.02
@@ -18,7 +19,7 @@ _GOES_WITH_THE_SCORE = 0.2  # Standard deviations between a slice's score and th
 
 def mix(scene: Scene) -> Iterator[Finding]:
     for slices in scene.frame.slices:
-        is_trait = any(slices is trait for trait in scene.traits)
+        is_trait = slices.name in scene.traits
         if not is_trait and slices.slicing.field.is_numeric:
             continue
         moved = [
@@ -57,7 +58,7 @@ def _finding(scene: Scene, slices: Slices, key: Key, inside: Mask, move: Move, i
     shown_by = (
         ("compare", *sides, "--by", slices.name) if is_trait else ("trend", "--match", slices.slicing.condition(key))
     )
-    return Finding(
+    finding = Finding(
         "mix" if is_trait else "shift",
         "share" if is_trait else slices.name,
         f"{headline}.",
@@ -65,9 +66,9 @@ def _finding(scene: Scene, slices: Slices, key: Key, inside: Mask, move: Move, i
         scene.command(*shown_by),
         Rank.CAUSE if moves_the_score else Rank.SYMPTOM if is_trait else Rank.STYLE,
         abs(move.z),
-        label,
-        *told[:4],
+        slice=label,
         chart=scene.chart(f"share with {label}", [scene.line("", inside)], move, is_share=True),
         evidence=Evidence(inside, None, move),
         culprits=inside,
     )
+    return finding.with_figures(told)

@@ -3,14 +3,8 @@
 from rq.analysis.why.finding import Finding, Rank
 from rq.analysis.why.scene import Scene
 
-_LEFT_AT_MOST = 0.4
-_LEAST_ROLLOUTS = 20  # To measure what is left
-_MOST_PHRASES = 4
+_MOST_PHRASES, _MOST_PHRASES_BEFORE_SYMPTOMS = 4, 2  # A real model learns many phrases, which must not hide the rest
 _BEFORE_THEIR_PHRASES = ("loops", "empty", "share")
-
-
-def in_order(findings: list[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: (finding.rank, -finding.strength))
 
 
 def sifted(scene: Scene, findings: list[Finding]) -> list[Finding]:
@@ -18,32 +12,48 @@ def sifted(scene: Scene, findings: list[Finding]) -> list[Finding]:
     findings = _without_repeats(scene, findings)
     of_the_score = [finding for finding in findings if (finding.kind, finding.subject) == ("shift", "score")]
     for finding in findings:
-        if finding.rank > Rank.CAUSE and any(_may_cause(scene, finding, shift) for shift in of_the_score):
-            finding.rank = Rank.CAUSE
-    kept: list[Finding] = []
-    for finding in sorted(in_order(findings), key=lambda finding: (finding.rank, finding in of_the_score)):
-        if finding.kind != "phrase" and any(
-            _explains(scene, cause, finding) for cause in kept if cause not in of_the_score
-        ):
+        if any(_may_cause(scene, finding, shift) for shift in of_the_score):
+            finding.rank = min(finding.rank, Rank.CAUSE)
+    causes: list[Finding] = []
+    for finding in sorted(_in_order(findings), key=lambda finding: (finding.rank, finding in of_the_score)):
+        if finding.kind != "phrase" and any(_explains(scene, cause, finding) for cause in causes):
             finding.rank = max(finding.rank, Rank.SYMPTOM)
-        kept.append(finding)
-    phrases = [finding for finding in in_order(kept) if finding.kind == "phrase"]
-    return in_order([finding for finding in kept if finding not in phrases[_MOST_PHRASES:]])
+        if finding not in of_the_score:
+            causes.append(finding)
+    phrases = [finding for finding in _in_order(findings) if finding.kind == "phrase"]
+    for finding in phrases[_MOST_PHRASES_BEFORE_SYMPTOMS:]:
+        finding.rank = max(finding.rank, Rank.STYLE)
+    return _in_order([finding for finding in findings if finding not in phrases[_MOST_PHRASES:]])
+
+
+def _in_order(findings: list[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: (finding.rank, -finding.strength))
 
 
 def _without_repeats(scene: Scene, findings: list[Finding]) -> list[Finding]:
     """Of phrases in the same rollouts, or slices with the same move, one is kept. A loop's phrases go too."""
     kept: list[Finding] = []
-    for finding in sorted(in_order(findings), key=lambda finding: finding.kind == "phrase"):
+    for finding in sorted(_in_order(findings), key=lambda finding: finding.kind == "phrase"):
         alike = [
             other
             for other in kept
             if (other.kind, other.subject) == (finding.kind, finding.subject)
             or (finding.kind == "phrase" and (other.kind == "phrase" or other.subject in _BEFORE_THEIR_PHRASES))
         ]
-        if not any(_explains(scene, other, finding) for other in alike):
+        is_cut_off = any(_cuts_off(scene, other, finding) for other in kept)
+        if not (is_cut_off or any(_explains(scene, other, finding) for other in alike)):
             kept.append(finding)
     return kept
+
+
+def _cuts_off(scene: Scene, cause: Finding, phrase: Finding) -> bool:
+    """Every phrase fades when outputs are cut short."""
+    if phrase.kind != "phrase" or not (cause.evidence and phrase.evidence) or phrase.evidence.move.size > 0:
+        return False
+    if cause.kind == "shift" and cause.subject == "chars":
+        has_halved = (cause.after or 0) < (cause.before or 0) / 2
+        return has_halved and not cause.evidence.move.is_opening and cause.evidence.move.is_near(phrase.evidence.move)
+    return cause.subject == "truncated" and _explains(scene, cause, phrase)
 
 
 def _may_cause(scene: Scene, finding: Finding, shift: Finding) -> bool:
@@ -65,10 +75,9 @@ def _explains(scene: Scene, cause: Finding, effect: Finding, needs_a_remainder: 
     if not cause.evidence.move.is_near(move) and not (cause.evidence.move.is_opening or move.is_opening):
         return False
     others = ~cause.culprits if among is None else among & ~cause.culprits
-    if min(scene.count(others, span) for span in (move.earlier, move.later)) < _LEAST_ROLLOUTS:
-        return not needs_a_remainder and _coincide(cause, effect)
-    whole, left = scene.change(values, move, among), scene.change(values, move, others)
-    return bool(whole) and left is not None and left / (whole or 1) < _LEFT_AT_MOST
+    if scene.can_measure(others, move):
+        return scene.is_gone_among(others, values, move, among)
+    return not needs_a_remainder and _coincide(cause, effect)
 
 
 def _coincide(cause: Finding, effect: Finding) -> bool:

@@ -6,8 +6,9 @@ import numpy as np
 
 from rq.analysis.inference.arrays import Floats, Mask
 from rq.analysis.inference.moves import LEAST_GROUPS, Move
-from rq.analysis.why.finding import Evidence, Finding, Rank, figure, percent
-from rq.analysis.why.scene import LEAST_Z, Scene, Telling
+from rq.analysis.why.finding import Evidence, Finding, Rank
+from rq.analysis.why.scene import LEAST_Z, Scene
+from rq.analysis.why.telling import Telling, figure, percent
 from rq.analysis.why.verdicts import Verdicts
 from rq.core.stats import Moments
 

@@ -1,17 +1,17 @@
 """One run and split, with the means that every kind of finding uses to measure it."""
 
+import math
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from rq.analysis.frame import Frame, Slices
-from rq.analysis.inference.arrays import Floats, Integers, Mask
+from rq.analysis.frame import Frame
+from rq.analysis.inference.arrays import Floats, Integers, Mask, correlation, spread, unit_of
 from rq.analysis.inference.changes import Course
-from rq.analysis.inference.differences import unit_of
 from rq.analysis.inference.moves import Move, Span, find_moves
+from rq.analysis.why.telling import Telling
 from rq.core.chart import Chart, Line
 from rq.core.stats import Moments
 from rq.core.wording import step_range
@@ -19,34 +19,16 @@ from rq.query.selection import Selection
 from rq.query.steps import all_steps
 
 LEAST_Z = 5
+_LEAST_ROLLOUTS, _LEFT_AT_MOST = 20, 0.4
 _POINTS, _GROUPS_IN_A_POINT = 80, 8
 Values = Floats | Mask
-
-
-class Telling(NamedTuple):
-    """A move in numbers, over the rollouts, as the evidence's command shows them."""
-
-    step: int
-    last_step: int | None
-    before: float
-    after: float
-    is_gradual: bool
-    until: int  # The last of the steps that `after` is of
-
-    def sentence(self, subject: str, spelled: Callable[[float], str]) -> str:
-        when = f"From step {self.step}"
-        if self.last_step is not None:
-            when = f"At step {self.step}" if self.last_step == self.step else f"In steps {self.step}..{self.last_step}"
-        how = f"{'rose' if self.after > self.before else 'fell'} from {spelled(self.before)} to {spelled(self.after)}"
-        ending = ", and then came back" if self.last_step is not None else f" by step {self.until}" * self.is_gradual
-        return f"{when} {subject} {how}{ending}"
 
 
 class Scene:
     """Its frame is in the order of the steps. A step is known by its place among those that have a number."""
 
     def __init__(self, selection: Selection, frame: Frame, arguments: Sequence[str]) -> None:
-        """`arguments` are the flags that were given, less --run and --split."""
+        """`arguments` are the flags that each command must repeat."""
         self.selection, self.frame, self._arguments = selection, frame, arguments
         self.series = selection.occupied_steps[0].series
         numbered = [step for step in selection.occupied_steps if step.number is not None]
@@ -73,11 +55,11 @@ class Scene:
         return (self.places >= span.first) & (self.places <= span.last)
 
     @cached_property
-    def traits(self) -> list[Slices]:
+    def traits(self) -> list[str]:
         """The fields with few values that describe the prompt. A number that goes with the score is an outcome."""
         numbers = self.frame.numbers
         return [
-            slices
+            slices.name
             for slices in self.frame.slices
             if self.frame.is_trait(slices)
             and not (slices.name in numbers and self._is_setting_or_outcome(numbers[slices.name]))
@@ -94,13 +76,20 @@ class Scene:
         return spread(self.frame.scores)
 
     def mean(self, values: Values, span: Span, among: Mask | None = None) -> float | None:
-        rows = slice(self._starts[span.first], self._starts[span.last + 1])
+        rows = self._rows(span)
         chosen = values[rows].astype(float) if among is None else values[rows][among[rows]].astype(float)
         chosen = chosen[~np.isnan(chosen)]
-        return float((chosen / len(chosen)).sum()) if len(chosen) else None
+        unit = unit_of(chosen)
+        return float((chosen / unit).mean()) * unit if len(chosen) else None
 
-    def count(self, among: Mask, span: Span) -> int:
-        return int(np.count_nonzero(among[self._starts[span.first] : self._starts[span.last + 1]]))
+    def can_measure(self, among: Mask, move: Move) -> bool:
+        """Whether enough of these rollouts are on each side of the move."""
+        return all(np.count_nonzero(among[self._rows(span)]) >= _LEAST_ROLLOUTS for span in (move.earlier, move.later))
+
+    def is_gone_among(self, some: Mask, values: Values, move: Move, of_all: Mask | None = None) -> bool:
+        """Whether most of a move is missing in some of the rollouts that show it."""
+        whole, left = self.change(values, move, of_all), self.change(values, move, some)
+        return left / whole < _LEFT_AT_MOST if whole and left is not None else False
 
     def change(self, values: Values, move: Move, among: Mask | None = None) -> float | None:
         before, after = self.mean(values, move.earlier, among), self.mean(values, move.later, among)
@@ -157,7 +146,7 @@ class Scene:
         is_used = ~np.isnan(numbers) & (self.places < len(self.numbers)) & (self.everyone if among is None else among)
         groups = len(np.unique(self.frame.units[is_used]))
         points = min(_POINTS, max(_POINTS // 3, groups // _GROUPS_IN_A_POINT))
-        width = -(-len(self.numbers) // points) or 1
+        width = math.ceil(len(self.numbers) / points) or 1
         bins, unit = self.places[is_used] // width, unit_of(numbers)
         counts, totals = np.bincount(bins), np.bincount(bins, numbers[is_used] / unit)
         middles = [self.numbers[min(at * width + (width - 1) // 2, len(self.numbers) - 1)] for at in range(len(counts))]
@@ -168,23 +157,11 @@ class Scene:
     def chart(self, title: str, lines: list[Line], move: Move | None, is_share: bool) -> Chart:
         return Chart(title, lines, is_share, [self.numbers[move.onset]] if move else [])
 
+    def _rows(self, span: Span) -> slice:
+        return slice(self._starts[span.first], self._starts[span.last + 1])
+
     @cached_property
     def _unit_places(self) -> Integers:
         places = np.zeros(int(self.frame.units.max()) + 1, np.int64)
         places[self.frame.units] = self.places
         return places
-
-
-def spread(values: Floats) -> float:
-    """The standard deviation."""
-    present, unit = values[~np.isnan(values)], unit_of(values)
-    return float((present / unit).std()) * unit if len(present) else 0.0
-
-
-def correlation(first: Floats, second: Floats) -> float:
-    """0 where there is none."""
-    both = ~np.isnan(first) & ~np.isnan(second)
-    x, y = first[both] / unit_of(first), second[both] / unit_of(second)
-    if len(x) < 2 or min(x.std(), y.std()) < 1e-12:
-        return 0.0
-    return float(((x - x.mean()) * (y - y.mean())).mean() / x.std() / y.std())

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rq.analysis.inference.arrays import Mask
+from rq.analysis.inference.arrays import Mask, spread
 from rq.analysis.inference.moves import STEPS_FOR_A_COURSE, Move, find_moves
 from rq.analysis.survey import is_a_quantity
-from rq.analysis.why.finding import Evidence, Finding, Rank, figure, percent
+from rq.analysis.why.finding import Evidence, Finding, Rank
 from rq.analysis.why.measures import Measure, Nature
-from rq.analysis.why.scene import LEAST_Z, Scene, spread
+from rq.analysis.why.scene import LEAST_Z, Scene
+from rq.analysis.why.telling import figure, percent
 from rq.analysis.why.texts import ending_of
 
 _MATTERS_FROM, _MORE_THAN_LEARNING = 0.15, 0.45  # Standard deviations of one rollout
@@ -37,17 +38,18 @@ def shifts(scene: Scene, measures: list[Measure]) -> Iterator[Finding]:
 def _slices(scene: Scene) -> Iterator[_Slice]:
     """By what describes the prompt, or names something such as a worker."""
     for slices in scene.frame.slices:
-        if any(slices is trait for trait in scene.traits) or not is_a_quantity(slices.name):
+        if slices.name in scene.traits or not is_a_quantity(slices.name):
             yield from (_Slice(slices.name, slices.slicing.label(key), inside) for key, inside in slices.each())
 
 
 def _shifts_of(scene: Scene, measure: Measure, slices: list[_Slice], in_each: bool) -> Iterator[Finding]:
     overall = _news(scene, measure, None)
-    searched = ((own, move) for own in slices for move in (_news(scene, measure, own.inside) if in_each else ()))
-    borrowed = (
-        (own, move) for move in overall for own in slices if not in_each and _has_most(scene, measure, own, move)
-    )
-    local = [(own, move) for own, move in (*searched, *borrowed) if _accounts_for(scene, measure, own, move)]
+    if in_each:
+        suspects = [(own, move) for own in slices for move in _news(scene, measure, own.inside)]
+    else:
+        pairs = ((own, move) for own in slices for move in overall)
+        suspects = [(own, move) for own, move in pairs if scene.is_gone_among(~own.inside, measure.values, move)]
+    local = [(own, move) for own, move in suspects if _accounts_for(scene, measure, own, move)]
     for own, move in local:
         yield _finding(scene, measure, move, own)
     for move in overall:
@@ -62,15 +64,19 @@ def _news(scene: Scene, measure: Measure, among: Mask | None) -> list[Move]:
     found: list[Move] = []
     for may_slope in {Nature.FAULT: [False], Nature.SCORE: [True, False]}.get(nature, [True]):
         for move in find_moves(course, may_slope):
-            is_bad = move.size > 0 if nature is Nature.FAULT else move.size < 0
-            if nature in (Nature.SCORE, Nature.FAULT):
-                is_news = is_bad or (move.is_sudden and not move.is_opening and may_slope)
-            else:
-                is_news = move.is_sudden or not move.is_opening or len(course.steps) < STEPS_FOR_A_COURSE
-            is_new = not any(move.is_near(other) for other in found)
-            if is_news and is_new and abs(move.z) >= LEAST_Z and _matters(scene, measure, move, among):
+            is_clear = abs(move.z) >= LEAST_Z and not any(move.is_near(other) for other in found)
+            is_news = _is_news(nature, move, may_slope, len(course.steps))
+            if is_clear and is_news and _matters(scene, measure, move, among):
                 found.append(move)
     return found[:2]
+
+
+def _is_news(nature: Nature, move: Move, is_off_a_slope: bool, steps: int) -> bool:
+    if nature is Nature.FAULT:
+        return move.size > 0
+    if nature is Nature.SCORE:
+        return move.size < 0 or (is_off_a_slope and move.is_sudden and not move.is_opening)
+    return move.is_sudden or not move.is_opening or steps < STEPS_FOR_A_COURSE
 
 
 def _matters(scene: Scene, measure: Measure, move: Move, among: Mask | None) -> bool:
@@ -88,15 +94,9 @@ def _matters(scene: Scene, measure: Measure, move: Move, among: Mask | None) -> 
 
 def _accounts_for(scene: Scene, measure: Measure, own: _Slice, move: Move) -> bool:
     inside, outside = (scene.change(measure.values, move, among) for among in (own.inside, ~own.inside))
-    if not inside or outside is None or min(scene.count(~own.inside, span) for span in (move.earlier, move.later)) < 20:
+    if not inside or outside is None or not scene.can_measure(~own.inside, move):
         return False
     return outside / inside < _ACCOUNTS_BELOW
-
-
-def _has_most(scene: Scene, measure: Measure, own: _Slice, move: Move) -> bool:
-    """Whether the move of the whole is gone without this slice."""
-    whole, outside = scene.change(measure.values, move), scene.change(measure.values, move, ~own.inside)
-    return bool(whole) and outside is not None and outside / (whole or 1) < 0.25
 
 
 def _finding(scene: Scene, measure: Measure, move: Move, own: _Slice | None) -> Finding:
@@ -111,7 +111,7 @@ def _finding(scene: Scene, measure: Measure, move: Move, own: _Slice | None) -> 
         lines.append(scene.line("elsewhere", values, ~own.inside))
     example = scene.example(values, move, among)
     by = ("--by", own.field) if own and "--fields" not in measure.shown_by else ()
-    return Finding(
+    finding = Finding(
         "shift",
         measure.subject,
         f"{headline}.",
@@ -119,13 +119,13 @@ def _finding(scene: Scene, measure: Measure, move: Move, own: _Slice | None) -> 
         scene.command(*measure.shown_by, *by),
         _rank(measure, own),
         abs(move.z),
-        own.label if own else None,
-        *told[:4],
+        slice=own.label if own else None,
         chart=scene.chart(measure.words.removeprefix("the "), lines, move, is_fault),
         excerpt=ending_of(scene, example) if measure.subject in ("loops", "truncated") else None,
         evidence=Evidence(values, among, move),
         culprits=values == 1 if is_fault else among,
     )
+    return finding.with_figures(told)
 
 
 def _rank(measure: Measure, own: _Slice | None) -> Rank:

@@ -6,8 +6,9 @@ import numpy as np
 
 from rq.analysis.inference.arrays import Floats, Mask
 from rq.analysis.inference.moves import LEAST_GROUPS, Move, Span
-from rq.analysis.why.finding import Evidence, Finding, Rank, figure, percent
+from rq.analysis.why.finding import Evidence, Finding, Rank
 from rq.analysis.why.scene import Scene
+from rq.analysis.why.telling import figure, percent
 from rq.store.groups import group_signals
 
 _MOST, _MOST_OF_SMALL_GROUPS, _LEAST_RISE = 0.7, 0.92, 0.2  # Shares of groups

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from rq.analysis.inference.arrays import Floats, Mask
-from rq.analysis.inference.differences import unit_of
-from rq.analysis.inference.moves import Move, Span
+from rq.analysis.inference.arrays import Floats, Mask, unit_of
+from rq.analysis.inference.moves import Move
 from rq.analysis.phrases.rows import holders
 from rq.analysis.phrases.sample import Sample
-from rq.analysis.why.finding import Evidence, Finding, Rank, figure, percent
-from rq.analysis.why.scene import Scene, Telling
+from rq.analysis.why.finding import Evidence, Finding, Rank
+from rq.analysis.why.scene import Scene
+from rq.analysis.why.telling import Telling, figure, percent
 from rq.analysis.why.texts import around
 from rq.core.stats import Moments
 
@@ -108,10 +108,10 @@ def _finding(scene: Scene, phrase: str, holds: Mask, move: Move, uplift: Moments
     is_an_event = not move.is_opening and (move.is_sudden or _ratio(told) >= _NEW_FROM)
     rank, strength = Rank.STYLE if is_an_event else Rank.ASIDE, abs(move.z)
     if is_clear and move.size > 0:
-        rank = Rank.TAUGHT if uplift.centre > 0 and not move.is_opening else Rank.REWARD
+        rank = Rank.TAUGHT if uplift.centre > 0 and is_an_event else Rank.REWARD
         strength *= abs(uplift.centre) / scene.score_spread
     example_id, excerpt = around(scene, _example(scene, holds, move), phrase)
-    return Finding(
+    finding = Finding(
         "phrase",
         phrase,
         f"{headline}.",
@@ -119,18 +119,17 @@ def _finding(scene: Scene, phrase: str, holds: Mask, move: Move, uplift: Moments
         scene.command("trend", *(["--contains"] if phrase.startswith("-") else []), phrase),
         rank,
         strength,
-        None,
-        *told[:4],
-        uplift.mean,
-        scene.chart(f"share with “{phrase}”", [scene.line("", holds)], move, is_share=True),
-        excerpt,
-        Evidence(holds, None, move),
-        holds,
+        uplift=uplift.mean,
+        chart=scene.chart(f"share with “{phrase}”", [scene.line("", holds)], move, is_share=True),
+        excerpt=excerpt,
+        evidence=Evidence(holds, None, move),
+        culprits=holds,
     )
+    return finding.with_figures(told)
 
 
 def _example(scene: Scene, holds: Mask, move: Move) -> int:
     """A short one, which is quick to read."""
-    span: Span = move.later if move.size > 0 else move.earlier
+    span = move.later if move.size > 0 else move.earlier
     chars = scene.frame.numbers.get("chars", np.zeros(len(holds)))
     return scene.frame.telling_place(chars, holds & scene.during(span), rose=False)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rq.analysis.inference.differences import unit_of
+from rq.analysis.inference.arrays import unit_of
 from rq.analysis.inference.moves import LEAST_GROUPS, Span
-from rq.analysis.why.finding import Finding, Rank, figure
+from rq.analysis.why.finding import Finding, Rank
 from rq.analysis.why.scene import Scene
+from rq.analysis.why.telling import figure
 
 _LEAST_Z, _LEAST_GAIN, _MOST_FOLLOWED = 4, 0.15, 0.1  # The gain is in standard deviations of the score
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rq.analysis.inference.arrays import Mask
+from rq.analysis.inference.arrays import Mask, correlation
 from rq.analysis.why.measures import TRUNCATED
-from rq.analysis.why.scene import Scene, correlation
+from rq.analysis.why.scene import Scene
 from rq.query.fields.sql_text import spelled_name
 
 _WORDS = "acc|accuracy|correct|correctness|success|pass|passed|solved|resolved|right|exact_match|em"

@@ -23,6 +23,7 @@ class Filter(NamedTuple):
     searches: tuple[str, ...] = ()
     scope: str = "output"
     ignore_case: bool = False
+    typed: tuple[tuple[str, str], ...] = ()  # Each keyword and value, for a command that must repeat them
 
     def with_condition(self, condition: Condition) -> "Filter":
         return self._replace(conditions=(*self.conditions, condition))
@@ -30,7 +31,7 @@ class Filter(NamedTuple):
     def for_whole_steps(self) -> "Filter":
         """Built from what is known to take or leave a step whole, so that any new filter counts as one on rows."""
         steps = Filter(self.runs, self.splits, self.steps, self.with_earlier_attempts, self.only_steps)
-        return steps._replace(scope=self.scope, ignore_case=self.ignore_case)
+        return steps._replace(scope=self.scope, ignore_case=self.ignore_case, typed=self.typed)
 
     @property
     def takes_whole_steps(self) -> bool:

@@ -1,7 +1,7 @@
 """Every filter, declared once: its keyword in Python, its flag and help, and what it adds to a Filter."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
 from typing import Annotated, NamedTuple, TypedDict
 
@@ -128,22 +128,18 @@ def parse_filter(keywords: Mapping[str, object], text: str | None = None, query:
         if values and flag.is_range and not isinstance(value, AllOf):
             values = (",".join(values),)
         if values:
-            chosen = flag.apply(chosen, values)
+            chosen = flag.apply(chosen, values)._replace(typed=(*chosen.typed, *((name, own) for own in values)))
         elif flag.means_any:
             chosen = chosen._replace(only_steps=())
     return chosen
 
 
-def as_arguments(keywords: Mapping[str, object]) -> list[str]:
-    """The flags that give these keywords. Those that aren't filters are left out."""
+def as_arguments(chosen: Filter, but: Container[str]) -> list[str]:
+    """The flags that gave a filter, less those of some keywords."""
     arguments = []
-    for name, flag in FLAGS.items():
-        value = keywords.get(name)
-        if value is None or value is False:
-            continue
-        values = [_as_typed(name, each) for each in one_or_many(value)]
-        for typed in [",".join(values)] if flag.is_range and not isinstance(value, AllOf) else values:
-            arguments += [flag_name(name), typed] if flag.metavar else [flag_name(name)]
+    for name, value in chosen.typed:
+        if name not in but:
+            arguments += [flag_name(name), value] if FLAGS[name].metavar else [flag_name(name)]
     return arguments
 
 
