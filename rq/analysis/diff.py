@@ -22,7 +22,7 @@ class DiffRequest(NamedTuple):
 
 def diff(selection: Selection, request: DiffRequest, order: Order) -> Report:
     frame = load_frame([_side(selection, steps) for steps in request], Survey([], [], []))
-    phrases, threshold = contrast_phrases(frame, frame.parts == 1, selection.filter.scope)
+    phrases, threshold = contrast_phrases(frame, frame.parts == 1, selection.filter.scope, only_likely=False)
     report = Report(_KINDS)
     report.extend(report.row(text, found.a, found.b, found.z, example) for text, found, example in phrases)
     beyond_chance = sum(abs(row["z"]) >= threshold for row in report)

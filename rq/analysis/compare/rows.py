@@ -14,8 +14,6 @@ from rq.analysis.survey import is_a_quantity
 from rq.query.slicing import Slicing
 from rq.store.texts import prompt_id_of
 
-_LEAST_SURPRISE = 4  # In the sample, for a phrase to be worth counting everywhere
-
 
 class Item(NamedTuple):
     kind: str
@@ -103,7 +101,7 @@ class Pair:
         return _beyond_chance([item for slices in drawn for item in self._shares_of(slices)])
 
     def _phrases(self, scope: str) -> list[Item]:
-        phrases, least = contrast_phrases(self.frame, self.is_b, scope, _LEAST_SURPRISE)
+        phrases, least = contrast_phrases(self.frame, self.is_b, scope, only_likely=True)
         items = (Item("phrase", text, None, found, example, is_beyond_chance=True) for text, found, example in phrases)
         return _largest_first(item for item in items if abs(item.difference.z) >= least)
 

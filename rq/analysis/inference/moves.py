@@ -32,6 +32,9 @@ class Move(NamedTuple):
         """Whether they may be one event."""
         return self.onset <= other.later.last and other.onset <= self.later.last
 
+    def is_like(self, other: "Move") -> bool:
+        return self.is_near(other) and self.size * other.size > 0
+
 
 def find_moves(course: Course, may_slope: bool) -> list[Move]:
     """The largest first. A curve that only flattens has none: the steps must move the way that the shape does."""
@@ -39,7 +42,7 @@ def find_moves(course: Course, may_slope: bool) -> list[Move]:
     changes = find_changes(course, may_slope and length >= STEPS_FOR_A_COURSE, LEAST_GROUPS) if length > 1 else []
     moves: list[Move] = []
     for move in filter(None, (_described(course, change) for change in changes)):
-        if not any(move.is_near(other) and move.size * other.size > 0 for other in moves):
+        if not any(map(move.is_like, moves)):
             moves.append(move)
     return moves
 

@@ -10,8 +10,9 @@ from rq.analysis.inference.differences import Difference, threshold
 from rq.analysis.phrases.rows import holders
 from rq.analysis.phrases.sample import Sample
 
-_SAMPLE_ROLLOUTS, _SAMPLE_BYTES = 2500, 7 << 20  # Of each side
+_SAMPLE_ROLLOUTS, _SAMPLE_BYTES = 2500, 6 << 20  # Of each side
 _MOST_PHRASES = 50
+_LEAST_SURPRISE, _LEAST_SURPRISE_IF_SPARSE = 4, 8
 
 
 class Phrase(NamedTuple):
@@ -25,12 +26,14 @@ class Contrast(NamedTuple):
     threshold: float  # For z, given how many phrases were tried
 
 
-def contrast_phrases(frame: Frame, is_b: Mask, scope: str, least_surprise: float = 1e-9) -> Contrast:
+def contrast_phrases(frame: Frame, is_b: Mask, scope: str, only_likely: bool) -> Contrast:
+    """`only_likely` spares counting the phrases for which the sample gives little hope of being beyond chance."""
     sample = Sample(frame, scope, [~is_b, is_b], _SAMPLE_ROLLOUTS, _SAMPLE_BYTES)
     in_b = is_b[sample.places]
     hits_b = sample.index.totals(in_b)
     surprise = sample.surprise(sample.index.counts - hits_b, float((~in_b).sum()), hits_b, float(in_b.sum()))
-    texts = sample.best(surprise, _MOST_PHRASES, least_surprise)
+    least = _LEAST_SURPRISE_IF_SPARSE if sample.is_sparse else _LEAST_SURPRISE
+    texts = sample.best(surprise, _MOST_PHRASES, least) if only_likely else sample.best(surprise, _MOST_PHRASES)
     tried = len(sample.index)
     del sample  # Its memory is wanted for the scan
     sides, phrases = frame.sides(is_b), []

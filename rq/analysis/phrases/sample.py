@@ -27,6 +27,7 @@ class Sample:
         clusters = frame.clusters
         self.places = np.array(sorted(texts, key=lambda place: (clusters[place], place)), np.int64)
         self._texts = [texts[place] for place in self.places]
+        self.is_sparse = 10 * len(texts) < len(frame)  # Then it has many prompts, and chance more ways to surprise
         least = 1 if len(texts) <= 100 else max(2, min(len(texts) // 800, 5))  # A rarer one could prove nothing
         self.index = PhraseIndex(self._texts, least)
         self._clumping = self.index.counts / self.index.spread(clusters[self.places])

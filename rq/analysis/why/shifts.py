@@ -49,12 +49,17 @@ def _shifts_of(scene: Scene, measure: Measure, slices: list[_Slice], in_each: bo
     else:
         pairs = ((own, move) for own in slices for move in overall)
         suspects = [(own, move) for own, move in pairs if scene.is_gone_among(~own.inside, measure.values, move)]
-    local = [(own, move) for own, move in suspects if _accounts_for(scene, measure, own, move)]
+    local = [(own, move) for own, move in suspects if _accounts_for(scene, measure, own, _clearest(move, overall))]
     for own, move in local:
         yield _finding(scene, measure, move, own)
     for move in overall:
-        if not any(move.is_near(other) and move.size * other.size > 0 for _, other in local):
+        if not any(move.is_like(other) for _, other in local):
             yield _finding(scene, measure, move, None)
+
+
+def _clearest(move: Move, overall: list[Move]) -> Move:
+    """If the whole shows it more clearly than a slice does, the whole knows better when it happened."""
+    return max([move, *filter(move.is_like, overall)], key=lambda own: abs(own.z))
 
 
 def _news(scene: Scene, measure: Measure, among: Mask | None) -> list[Move]:

@@ -16,7 +16,7 @@ from rq.core.stats import Moments
 
 _WINDOWS, _SAMPLE_ROLLOUTS, _SAMPLE_BYTES = 8, 20_000, 28 << 20
 _LEAST_SURPRISE, _LEAST_SURPRISE_IF_PAID, _OF_EACH_SORT = 7, 3, 14
-_LEAST_SURPRISE_IF_SPARSE = 11  # A sparse sample has many prompts, which chance gives more ways to surprise
+_LEAST_SURPRISE_IF_SPARSE = 11
 _LEAST_Z, _LEAST_Z_IF_PAID = 5.5, 4  # Very many phrases are tried, but the reward is a second witness
 _CLEAR_UPLIFT_Z, _CLEAR_UPLIFT, _LEAST_MIXED_GROUPS = 4, 0.1, 8  # The second is in standard deviations of the score
 _LEAST_CHANGE, _PLAIN_CHANGE = 0.002, 0.08  # In the share of rollouts
@@ -57,7 +57,7 @@ def _proposed(scene: Scene) -> list[str]:
         new = np.maximum(new, np.where(hits_outside * size * 10 < hits_inside * others, surprise, 0))
     payment = _payment(scene, sample)
     paid = np.where((changed > _LEAST_SURPRISE_IF_PAID) & (np.abs(payment) > 3.5), np.abs(payment), 0)
-    least = _LEAST_SURPRISE_IF_SPARSE if 10 * len(sampled) < len(scene.frame) else _LEAST_SURPRISE
+    least = _LEAST_SURPRISE_IF_SPARSE if sample.is_sparse else _LEAST_SURPRISE
     sorts = [sample.best(paid, _OF_EACH_SORT), *(sample.best(own, _OF_EACH_SORT, least) for own in (new, changed))]
     return list(dict.fromkeys(phrase for sort in sorts for phrase in sort))
 

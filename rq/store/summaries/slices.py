@@ -47,23 +47,28 @@ def _outcomes_by_score(health: Health) -> Outcomes:
 
 def measure_slices(question: Question, db: Connection, step: int) -> dict[Any, Summary]:
     """By key. Facts about groups are of the whole groups that a slice has a rollout in."""
-    sql = "SELECT ref, uniform, rollouts, scored, solved FROM groups WHERE step = ? AND NOT void"
-    groups = {group[0]: group[1:] for group in db.execute(sql, [step])}
+    groups = _groups_by_outcome(db, step)
     judged = _judged_groups(db, step, question.is_right) if question.is_right else None
     summaries = {}
     for key, rollouts, with_stop_reason, truncated, lengths, group_refs, *figures in _figures(db, step, question):
-        own = groups.keys() & _numbers(group_refs)
-        health = Health(rollouts, with_stop_reason, int(truncated))
-        for (is_uniform, *outcome), count in Counter(map(groups.__getitem__, own)).items():
-            health.groups[tuple(outcome)] += count
-            health.uniform_groups += is_uniform * count
+        health, own = Health(rollouts, with_stop_reason, int(truncated)), set(_numbers(group_refs))
         health.scores = _moments(db, step, question, key, *figures[:5])
-        outcomes = (
-            _outcomes_by_score(health) if judged is None else Counter(judged[ref] for ref in own if ref in judged)
-        )
+        counted: list[int] = []
+        for (is_uniform, *outcome), refs in groups.items():
+            if among := own.intersection(refs):
+                health.groups[tuple(outcome)] += len(among)
+                health.uniform_groups += is_uniform * len(among)
+                counted += among
+        outcomes = _outcomes_by_score(health) if judged is None else Counter(judged[r] for r in counted if r in judged)
         sums = list(zip(figures[5::2], figures[6::2], strict=True))
         summaries[key] = Summary(health, Lengths.of_all(_numbers(lengths)), outcomes, sums)
     return summaries
+
+
+def _groups_by_outcome(db: Connection, step: int) -> dict[tuple[int, ...], list[int]]:
+    outcome = "uniform, rollouts, scored, solved"
+    sql = f"SELECT {outcome}, group_concat(ref) FROM groups WHERE step = ? AND NOT void GROUP BY {outcome}"
+    return {row[:4]: _numbers(row[4]) for row in db.execute(sql, [step])}
 
 
 def _rows(question: Question) -> tuple[str, str]:
