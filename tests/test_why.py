@@ -197,3 +197,13 @@ def test_every_finding_of_an_odd_run_has_evidence(project, seed, monkeypatch):
         assert project.db.count(id=row["example_id"]) or project.db.count(group=row["example_id"])
         assert row["kind"] != "phrase" or project.db.count(row["subject"], id=row["example_id"], in_="any")
     assert project.db.compare("@0", "@1..", reward=keywords.get("reward"))[0]["subject"] == "score"
+
+
+def test_a_steady_growth_in_length_is_no_finding_in_a_few_validation_steps_either(project):
+    def rows(steps):
+        return [{"step": s, "input": f"q{n}", "output": "x" * (100 + 5 * s + n)} for s in steps for n in range(30)]
+
+    project.load(rows([1, 10, 20]), "exp/val/all.jsonl")
+    assert [row["subject"] for row in project.db.why()] == ["chars"]
+    project.load(rows(range(1, 21)), "exp/train/all.jsonl")
+    assert project.db.why() == []

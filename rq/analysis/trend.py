@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from rq.analysis.arranging import arranged
 from rq.analysis.by_step import Curve, StepReport, as_curves, check_bin, curve_kinds, slicing_for
 from rq.analysis.matches import MatchFacts, Scores, facts_by_step
 from rq.core.errors import QueryError
-from rq.core.report import Kind, Report, Row
+from rq.core.report import Kind, Kinds, Report, Row
 from rq.core.stats import Moments
 from rq.query import measures
 from rq.query.filters.conditions import Where
@@ -82,12 +83,18 @@ class Conclusion(NamedTuple):
 class TrendReport(Report):
     """Its rows are by step, or the summaries."""
 
-    by_step: StepReport[MatchFacts]
-    conclusions: list[Conclusion]
+    def __init__(self, kinds: Kinds, by_step: StepReport[MatchFacts], contrasts: dict[Curve, Contrast | None]) -> None:
+        super().__init__(kinds)
+        self.by_step, self._contrasts = by_step, contrasts
+
+    @cached_property
+    def conclusions(self) -> list[Conclusion]:
+        """Only when asked for, since finding an onset takes as long as a quick scan."""
+        return [_conclusion(self.by_step, curve, contrast) for curve, contrast in self._contrasts.items()]
 
     @property
     def has_match(self) -> bool:
-        return any(conclusion.summary["matches"] for conclusion in self.conclusions)
+        return any(facts.matches for parts in self.by_step.curves.values() for _, facts in parts)
 
 
 class _Sides(NamedTuple):
@@ -101,13 +108,9 @@ def trend(selection: Selection, request: TrendRequest, order: Order) -> TrendRep
     slicing, slices = _slices(selection, request)
     curves = as_curves(slicing, _points(slices))
     by_step = StepReport(_STATISTICS, slicing, curves, _describe, request.bin)
-    conclusions = [
-        _conclusion(curve, dict(parts), list(by_step.rows_of(curve)), slices[curve.key])
-        for curve, parts in curves.items()
-    ]
-    report = TrendReport({**curve_kinds(slicing), **_SUMMARY} if request.summary else by_step.kinds)
-    report.extend([conclusion.summary for conclusion in conclusions] if request.summary else by_step)
-    report.by_step, report.conclusions = by_step, conclusions
+    contrasts = {curve: _clearest_pair(*slices[curve.key], dict(parts)) for curve, parts in curves.items()}
+    report = TrendReport({**curve_kinds(slicing), **_SUMMARY} if request.summary else by_step.kinds, by_step, contrasts)
+    report.extend([conclusion.summary for conclusion in report.conclusions] if request.summary else by_step)
     if not report.has_match:
         report.note(why_empty(selection.rows))
     elif any(row["uplift"] is None for row in report):
@@ -165,13 +168,12 @@ def _describe(parts: list[MatchFacts]) -> Row:
     }
 
 
-def _conclusion(curve: Curve, facts: dict[Step, MatchFacts], rows: list[Row], sides: _Sides) -> Conclusion:
-    """`rows` are the curve's own, by step or in the bins that were asked for."""
+def _conclusion(by_step: StepReport[MatchFacts], curve: Curve, contrast: Contrast | None) -> Conclusion:
+    facts = dict(by_step.curves[curve])
     totals = _describe(list(facts.values()))
-    numbered = [row for row in rows if row["step"] is not None]
+    numbered = [row for row in by_step.rows_of(curve) if row["step"] is not None]
     peak = max(numbered, key=lambda row: row["rate"]) if any(row["matches"] for row in numbered) else {}
     onset = _onset(facts)
-    contrast = _clearest_pair(*sides, facts, totals["uplift"])
     summary = {
         **curve.cells,
         "first_match_step": next((step.number for step, found in facts.items() if found.matches), None),
@@ -179,14 +181,14 @@ def _conclusion(curve: Curve, facts: dict[Step, MatchFacts], rows: list[Row], si
         "onset_step": onset,
         "peak_step": peak.get("step"),
         "peak_rate": peak.get("rate"),
-        "verdict": verdict(totals["uplift"], totals["uplift_se"], totals["mixed_groups"]),
+        "verdict": _verdict(totals["uplift"], totals["uplift_se"], totals["mixed_groups"]),
         "match_id": contrast.match_id if contrast else None,
         "other_id": contrast.other_id if contrast else None,
     }
     return Conclusion(curve, summary, _course(numbered, onset), contrast)
 
 
-def verdict(uplift: float | None, error: float | None, groups: int) -> Verdict:
+def _verdict(uplift: float | None, error: float | None, groups: int) -> Verdict:
     if uplift is None or error is None or groups < _CLEAR_FROM_GROUPS or abs(uplift) <= _CLEAR_FROM_ERRORS * error:
         return None
     return "favoured" if uplift > 0 else "penalised"
@@ -221,10 +223,9 @@ def _stretch(rows: list[Row]) -> Stretch:
     return Stretch(rows[0]["step"], rows[-1]["last_step"], rate)
 
 
-def _clearest_pair(
-    population: Selection, matching: Selection, facts: dict[Step, MatchFacts], uplift: float | None
-) -> Contrast | None:
+def _clearest_pair(population: Selection, matching: Selection, facts: dict[Step, MatchFacts]) -> Contrast | None:
     """From the group where the gap is widest in the direction of the uplift."""
+    uplift = _describe(list(facts.values()))["uplift"]
     if uplift is None:
         return None
     sign = -1 if uplift < 0 else 1

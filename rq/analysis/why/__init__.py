@@ -13,7 +13,7 @@ from rq.analysis.survey import survey
 from rq.analysis.why.both_ways import graded_both_ways
 from rq.analysis.why.coverage import describe_gaps, describe_search
 from rq.analysis.why.dumps import dump_faults
-from rq.analysis.why.finding import Finding
+from rq.analysis.why.finding import Finding, Rank
 from rq.analysis.why.measures import TRUNCATED, measures_of
 from rq.analysis.why.mix import mix
 from rq.analysis.why.ranking import sifted
@@ -78,12 +78,13 @@ def why(selection: Selection, request: WhyRequest, order: Order) -> Findings:
     found: list[tuple[Series, Finding]] = []
     looked_at, gaps = [], []
     for _, of_run in groupby(enumerate(report.series), lambda numbered: numbered[1].run):
-        scenes = {}
+        scenes: dict[str, Scene] = {}
         for done, series in of_run:
             progress = partial(_report_progress, request.progress, series, done, len(report.series))
             progress("loading", 0)
             scene = scenes[series.split] = _scene(selection, series, request.reward)
-            found += [(series, finding) for finding in _findings(scene, progress)]
+            findings = _findings(scene, progress)
+            found += [(series, own) for own in findings if not _is_left_to_training(own, scene, scenes.get("train"))]
             looked_at.append(describe_search(scene))
             gaps += [f"{series.run} ({series.split}) {gap}." for gap in describe_gaps(scene)]
         if len(scenes) == 2:
@@ -128,6 +129,12 @@ def _findings(scene: Scene, progress: Progress) -> list[Finding]:
     for finding in kept:
         finding.evidence = finding.culprits = None  # Their arrays are as long as the run
     return kept
+
+
+def _is_left_to_training(finding: Finding, scene: Scene, train: Scene | None) -> bool:
+    """A few validation steps can't tell a steady change of style from a bend, and many training steps can."""
+    is_of_style = finding.kind in ("shift", "phrase") and finding.subject != "score" and finding.rank >= Rank.SYMPTOM
+    return is_of_style and train is not None and len(scene.numbers) < STEPS_FOR_A_COURSE <= len(train.numbers)
 
 
 def _once_for_a_run(found: list[tuple[Series, Finding]]) -> list[tuple[Series, Finding]]:
