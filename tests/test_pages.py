@@ -66,3 +66,11 @@ def test_without_the_extra_or_on_another_command(project, tmp_path):
     assert "'plot' extra" in project.run("steps", "-o", "a.html", exit=2, env={"PYTHONPATH": str(tmp_path)}).err
     assert "html is for why" in project.run("find", "-o", "a.html", exit=2).err
     assert not (project.folder / "a.html").exists()
+
+
+@pytest.mark.parametrize("command", [["why"], ["compare", "@..5", "@20.."]], ids=lambda command: command[0])
+@pytest.mark.parametrize("form", ["html", "table"])
+def test_a_mask_holds_in_sentences_and_commands_too(project, command, form):
+    project.db.ingest(ROOT / "examples/demo")
+    shown = project.run(*command, "--mask", "exit", "--format", form).out
+    assert "sys.*(0)" in shown and "exit" not in shown

@@ -30,6 +30,7 @@ FOUND, NOTHING_FOUND = 0, 1
 ROWS_ON_A_SCREEN = 20
 Draw = Callable[["Screen"], None]
 Write = Callable[["Page"], None]
+_NOT_IN_A_TITLE = ("-o", "--output", "--db", "--format", "--mask")
 _WITH_A_PAGE = ("why", "compare", "steps", "trend", "show")
 
 
@@ -195,12 +196,12 @@ def _id_length() -> int:
 
 
 def _title() -> str:
-    """The command as it was typed, less the paths of this machine."""
+    """The command as it was typed, less the paths of this machine and what is to be masked."""
     words = iter(sys.argv[1:])
     kept = ["rq"]
     for word in words:
-        if word in ("-o", "--output", "--db", "--format"):
+        if word in _NOT_IN_A_TITLE:
             next(words, None)
-        elif not word.startswith(("--output=", "--db=", "--format=")):
+        elif word.partition("=")[0] not in _NOT_IN_A_TITLE:
             kept.append(word)
     return shlex.join(kept)

@@ -12,6 +12,7 @@ from rq.core.report import Kind, Kinds, Row
 from rq.core.wording import number, share, signed
 from rq.output.screen import Screen
 from rq.output.tables import Look
+from rq.output.text import for_display
 
 _ROWS_OF_A_KIND = 6
 _TITLES = {"slice": "score by slice", "mix": "share of rollouts", "phrase": "phrase", "prompt": "prompt"}
@@ -28,7 +29,7 @@ def print_comparison(screen: Screen, report: Comparison, is_brief: bool) -> None
     for outcome in report.outcomes:
         if outcome is not report.outcomes[0]:
             screen.line()
-        screen.line(" ".join(sentences(report, outcome)), "bold")
+        screen.line(for_display(" ".join(sentences(report, outcome)), screen.mask), "bold")
         for kinds, own, look in sections([row for row in report if row["split"] == outcome.split]):
             shown = own[:_ROWS_OF_A_KIND] if is_brief else own
             screen.line()

@@ -33,7 +33,7 @@ def print_findings(screen: Screen, report: Findings, is_brief: bool, database_fl
                 charts.print_charts(screen, [chart], height=_CHART_HEIGHT, widest=_CHART_WIDTH)
             if finding.excerpt:
                 screen.console.print(_excerpt(finding.excerpt, screen.mask, screen.console.width))
-        screen.command(row["command"])
+        screen.command(for_display(row["command"], screen.mask))
         if not row["command"].startswith("rq show"):
             screen.command(f"rq show {row['example_id'][: screen.id_length]}{database_flag}")
 

@@ -98,7 +98,7 @@ class Page:
             f"<dt>{_text(key)}</dt><dd>{_text(detail.value(value).plain)}</dd>" for key, value in facts.items()
         )
         self._parts += [
-            f'<details class="rollout"{" open" if is_open else ""}><summary>{_text(title)}</summary>',
+            f'<details class="rollout"{" open" if is_open else ""}><summary>{self._masked(title)}</summary>',
             f"<details><summary>Fields</summary><dl>{pairs}</dl></details>",
             self._input(record["input"], marks),
             self._body(record["output"], "output", marks),
