@@ -89,12 +89,15 @@ def _figures(db: Connection, step: int, question: Question) -> Iterator[tuple[An
 
 
 def _moments(db: Connection, step: int, question: Question, key: object, *figures: Any) -> Moments:
-    """From sums, unless the scores are so close together, or so large, that sums lose their spread."""
+    """A slice's are from sums, for speed, unless its scores are so close or so large that sums lose their spread.
+
+    Others are worked out as the stored ones are, so that a filter which takes every row changes no digit.
+    """
     n, mean, squares, low, high = figures
     if low == high:
         return Moments(n, low or 0.0, 0.0, low, high)
     spread = squares - n * mean * mean if mean is not None else math.nan
-    if math.isfinite(spread) and spread > 1e-4 * squares:
+    if question.key and math.isfinite(spread) and spread > 1e-4 * squares:
         return Moments(n, mean, spread, low, high)
     key_sql, rows = _rows(question)
     return Moments.of(db.column(f"SELECT e.score FROM {rows} AND {key_sql} IS ?2 AND +e.score NOTNULL", step, key))
