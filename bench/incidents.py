@@ -30,7 +30,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=[*INCIDENTS, "healthy"], help=", ".join([*INCIDENTS, "healthy"]))
     parser.add_argument("--runs", type=int, default=5, help="of each incident; ten times as many are healthy")
-    parser.add_argument("--seed", type=int, default=2000, help="the first")
+    parser.add_argument("--seed", type=int, default=3000, help="the first")
     options = parser.parse_args()
     kinds = [kind for kind in options.kinds for _ in range(options.runs * (10 if kind == "healthy" else 1))]
     with ProcessPoolExecutor() as pool:
