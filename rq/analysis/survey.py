@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from rq.query import measures
@@ -56,7 +57,7 @@ def _may_have_few_values(selection: Selection, field: Field) -> bool:
     """Going by the first rollouts. Loading them all settles it."""
     rows = selection.aggregate([], [measures.start_of(field.sql, _LONGEST_VALUE + 1)])
     values = set()
-    for _, (value,) in zip(range(_ROWS_LOOKED_AT), rows, strict=False):
+    for (value,) in islice(rows, _ROWS_LOOKED_AT):
         values.add(value)
         if len(values) > MOST_VALUES or len(value or "") > _LONGEST_VALUE:
             return False

@@ -11,9 +11,9 @@ from rq.analysis.inference.arrays import Floats, Integers, Mask, unit_of
 FALSE_ALARMS = 0.01  # For each kind of finding, however many of that kind are tried
 
 
-def threshold(tries: int, false_alarms: float = FALSE_ALARMS) -> float:
+def threshold(tries: int) -> float:
     """The size of z that is beyond chance, by Bonferroni's bound."""
-    return -NormalDist().inv_cdf(false_alarms / 2 / max(tries, 1))
+    return -NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(tries, 1))
 
 
 class Difference(NamedTuple):
@@ -30,8 +30,8 @@ class Difference(NamedTuple):
         return None if self.a is None or self.b is None else finite(self.b - self.a)
 
 
-def is_clear(difference: Difference, tries: int = 1) -> bool:
-    return abs(difference.z) >= threshold(tries)
+def is_clear(difference: Difference) -> bool:
+    return abs(difference.z) >= threshold(1)
 
 
 class Sides:

@@ -6,8 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from rq.analysis.arranging import arranged
-from rq.analysis.inference.moves import LEAST_GROUPS as LEAST_GROUPS
-from rq.analysis.inference.moves import STEPS_FOR_A_COURSE as STEPS_FOR_A_COURSE
+from rq.analysis.inference.moves import STEPS_FOR_A_COURSE
 from rq.analysis.loading import load_frame
 from rq.analysis.survey import survey
 from rq.analysis.why.both_ways import graded_both_ways
@@ -24,8 +23,6 @@ from rq.analysis.why.signal import signal
 from rq.analysis.why.spreading import spreading
 from rq.analysis.why.validation import parting_from_validation
 from rq.analysis.why.verdicts import verdicts_of
-from rq.core.errors import listing as listing
-from rq.core.errors import plural as plural
 from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
 from rq.query import measures
 from rq.query.fields.field import Field
@@ -76,7 +73,8 @@ class Findings(Report):
 def why(selection: Selection, request: WhyRequest, order: Order) -> Findings:
     report = Findings([series for series, _ in by_series(selection.occupied_steps)])
     found: list[tuple[Series, Finding]] = []
-    looked_at, gaps = [], []
+    looked_at: list[str] = []
+    gaps = []
     for _, of_run in groupby(enumerate(report.series), lambda numbered: numbered[1].run):
         scenes: dict[str, Scene] = {}
         for done, series in of_run:
@@ -85,7 +83,8 @@ def why(selection: Selection, request: WhyRequest, order: Order) -> Findings:
             scene = scenes[series.split] = _scene(selection, series, request.reward)
             findings = _findings(scene, progress)
             found += [(series, own) for own in findings if not _is_left_to_training(own, scene, scenes.get("train"))]
-            looked_at.append(describe_search(scene))
+            if not found and len(looked_at) < _MOST_DESCRIBED:  # It goes through the measures again
+                looked_at.append(describe_search(scene))
             gaps += [f"{series.run} ({series.split}) {gap}." for gap in describe_gaps(scene)]
         if len(scenes) == 2:
             found += [(scenes["train"].series, own) for own in parting_from_validation(scenes["train"], scenes["val"])]
@@ -95,7 +94,7 @@ def why(selection: Selection, request: WhyRequest, order: Order) -> Findings:
     if looked_at and not report:
         has_a_curve = len(selection.occupied_steps) > len(report.series)
         report.note("Nothing stands out. Steady learning is no finding." if has_a_curve else "Nothing stands out.")
-        report.notes += looked_at[:_MOST_DESCRIBED]
+        report.notes += looked_at
     report.notes += gaps[: 2 * _MOST_DESCRIBED]
     if len(gaps) > 2 * _MOST_DESCRIBED:
         report.note("There are more such gaps; --run shows one run's.")

@@ -30,11 +30,13 @@ def parting(scene: Scene, verdicts: Verdicts) -> Iterator[Finding]:
         return
     # Partial credit lies between these
     nearly_high, nearly_low = (float(f"{share * high + (1 - share) * low:.3g}") for share in (0.8, 0.2))
+    if not low < nearly_low <= nearly_high < high:
+        return
     found = [
         *_misgraded(scene, verdicts, False, wrong, scores > nearly_high, nearly_high),
         *_misgraded(scene, verdicts, True, right, scores < nearly_low, nearly_low),
     ]
-    if low < nearly_low <= nearly_high < high and found:
+    if found:
         yield max(found, key=lambda finding: finding.strength)
 
 

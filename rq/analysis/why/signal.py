@@ -9,6 +9,7 @@ from rq.analysis.inference.moves import LEAST_GROUPS, Move, Span
 from rq.analysis.why.finding import Evidence, Finding, Rank
 from rq.analysis.why.scene import Scene
 from rq.analysis.why.telling import figure, percent
+from rq.core.wording import steps_in_words
 from rq.store.groups import group_signals
 
 _MOST, _MOST_OF_SMALL_GROUPS, _LEAST_RISE = 0.7, 0.92, 0.2  # Shares of groups
@@ -17,9 +18,11 @@ _CHARS_THAT_VARY = 60  # Shorter answers are often the same by nature
 
 
 def signal(scene: Scene) -> Iterator[Finding]:
+    if scene.series.split != "train":
+        return
     frame = scene.frame
     rows = group_signals(frame.db, [step.ref for step in scene.selection.occupied_steps])
-    if scene.series.split != "train" or not rows:
+    if not rows:
         return
     refs, rollouts, scored, uniform, distinct = np.array(rows, float).T
     at = np.searchsorted(refs, frame.groups).clip(max=len(refs) - 1)
@@ -35,7 +38,7 @@ def _lately(scene: Scene, values: Floats) -> tuple[float | None, Mask, str]:
     span = Span(count - max(1, count // 5), count - 1)
     late = (scene.during(span) if count else scene.everyone) & ~np.isnan(values)
     is_enough = len(np.unique(scene.frame.units[late])) >= LEAST_GROUPS
-    words = f" in step{'s' if span.first < span.last else ''} {scene.steps_in(span)}" if count > 1 else ""
+    words = f" in {steps_in_words(scene.numbers[span.first], scene.numbers[span.last])}" if count > 1 else ""
     return float(values[late].mean()) if is_enough else None, late, words
 
 
