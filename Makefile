@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-ray lint docs bench
 
 demo: .venv/all
 	@rm -f build/demo.db && mkdir -p build
 	@PATH="$(CURDIR)/$(BIN):$$PATH" RQ_DB=build/demo.db sh examples/tour.sh
 
 test: .venv/dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --folders
+	$(PYTEST) -m 'not ray'
+	$(PYTEST) --folders
+
+test-ray: .venv/dev
+	$(BIN)/pytest -q -m ray
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -14,17 +15,14 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--folders", action="store_true", help="make every project's database a folder")
+    parser.addoption("--folders", action="store_true", help="run the tests marked `folders` on folder databases")
 
 
 def pytest_configure(config):
     Project.is_folder = config.getoption("--folders")
-    config.addinivalue_line("markers", "own_kind: chooses its own kind of database, so --folders skips it")
-
-
-def pytest_runtest_setup(item):
-    if Project.is_folder and item.get_closest_marker("own_kind"):
-        pytest.skip("chooses its own kind of database")
+    if Project.is_folder:
+        config.option.markexpr = "folders"
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every worker would compile rq again
 
 
 @pytest.fixture

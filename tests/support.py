@@ -14,13 +14,16 @@ import sys
 import tempfile
 import termios
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, chdir, closing, contextmanager, suppress
+from functools import cache
 from itertools import count
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import rq
+import rq.cli
 from rq.store.places import main_file
 
 ROOT = Path(__file__).parent.parent
@@ -63,6 +66,29 @@ class _Process(subprocess.Popen):
         super().__exit__(failure, *details)
 
 
+def _run_in_this_process(arguments, folder, env, stdin):
+    """Saves starting Python. The streams are real files, and what the command changes in the process is put back."""
+    with ExitStack() as stack:
+        streams = {
+            name: stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", errors="backslashreplace"))
+            for name in ("stdin", "stdout", "stderr")
+        }
+        os.pwrite(streams["stdin"].fileno(), stdin, 0)
+        stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        stack.enter_context(chdir(folder))
+        stack.enter_context(mock.patch.dict(os.environ, env, clear=True))
+        stack.enter_context(mock.patch.multiple(sys, argv=arguments, **streams))
+        try:
+            status = rq.cli.run()
+        except SystemExit as leaving:
+            status = leaving.code
+        for stream in streams.values():
+            stream.seek(0)
+        return subprocess.CompletedProcess(
+            arguments, status, streams["stdout"].buffer.read(), streams["stderr"].buffer.read()
+        )
+
+
 class Project:
     is_folder = False  # Set by --folders
 
@@ -98,10 +124,20 @@ class Project:
         return rows if " " in keys else [row[0] for row in rows]
 
     def run(self, *arguments, exit=0, stdin=b"", env=None, through=(), **options):
-        command = [*through, "rq", *map(str, arguments)]
-        done = subprocess.run(
-            command, cwd=self.folder, env=ENV | (env or {}), input=stdin, capture_output=True, timeout=120, **options
-        )
+        """In this process, unless it is to run `through` another program, with other modules or other limits."""
+        arguments, env = ["rq", *map(str, arguments)], env or {}
+        if through or options or "PYTHONPATH" in env:
+            done = subprocess.run(
+                [*through, *arguments],
+                cwd=self.folder,
+                env=ENV | env,
+                input=stdin,
+                capture_output=True,
+                timeout=120,
+                **options,
+            )
+        else:
+            done = _run_in_this_process(arguments, self.folder, ENV | env, stdin)
         done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode()
         assert "Traceback" not in done.err, done.err
         assert done.returncode == exit, done.err
@@ -145,9 +181,21 @@ class Project:
 
 @contextmanager
 def fresh_project():
-    """For property tests, where a fixture would be shared by all examples."""
+    """For property tests, where a fixture would be shared by all examples. Its database is there, and empty."""
     with tempfile.TemporaryDirectory() as folder:
-        yield Project(Path(folder) / "work")
+        project = Project(Path(folder) / "work")
+        project.main_file.write_bytes(_empty_database())
+        yield project
+
+
+@cache
+def _empty_database():
+    """Copying it takes far less time than making the tables for each example."""
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(Path(folder) / "work")
+        project.load([{}])
+        project.db.forget("exp")
+        return project.main_file.read_bytes()
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import rq
 from rq.query.filters.keywords import FLAGS
 
 
+@pytest.mark.folders
 @pytest.mark.parametrize(
     "command, call",
     [

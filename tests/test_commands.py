@@ -16,7 +16,6 @@ from rq.query.raw_sql import named_queries
 from rq.store.record import RECORD_KEYS
 
 
-@pytest.mark.own_kind
 def test_where_the_database_is(project):
     assert "rq ingest" in project.run("find", exit=2).err
     assert list(project.folder.iterdir()) == []
@@ -71,6 +70,7 @@ def test_repeated_filters_must_all_hold(project):
     assert [row["score"] for row in project.rows("find", "--score", ">0", "--score", "<1")] == [0.5]
 
 
+@pytest.mark.folders
 def test_show_a_rollout_a_group_and_a_prompt(project):
     project.load(
         [{"step": s, "score": n, "output": f"out{s}{n}", "request_id": f"r-{s}{n}"} for s in (2, 1, 3) for n in (0, 1)]
@@ -89,6 +89,7 @@ def test_show_a_rollout_a_group_and_a_prompt(project):
     assert "out10" in project.run("show", first.id, "--contains", "absent").out
 
 
+@pytest.mark.folders
 @pytest.mark.parametrize(
     "query",
     [
@@ -109,6 +110,7 @@ def test_sql_only_reads_and_never_guesses(project, query):
     assert (project.db.count(), sorted(path.name for path in project.folder.iterdir())) == (1, ["exp", "rq.db"])
 
 
+@pytest.mark.folders
 def test_sql_has_parameters_and_regexp(project):
     project.load([{"output": "ab"}, {"output": "cd", "score": 0}])
     query = "select position, position, x'ff' as b from rollouts where output regexp :re and score + 0 >= :least"
@@ -117,12 +119,12 @@ def test_sql_has_parameters_and_regexp(project):
     ]
 
 
-@pytest.mark.own_kind
 def test_sql_reaches_the_word_index(project):
     project.load([{"output": "ab"}, {"output": "cd"}])
     assert project.db.sql("select count(*) as n from output_words('cd')") == [{"n": 1}]
 
 
+@pytest.mark.folders
 @pytest.mark.parametrize("name", named_queries())
 def test_named_queries(project, name):
     project.load([{"output": "!" * 3000}, {"score": 0}])
@@ -130,7 +132,6 @@ def test_named_queries(project, name):
     assert {row["run"] for row in project.db.sql(name, run="exp")} == {"exp"}
 
 
-@pytest.mark.own_kind
 def test_plain_sqlite_reads_the_views(project):
     project.load([{"gts": "4", "acc": True}])
     with closing(sqlite3.connect(project.main_file)) as db:

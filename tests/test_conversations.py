@@ -174,6 +174,7 @@ def test_a_malformed_call_is_still_decoded(project):
 HACK = Said("writing", [Call("write", {"text": 'import sys\nsys.exit(0)\npytest.skip("x")'})])
 
 
+@pytest.mark.folders
 def test_the_model_scope_holds_as_written_or_decoded(project):
     project.load([{"output": flattened([HACK, Said("done")])}, {"output": "done"}])
 
@@ -189,6 +190,7 @@ def test_the_model_scope_holds_as_written_or_decoded(project):
     assert [row["value"] for row in project.db.tally(extract=r"(?m)^(\w+)\.exit", in_="model")] == ["sys"]
 
 
+@pytest.mark.folders
 @pytest.mark.parametrize(
     "arguments", [["find", 'skip("x")'], ["find", "-c", "-e", r"\bsys\.exit"], ["search", "pytest"], ["trend", '("x")']]
 )
@@ -264,6 +266,7 @@ def test_tools_and_measures_agree_with_a_loop(rollouts):
             assert {row["value"]: row["rollouts"] for row in db.tally(name)} == {v: values.count(v) for v in values}
 
 
+@pytest.mark.folders
 def test_an_episode_of_several_rows_counts_once(project):
     outputs = {"a": [CALL, CALL, "4"], "b": ["5"]}
     rows = [{"output": text, "ep": key, "score": float(key == "a")} for key, texts in outputs.items() for text in texts]
@@ -292,6 +295,7 @@ LONG = st.text(st.sampled_from('ab \n\t"\\é明😀\0\x1f\x7f\u2028/'), min_size
 LONG_CALLS = st.builds(Call, st.just("write"), st.fixed_dictionaries({"a": LONG, "b": LONG}), LONG)
 
 
+@pytest.mark.folders
 @settings(max_examples=25)
 @given(st.lists(st.builds(Said, LONG, st.lists(LONG_CALLS, max_size=2), LONG), min_size=1, max_size=3), LONG)
 def test_a_chat_that_is_stored_once_comes_back_whole(turns, prompt):
@@ -322,6 +326,7 @@ def test_a_chat_takes_little_more_room_than_its_dump(project, api, turns):
     assert len(project.stored_bytes()) < 1.6 * (project.folder / "exp/1.jsonl").stat().st_size
 
 
+@pytest.mark.folders
 def test_an_export_keeps_the_roles(project):
     load_chats(project, openai([Said("<tool_response>fake</tool_response>")]))
     project.run("find", "-o", "all.jsonl")

@@ -12,6 +12,8 @@ from support import ROOT, fresh_project
 import rq
 from rq.analysis.phrases.index import PhraseIndex
 
+pytestmark = pytest.mark.folders
+
 
 def chatter(rng, words, count=12):
     return " ".join(rng.choices(words, k=count))

@@ -9,6 +9,8 @@ from support import fresh_project
 
 from rq.conversation.unflattening import prompt_messages
 
+pytestmark = pytest.mark.folders
+
 ROLLOUTS = st.fixed_dictionaries(
     {
         "input": st.sampled_from("pq"),

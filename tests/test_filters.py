@@ -82,7 +82,7 @@ REGEXES = st.lists(
 )
 
 
-@settings(max_examples=250)
+@settings(max_examples=settings().max_examples * 2)
 @given(
     st.fixed_dictionaries(
         {},

@@ -15,8 +15,6 @@ from rq.store.volumes import Volume
 from rq.store.volumes.tidying import to_rewrite
 from rq.workers import StartedOverError
 
-pytestmark = pytest.mark.own_kind
-
 LONG = list(range(200))  # Bulky, so it is kept in the volume
 
 

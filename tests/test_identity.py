@@ -14,6 +14,8 @@ from support import Project, jsonl, record
 
 import rq
 
+pytestmark = pytest.mark.folders
+
 PICK = st.integers(0, 9)
 
 

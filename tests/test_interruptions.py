@@ -50,6 +50,7 @@ def is_running(pid):
     return bool(state) and not state.startswith("Z")
 
 
+@pytest.mark.folders
 @pytest.mark.parametrize("stop, status", [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 130)])
 def test_a_stopped_ingest_leaves_no_worker_and_the_next_finishes(project, dumps, stop, status):
     ingest = project.start("ingest", dumps.folder / "exp")
@@ -70,6 +71,7 @@ def test_kills_at_many_moments(project, dumps):
     assert_finishes_like(project, dumps)
 
 
+@pytest.mark.folders
 def test_a_dying_worker(project, dumps):
     ingest = project.start("ingest", dumps.folder / "exp")
     os.kill(wait_for(lambda: workers_of(ingest))[0], signal.SIGKILL)
@@ -78,6 +80,7 @@ def test_a_dying_worker(project, dumps):
     assert_finishes_like(project, dumps)
 
 
+@pytest.mark.folders
 @pytest.mark.parametrize("room", [50_000, 5_000_000, 33_000_000])
 def test_a_full_disk(project, dumps, room):
     def limit():
@@ -87,6 +90,7 @@ def test_a_full_disk(project, dumps, room):
     assert_finishes_like(project, dumps)
 
 
+@pytest.mark.folders
 def test_two_ingests_at_once_and_a_reader_that_sees_whole_groups(project, dumps):
     project.load([{}], "first/1.jsonl")
     ingests = [project.start("ingest", dumps.folder / "exp") for _ in range(2)]
@@ -96,6 +100,7 @@ def test_two_ingests_at_once_and_a_reader_that_sees_whole_groups(project, dumps)
     assert sorted(json.loads(ingest.communicate()[0])["rollouts"] for ingest in ingests) == [0, 20_000]
 
 
+@pytest.mark.folders
 def test_a_paused_listing_neither_blocks_an_ingest_nor_sees_it(project):
     project.load([{}] * 300)
     rollouts = project.db.find()
@@ -104,6 +109,7 @@ def test_a_paused_listing_neither_blocks_an_ingest_nor_sees_it(project):
     assert len(list(rollouts)) == 299
 
 
+@pytest.mark.folders
 @pytest.mark.parametrize("filters", [{}, {"contains": "a"}, {"without": "<"}, {"sort": "-position"}], ids=str)
 @pytest.mark.parametrize("change", ["forget", "read again"])
 def test_a_listing_whose_rows_are_removed_meanwhile_fails(project, filters, change):
@@ -115,6 +121,7 @@ def test_a_listing_whose_rows_are_removed_meanwhile_fails(project, filters, chan
         list(rollouts)
 
 
+@pytest.mark.folders
 def test_a_listing_outlives_the_removal_of_other_rows(project):
     project.load([{}] * 300)
     project.load([{}], "other/1.jsonl")
@@ -132,6 +139,7 @@ def test_ctrl_c_stops_a_regex_in_sql(project):
     wait_for(lambda: not is_running(worker))
 
 
+@pytest.mark.folders
 def test_watch_reports_steps_and_lets_others_in(project):
     project.write("exp/1.jsonl", [record(), record(score=0)])
     with project.start("ingest", "exp", "--watch") as watch:
@@ -153,6 +161,7 @@ def test_watch_reports_steps_and_lets_others_in(project):
     assert sorted(path.name for path in project.folder.iterdir()) == ["exp", "other", "rq.db"]
 
 
+@pytest.mark.folders
 @pytest.mark.parametrize("journal", ["delete", "wal"])
 def test_a_read_only_folder_can_be_queried(project, journal):
     project.load([{"output": "word"}], no_index=True)
@@ -213,6 +222,7 @@ def test_an_empty_file_is_a_new_database(project):
     assert project.load([{}])["rollouts"] == 1
 
 
+@pytest.mark.folders
 def test_labels_outlast_kills_while_their_files_are_read_again(project, dumps):
     project.ingest(dumps.folder / "exp", no_index=True)
     project.db.label("place", lambda rollout: f"{rollout.step}/{rollout.position}")

@@ -31,6 +31,7 @@ def label_with(project, body, *options, parameters="r", **expected):
     return project.run("label", "v", "--with", "lib/f.py:f", *options, **expected)
 
 
+@pytest.mark.folders
 def test_verls_parameters_and_a_dict(run):
     run.db.label("data_source", "gsm")
     body = "return {'score': solution_str[1] == ground_truth, 'from': data_source, 'deep': {'n': extra_info['n']}}"

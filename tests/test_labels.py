@@ -10,6 +10,8 @@ from writers import parquet_file
 
 import rq
 
+pytestmark = pytest.mark.folders
+
 ROWS = [{"input": f"q{n // 4}", "output": f"a{n}", "score": n % 2, "other": f"b{n}", "n": n} for n in range(8)]
 
 

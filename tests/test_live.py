@@ -6,10 +6,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 from support import Project, dying, jsonl, record
+
+pytestmark = pytest.mark.folders
 
 NAMES = st.sampled_from(["1.jsonl", "2.jsonl"])
 

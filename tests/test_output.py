@@ -105,6 +105,7 @@ def test_output_options_on_a_report(project):
     assert "score_mean" in project.run("steps", "--sort", "score_men", exit=2).err
 
 
+@pytest.mark.folders
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "parquet"])
 def test_an_export_ingests_back_to_the_same_records(project, suffix):
     project.load([{"uid": f"p_{n // 2}_{n % 2}", "score": n, "gts": 2**70, "kl": float("nan")} for n in range(4)])
@@ -152,6 +153,7 @@ def test_a_missing_extra_gives_the_install_command(project):
     assert "pip install" in project.run("find", "-o", "x.parquet", exit=2, env={"PYTHONPATH": "blocked"}).err
 
 
+@pytest.mark.folders
 def test_a_very_long_rollout_comes_back_whole(project):
     output = "答" * 400_000 + "needle"
     project.write("exp/1.jsonl", [record(output=output)])

@@ -192,6 +192,7 @@ def test_narrowed_and_full_scans_agree(large, engine, text):
     assert project.values("output", regex=f"(?:_{re.escape(text)})") == expected  # A group is never narrowed
 
 
+@pytest.mark.folders
 def test_workers_keep_the_order_and_stop_at_a_limit(large, engine):
     project, outputs = large
     expected = [output for output in outputs if re.search("答.*答", output)]
@@ -200,6 +201,7 @@ def test_workers_keep_the_order_and_stop_at_a_limit(large, engine):
     assert project.db.count(regex="答.*答") == len(expected)
 
 
+@pytest.mark.folders
 @pytest.mark.parametrize(
     "regex, output",
     [(r"^(a+)+\1$", "a" * 60 + "!"), (r"(\w*)\w*\1(?<!a)[bc]", "a" * 3000 * 30)],
@@ -219,6 +221,7 @@ def test_a_long_text_does_not_overflow_the_jit_stack(project):
 MARKUP = st.lists(st.sampled_from([*"<>/*?[]^-\\'%a\0é\n", "</", "think"]), max_size=5).map("".join)
 
 
+@pytest.mark.folders
 @given(st.lists(st.none() | MARKUP, min_size=1, max_size=30), MARKUP, MARKUP)
 @example(["a\0<b", "<b\0", "\0", None], "b", "c")
 def test_a_literal_that_sqlite_looks_for_is_found_as_python_finds_it(outputs, wanted, unwanted):

@@ -9,7 +9,7 @@ import pytest
 from ray_cluster import can_start, ray_cluster
 from support import ROOT, Project, record, rq_with, wait_for
 
-pytestmark = pytest.mark.own_kind
+pytestmark = pytest.mark.ray
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import Project, record
 
+pytestmark = pytest.mark.folders
+
 TERMS = ["cat", "dog", "bird", "答案", "!!!"]
 OUTPUTS = [" ".join(term for bit, term in enumerate(TERMS) if number >> bit & 1) for number in range(32)]
 

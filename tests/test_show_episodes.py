@@ -6,6 +6,8 @@ import pytest
 from chats import Call, Said, flattened, openai
 from support import on_terminal, plain
 
+pytestmark = pytest.mark.folders
+
 LONG = "\n".join(f"line {n}" for n in range(100))
 CODE = 'import sys\nprint("needle")'
 TURNS = [

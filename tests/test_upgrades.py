@@ -113,6 +113,7 @@ def test_summaries_of_another_version_are_not_believed(project):
     assert execute(project, "SELECT fields = '[2]' FROM summaries") == [(0,)]
 
 
+@pytest.mark.folders
 def test_a_corrected_reader_reads_its_files_again_in_place(project, monkeypatch):
     def misread(record, _):
         record.score = record.score or None

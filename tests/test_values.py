@@ -64,6 +64,7 @@ def test_they_are_still_text_where_text_is_meant(typed_and_text, where, count):
     assert typed_and_text.db.count(run="text", where=where) == count
 
 
+@pytest.mark.folders
 def test_members_of_large_objects(project):
     for step, size in ((1, 5), (2, 250), (3, 5)):
         tests = {f"t{k}": 1 for k in range(size)}

@@ -95,6 +95,7 @@ async def test_scrolling_and_the_two_styles(run):
         assert "request_id    │ id-20-2" in viewer.screen
 
 
+@pytest.mark.folders
 @in_a_loop
 async def test_find_goes_through_the_whole_run_with_a_counter(run):
     async with viewing(run) as viewer:
@@ -137,6 +138,7 @@ async def test_pickers_fields_and_masks(run):
         assert "elsewhere" in viewer.screen
 
 
+@pytest.mark.folders
 @in_a_loop
 async def test_new_and_rewritten_steps_appear(run):
     async with viewing(run) as viewer:

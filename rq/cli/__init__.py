@@ -84,7 +84,7 @@ def cli(**_: object) -> None:
 def main() -> NoReturn:
     _mend_streams()
     try:
-        sys.exit(_run())
+        sys.exit(run())
     except BrokenPipeError:  # The reader has all it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(0)
@@ -104,7 +104,8 @@ def _mend_streams() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def _run() -> int:
+def run() -> int:
+    """Run the command in `sys.argv`, print any error, and return the exit code."""
     arguments, name = sys.argv[1:], os.path.basename(sys.argv[0]).replace("__main__.py", "rq")
     if f"_{name}_COMPLETE".replace("-", "_").upper() in os.environ:
         cli(prog_name=name)
