@@ -24,7 +24,7 @@ import pytest
 
 import rq
 import rq.cli
-from rq.store.places import main_file
+from rq.core.paths import main_file
 
 ROOT = Path(__file__).parent.parent
 _UNSET = (

@@ -12,7 +12,6 @@ from support import ROOT, fresh_project, record
 
 import rq
 from rq.cli import _MODULES
-from rq.query import step_work
 from rq.store.entries import revision
 
 ROWS = st.lists(
@@ -76,13 +75,13 @@ def test_workers_give_the_same_slices(project, monkeypatch):
         return project.db.steps(by="output regexp 'sys'", mean="acc"), project.db.compare("@..5", "@20..")
 
     alone = ask()
-    monkeypatch.setattr(step_work, "_ROWS_WORTH_WORKERS", 0)
+    monkeypatch.setattr(parallel_steps, "_ROWS_WORTH_WORKERS", 0)
     assert ask() == alone
 
 
 def test_workers_do_not_see_what_arrives_meanwhile(project, monkeypatch):
     project.load([{"kind": "x"}] * 2)
-    monkeypatch.setattr(step_work, "_ROWS_WORTH_WORKERS", 0)
+    monkeypatch.setattr(parallel_steps, "_ROWS_WORTH_WORKERS", 0)
     with closing(sqlite3.connect(project.main_file)) as db:
         db.execute("PRAGMA journal_mode = wal")  # As during an ingest
 
@@ -92,7 +91,7 @@ def test_workers_do_not_see_what_arrives_meanwhile(project, monkeypatch):
             writer.execute("UPDATE entries SET score = 0")
         return revision(db)
 
-    monkeypatch.setattr(step_work, "revision", revision_and_then_a_row)
+    monkeypatch.setattr(parallel_steps, "revision", revision_and_then_a_row)
     assert [row["score_mean"] for row in project.db.steps(by="kind")] == [1]
 
 

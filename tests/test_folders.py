@@ -12,7 +12,7 @@ from support import Project, record, rq_with, without_privileges
 import rq
 from rq.store import volumes
 from rq.store.volumes import Volume
-from rq.store.volumes.tidying import to_rewrite
+from rq.store.volumes.compaction import to_rewrite
 from rq.workers import StartedOverError
 
 LONG = list(range(200))  # Bulky, so it is kept in the volume
@@ -163,7 +163,7 @@ def test_the_word_index_can_come_later(project):
 def test_threads_search_as_one_does(project):
     for step in range(4):
         add_step(project, step)
-    in_threads = rq_with({"rq.store.volumes.searching._WORTH_THREADS": 2})
+    in_threads = rq_with({"rq.store.volumes.outputs._WORTH_THREADS": 2})
     found = project.rows("search", "common NOT word2", "--sort", "step", "--jobs", "2", through=in_threads)
     assert [row["output"] for row in found] == outputs_of([0, 1, 3])
 

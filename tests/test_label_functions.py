@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support import fresh_project, on_terminal, plain
 from test_interruptions import is_running, wait_for
 
-from rq.labels.verdicts import question_about, read_verdict
+from rq.labels.judge_prompt import question_about, read_verdict
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ from support import Project, fresh_project, record
 import rq
 from rq.query.text import hyperscan_engine, text_filter
 from rq.query.text.matching import matcher
-from rq.query.text.narrowing import required_words
 from rq.query.text.patterns import compile_pattern, definition
+from rq.query.text.required_words import required_words
 from rq.store.sql import chunked
 
 ATOMS = [

@@ -52,7 +52,7 @@ def test_the_recipe_in_the_docs(project, cluster, alone):
 @pytest.mark.parametrize("question", ["find -e w1[0-4]\\b --fields id", "search w7 --sort id -n 0 --fields id"])
 def test_scans_and_searches(project, cluster, alone, question):
     project.ingest(alone.folder / "exp")
-    through = [*cluster.inside, *rq_with({"rq.store.volumes.searching._WORTH_RAY": 1})]
+    through = [*cluster.inside, *rq_with({"rq.store.volumes.outputs._WORTH_RAY": 1})]
     assert project.rows(*question.split(), through=through, env=cluster.env) == alone.rows(*question.split())
 
 

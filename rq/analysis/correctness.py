@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rq.core.errors import QueryError, listing
-from rq.query import measures
+from rq.core.errors import QueryError
+from rq.core.wording import listing
+from rq.query import columns
+from rq.query.columns import SCORE
 from rq.query.fields.expressions import parse_condition
 from rq.query.fields.field import Field
-from rq.query.measures import SCORE
 from rq.query.selection import Selection
 from rq.query.steps import Series, Step, by_series
 from rq.store.entries import has_score_beyond, has_value_beyond
@@ -44,7 +45,7 @@ class Correctness:
     def is_right(self) -> str:
         """The rule of whichever step a rollout is in."""
         rules = {step.ref: self.rule_for(step.series) or "NULL" for step in self._selection.steps}
-        return measures.by_step(rules)
+        return columns.by_step(rules)
 
     @property
     def undefined_runs(self) -> list[str]:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from rq.analysis.arranging import arranged
-from rq.analysis.loading import load_frame
+from rq.analysis.field_survey import Survey
+from rq.analysis.frame_loading import load_frame
 from rq.analysis.phrases.contrast import contrast_phrases
-from rq.analysis.survey import Survey
+from rq.analysis.row_order import arranged
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Report
 from rq.query.filters.ranges import parse_steps

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from rq.analysis.arranging import arranged
 from rq.analysis.correctness import Correctness
+from rq.analysis.row_order import arranged
 from rq.conversation.unflattening import output_messages, prompt_messages
-from rq.core.errors import QueryError, plural
+from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds, Report, Row
-from rq.query import measures
+from rq.core.wording import plural
+from rq.query import columns
+from rq.query.columns import CHARS, ENTRY, GROUP_ID, HAS_INPUT, OUTPUT_HASH, SCORE, WORDING
 from rq.query.fields.field import RECORD_FIELDS
 from rq.query.filters.ranges import parse_rates
-from rq.query.measures import CHARS, ENTRY, GROUP_ID, HAS_INPUT, OUTPUT_HASH, SCORE, WORDING
+from rq.query.listing import fields_to_draw, load_records
 from rq.query.ordering import Order
-from rq.query.records import fields_to_draw, load_records
 from rq.query.selection import Selection
 from rq.store.conversations import PARTS, parts_of
 
@@ -140,8 +141,8 @@ class DataSet:
 
     def _pairs(self) -> Iterator[Row]:
         usable = f"{GROUP_ID} NOTNULL AND {SCORE} NOTNULL AND {CHARS} NOTNULL AND {HAS_INPUT}"
-        values = [measures.GROUP, WORDING, OUTPUT_HASH, SCORE, ENTRY]
-        rows = self._selection.aggregate([], values, usable, [measures.GROUP, f"{SCORE} DESC", ENTRY])
+        values = [columns.GROUP, WORDING, OUTPUT_HASH, SCORE, ENTRY]
+        rows = self._selection.aggregate([], values, usable, [columns.GROUP, f"{SCORE} DESC", ENTRY])
         unpaired = 0
         for _, of_group in groupby(map(_Member._make, rows), lambda member: member.group):
             members = list(of_group)
@@ -161,7 +162,7 @@ class DataSet:
     def _prompts(self) -> Iterator[Row]:
         wanted = None if self._request.solve_rate is None else parse_rates(self._request.solve_rate)
         is_right, key = self._is_right(), self._selection.prompt_key
-        figures = [measures.FIRST_ENTRY, measures.ROLLOUTS, measures.count_true(is_right), measures.count_of(is_right)]
+        figures = [columns.FIRST_ENTRY, columns.ROLLOUTS, columns.count_true(is_right), columns.count_of(is_right)]
         for _, ref, rollouts, solved, judged in self._selection.aggregate([key], figures, HAS_INPUT, [key]):
             rate = solved / judged if judged else None
             if wanted is None or wanted.holds(rate):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rq.analysis.arranging import fill
+from rq.analysis.row_order import fill
 from rq.core.errors import QueryError
 from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
 from rq.query.ordering import Order

@@ -1,6 +1,6 @@
 """What a database holds: runs, splits, steps, formats, and each field's bearing on the score."""
 
-from rq.analysis.arranging import arranged
+from rq.analysis.row_order import arranged
 from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
 from rq.core.values import NUMERIC_TEXT
 from rq.query.ordering import Order

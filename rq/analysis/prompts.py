@@ -6,15 +6,15 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from rq.analysis.arranging import fill
 from rq.analysis.correctness import Correctness
+from rq.analysis.row_order import fill
 from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
+from rq.query.columns import ROLLOUTS, SCORE, STEP, count_of, count_true, mean_of
 from rq.query.hints import why_empty
-from rq.query.measures import ROLLOUTS, SCORE, STEP, count_of, count_true, mean_of
 from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.steps import by_series
-from rq.store.sorting import SortedOnDisk
+from rq.store.connection import SortedOnDisk
 from rq.store.texts import prompt_id_of, prompt_text
 
 _KINDS = {

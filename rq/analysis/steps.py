@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from rq.analysis.arranging import arranged
-from rq.analysis.by_step import StepReport, as_curves, check_bin, slicing_for
 from rq.analysis.correctness import BY_SCORE, Correctness
+from rq.analysis.row_order import arranged
+from rq.analysis.step_report import StepReport, as_curves, check_bin, slicing_for
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Report, Row
 from rq.core.stats import pass_all, pass_at
 from rq.core.values import as_integer, comma_separated
 from rq.query.ordering import Order
+from rq.query.parallel_steps import for_each_step
 from rq.query.selection import Selection
 from rq.query.slicing import Key
-from rq.query.step_work import for_each_step
 from rq.query.steps import Step
 from rq.store.summaries.health import Health
 from rq.store.summaries.lengths import Lengths

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from rq.analysis.arranging import fill
+from rq.analysis.row_order import fill
 from rq.core import jsontext
 from rq.core.errors import QueryError
 from rq.core.report import RUN_AND_SPLIT, Kind, Kinds, Report, Row
-from rq.query import measures
-from rq.query.binning import bin_edges, bin_width, is_continuous
-from rq.query.measures import EACH_VALUE, FIRST_ENTRY, ROLLOUTS, SCORE, mean_of
+from rq.query import columns
+from rq.query.columns import EACH_VALUE, FIRST_ENTRY, ROLLOUTS, SCORE, mean_of
 from rq.query.ordering import Order
 from rq.query.selection import Selection
-from rq.query.slicing import Slicing
+from rq.query.slicing import Slicing, bin_edges, bin_width, is_continuous
 from rq.store.entries import id_of
 
 _BINS = 16
@@ -98,7 +97,7 @@ def _counting(selection: Selection, request: TallyRequest) -> _Counting:
     field = selection.rows.field(request.field or "score", "tally")
     wants_bins = is_continuous(selection, field) if request.bins is None else request.bins > 0
     if wants_bins and (width := bin_width(selection, field, request.bins or _BINS, is_asked_for=bool(request.bins))):
-        index = measures.bin_index(field.number, width)
+        index = columns.bin_index(field.number, width)
         kinds = {"value": Kind.NUMBER, "value_below": Kind.NUMBER}
         return _Counting(index, kinds, lambda key: bin_edges(key, width), (f"{index} NULLS LAST",))
     return _Counting(field.exact_key, {"value": Kind.UNKNOWN}, _from_json if field.json else _as_it_is)

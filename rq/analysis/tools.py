@@ -9,15 +9,15 @@ from operator import itemgetter
 
 import orjson
 
-from rq.analysis.arranging import arranged
-from rq.analysis.by_step import as_curves, curve_kinds, slicing_for
-from rq.analysis.matches import difference
+from rq.analysis.match_counts import difference
+from rq.analysis.row_order import arranged
+from rq.analysis.step_report import as_curves, curve_kinds, slicing_for
 from rq.core.report import Kind, Report, Row
 from rq.core.stats import Moments
 from rq.query.ordering import Order
+from rq.query.parallel_steps import for_each_step
 from rq.query.selection import Selection
 from rq.query.slicing import Key, Slicing
-from rq.query.step_work import for_each_step
 from rq.query.steps import Step
 from rq.store.connection import HOW_TO_UPGRADE, Connection
 from rq.store.conversations import Callers, callers

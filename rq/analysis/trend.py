@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from rq.analysis.arranging import arranged
-from rq.analysis.by_step import Curve, StepReport, as_curves, check_bin, curve_kinds, slicing_for
-from rq.analysis.matches import MatchFacts, Scores, facts_by_step
+from rq.analysis.match_counts import MatchFacts, Scores, facts_by_step
+from rq.analysis.row_order import arranged
+from rq.analysis.step_report import Curve, StepReport, as_curves, check_bin, curve_kinds, slicing_for
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds, Report, Row
 from rq.core.stats import Moments
-from rq.query import measures
+from rq.query import columns
+from rq.query.columns import CHARS, ID, SCORE
 from rq.query.filters.conditions import Where
 from rq.query.hints import why_empty
-from rq.query.measures import CHARS, ID, SCORE
 from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.slicing import Key, Slicing
@@ -231,7 +231,7 @@ def _clearest_pair(population: Selection, matching: Selection, facts: dict[Step,
     sign = -1 if uplift < 0 else 1
     gaps = [(sign * gap, group, step) for step, found in facts.items() for gap, group in found.gaps]
     _, group, step = max(gaps, key=lambda gap: gap[0])
-    scored = f"{measures.in_group(group)} AND +{SCORE} IS NOT NULL"
+    scored = f"{columns.in_group(group)} AND +{SCORE} IS NOT NULL"
     match = population.first([ID, SCORE], f"{scored} AND {matching.includes}", [f"{sign} * {SCORE} DESC", CHARS])
     other = population.first([ID, SCORE], f"{scored} AND NOT {matching.includes}", [f"{sign} * {SCORE}", CHARS])
     return Contrast._make([*match, *other, step.number])

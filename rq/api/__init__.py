@@ -7,12 +7,12 @@ from typing import Unpack, overload
 from rq.api.analyses import Analyses
 from rq.api.base import AnalysisKeywords, Keywords, Names, PathLike, parsed
 from rq.core.errors import IngestError, QueryError
+from rq.core.paths import absolute, database_path
 from rq.core.report import Report, Row
 from rq.core.values import comma_separated
 from rq.query.filters.filter import Filter
 from rq.query.filters.keywords import FilterKeywords, parse_filter
 from rq.query.ordering import Order
-from rq.store.places import absolute, database_path
 from rq.store.record import Rollout
 from rq.workers import Workers
 
@@ -103,7 +103,7 @@ class Database(Analyses):
 
     def get(self, id: str) -> Rollout:
         """One rollout, by its id or request id, or a unique prefix of either."""
-        from rq.query.lookup import resolve
+        from rq.query.id_lookup import resolve
 
         with self._runner.connected() as db:
             target, chosen = resolve(db, id, Filter())

@@ -9,10 +9,10 @@ from rq.core.values import comma_separated
 from rq.query.filters.keywords import Regex, regex_text
 
 if TYPE_CHECKING:
-    from rq.analysis.by_step import StepReport
     from rq.analysis.compare import Comparison
+    from rq.analysis.diagnosis.why import Findings
+    from rq.analysis.step_report import StepReport
     from rq.analysis.trend import TrendReport
-    from rq.analysis.why import Findings
     from rq.store.summaries.slices import Summary
 
 
@@ -100,7 +100,7 @@ class Analyses(Base):
 
     def why(self, **keywords: Unpack[AnalysisKeywords]) -> "Findings":
         """What changed in each run, the likeliest cause first."""
-        from rq.analysis.why import WhyRequest, why
+        from rq.analysis.diagnosis.why import WhyRequest, why
 
         return self._analyse(why, WhyRequest(keywords.get("reward"), self._progress), keywords)
 
@@ -123,7 +123,7 @@ class Analyses(Base):
 
     def check(self, **keywords: Unpack[Keywords]) -> Report:
         """What is wrong with the dumps."""
-        from rq.analysis.checks import check
+        from rq.analysis.diagnosis.check import check
 
         return self._answer(check, None, *parsed(keywords))
 

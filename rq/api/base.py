@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from rq.core.report import Report, Row
+from rq.query.filtered_rows import Notify
 from rq.query.filters.filter import Filter
 from rq.query.filters.keywords import FilterKeywords, parse_filter
 from rq.query.listing import Listing
 from rq.query.ordering import Order, OrderKeywords
-from rq.query.passing import Notify
 from rq.query.runner import QueryRunner, keep_quiet
 from rq.store.record import RECORD_KEYS, Rollout
 from rq.workers import THIS_MACHINE, Workers

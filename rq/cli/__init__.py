@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 
 import click
 
-from rq.core.errors import Error, nearest, refusing_odd_values
+from rq.core.errors import Error, refusing_odd_values
+from rq.core.wording import nearest
 
 _MODULES = {
     "ingest": "ingest",

@@ -12,7 +12,7 @@ from rq.store.texts import prompt_text
 
 if TYPE_CHECKING:
     from rq.output.html.page import Page
-    from rq.output.screen import Screen  # Drawing needs rich, which a pipe should not wait for
+    from rq.output.terminal import Screen  # Drawing needs rich, which a pipe should not wait for
 
 _bin_option = click.option("--bin", "width", type=int, metavar="N", help="A row per N steps.")
 

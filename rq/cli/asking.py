@@ -32,7 +32,7 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
         return
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    from rq.output.screen import make_console
+    from rq.output.terminal import make_console
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(None), TimeElapsedColumn()
     bar = Progress(*columns, console=make_console(stderr=True), transient=True, expand=True, refresh_per_second=4)

@@ -11,7 +11,7 @@ from rq.query.filters.keywords import FilterKeywords
 
 if TYPE_CHECKING:
     from rq.output.html.page import Page
-    from rq.output.screen import Screen
+    from rq.output.terminal import Screen
 
 
 @click.option("--prompts", is_flag=True, help="List only the prompts that both sides have, and all of them.")

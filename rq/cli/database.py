@@ -10,14 +10,14 @@ import click
 from rq.api import Database
 from rq.cli import place_options
 from rq.core.errors import Error
+from rq.core.paths import database_path
 from rq.core.report import Row
 from rq.output.text import say
+from rq.query.filtered_rows import Notify
 from rq.query.filters.filter import Filter
-from rq.query.lookup import resolve
+from rq.query.id_lookup import resolve
 from rq.query.ordering import Order
-from rq.query.passing import Notify
 from rq.query.runner import QueryRunner, keep_quiet
-from rq.store.places import database_path
 from rq.store.record import RECORD_KEYS
 from rq.workers import Workers
 

@@ -5,7 +5,7 @@ import click
 from rq.cli.database import database
 from rq.cli.options import analysis_command, correct_option
 from rq.cli.results import FOUND, Results
-from rq.core.errors import plural
+from rq.core.wording import plural
 from rq.query.filters.keywords import FilterKeywords
 
 

@@ -5,10 +5,10 @@ import click
 from rq.cli.database import runner
 from rq.cli.options import query_command
 from rq.cli.results import FOUND, NOTHING_FOUND, ROWS_ON_A_SCREEN, Results
+from rq.query.filtered_rows import PassingRows
 from rq.query.filters.filter import Filter
 from rq.query.filters.keywords import FilterKeywords, parse_filter
 from rq.query.hints import missed_in_calls, why_empty
-from rq.query.passing import PassingRows
 
 
 @click.argument("text", required=False)

@@ -14,8 +14,9 @@ from rq.cli.asking import confirm, yes_option
 from rq.cli.database import complete_runs, current_path, database, database_flag, runner, workers
 from rq.cli.options import SUMMARY_OPTIONS, command
 from rq.cli.results import Results
-from rq.core.errors import IngestError, plural
+from rq.core.errors import IngestError
 from rq.core.report import Kind
+from rq.core.wording import plural
 from rq.output.text import say, with_database_flag
 from rq.query.filters.filter import Filter
 
@@ -125,7 +126,7 @@ def report_warnings(summary: "Summary", paths: Sequence[str]) -> None:
 
 
 def _suggest_next(summary: "Summary", results: Results) -> None:
-    from rq.analysis.checks import DOUBTS
+    from rq.analysis.diagnosis.check import DOUBTS
 
     findings = database().check(run=[row["run"] for row in summary.runs()])
     for row in [row for row in findings if row["kind"] in DOUBTS and row["detail"] not in summary.notes][:_MOST_DOUBTS]:

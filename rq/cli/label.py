@@ -13,7 +13,7 @@ from rq.output.text import say
 from rq.query.filters.keywords import FilterKeywords
 
 if TYPE_CHECKING:
-    from rq.output.screen import Screen
+    from rq.output.terminal import Screen
 
 SOME_FAILED = 1
 

@@ -14,6 +14,7 @@ import click
 from rq.api import Keywords
 from rq.cli.database import current_path, database_flag, runner
 from rq.core.errors import DatabaseError, Error
+from rq.core.paths import is_part_of
 from rq.core.report import Kind, Kinds, Report, Row
 from rq.core.values import comma_separated
 from rq.output.machine import SUFFIXES, replacing, write_rows
@@ -21,11 +22,10 @@ from rq.output.text import say
 from rq.query.filters.keywords import FilterKeywords
 from rq.query.ordering import Order
 from rq.store.entries import short_id_length
-from rq.store.places import is_part_of
 
 if TYPE_CHECKING:
     from rq.output.html.page import Page
-    from rq.output.screen import Screen
+    from rq.output.terminal import Screen
 
 FOUND, NOTHING_FOUND = 0, 1
 ROWS_ON_A_SCREEN = 20
@@ -88,7 +88,7 @@ class Results:
 
     @contextmanager
     def screen(self) -> Iterator["Screen"]:
-        from rq.output.screen import Screen, make_console
+        from rq.output.terminal import Screen, make_console
 
         with self._file() as file:
             text = io.TextIOWrapper(file, encoding="utf-8", write_through=True)
@@ -140,7 +140,7 @@ class Results:
         return {**filters, "sort": sort, "limit": limit, "sample": sample, "seed": seed}
 
     def chosen_kinds(self, kinds: Kinds) -> Kinds:
-        from rq.analysis.arranging import check_keys
+        from rq.analysis.row_order import check_keys
 
         check_keys(self.fields, list(kinds))
         return {name: kinds[name] for name in self.fields or kinds}
@@ -183,7 +183,7 @@ class Results:
     def hint(message: str) -> None:
         sys.stdout.flush()
         if sys.stderr.isatty():
-            from rq.output.screen import Screen, make_console
+            from rq.output.terminal import Screen, make_console
 
             Screen(make_console(stderr=True)).line(message, "dim")
         else:

@@ -16,14 +16,14 @@ from rq.query.filters.conditions import RolloutIds
 from rq.query.filters.filter import Filter
 from rq.query.filters.keywords import FilterKeywords, parse_filter
 from rq.query.filters.ranges import parse_turns
-from rq.query.lookup import resolve
+from rq.query.id_lookup import resolve
 from rq.query.ordering import Order
 
 if TYPE_CHECKING:
     from rich.text import Text
 
     from rq.output.detail import Detail
-    from rq.output.screen import Screen
+    from rq.output.terminal import Screen
 
 _EVERYTHING = Filter(with_earlier_attempts=True)
 
@@ -154,7 +154,7 @@ def _lines(kind: str, records: list[Row], detail: "Detail") -> Iterator["Text"]:
 
 
 def _show_tokens(records: list[Row], tokenizer: str | None, results: Results) -> int:
-    from rq.analysis.arranging import arranged
+    from rq.analysis.row_order import arranged
     from rq.analysis.tokens import tokens
     from rq.output.detail import Detail
     from rq.output.token_view import token_lines
@@ -173,6 +173,6 @@ def _show_tokens(records: list[Row], tokenizer: str | None, results: Results) ->
 
 
 def _page(screen: "Screen", lines: Iterable["Text"], results: Results) -> None:
-    from rq.output.paging import page
+    from rq.output.terminal import page
 
     page(screen.console, lines, use_pager=not results.path and sys.stdout.isatty())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rq.analysis.arranging import arranged, fill
+from rq.analysis.row_order import arranged, fill
 from rq.cli.database import runner
 from rq.cli.options import OUTPUT_OPTIONS, command
 from rq.cli.results import FOUND, NOTHING_FOUND, ROWS_ON_A_SCREEN, Results
@@ -14,7 +14,7 @@ from rq.core.values import as_integer, as_number
 from rq.query.raw_sql import named_queries, run_sql
 
 if TYPE_CHECKING:
-    from rq.output.screen import Screen
+    from rq.output.terminal import Screen
 
 
 def _complete_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:

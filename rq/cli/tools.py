@@ -8,7 +8,7 @@ from rq.cli.results import Results
 from rq.query.filters.keywords import FilterKeywords
 
 if TYPE_CHECKING:
-    from rq.output.screen import Screen
+    from rq.output.terminal import Screen
 
 
 @by_option("Count each step or each value of a field apart.")

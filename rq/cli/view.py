@@ -13,7 +13,7 @@ from rq.core.errors import DatabaseError, Error, NotFoundError, import_extra
 from rq.output.text import for_display
 from rq.query.filters.filter import Filter
 from rq.query.filters.keywords import FilterKeywords, as_arguments, parse_filter
-from rq.query.lookup import resolve
+from rq.query.id_lookup import resolve
 from rq.query.runner import QueryRunner
 
 _FILTER_BAR = click.Command("filter", params=[click.Argument(["text"], required=False), *FILTER_OPTIONS])

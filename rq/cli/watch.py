@@ -8,9 +8,9 @@ from contextlib import closing, suppress
 
 from rq.cli.database import current_path, runner, workers
 from rq.cli.results import Results
-from rq.core.errors import Error, plural
+from rq.core.errors import Error
 from rq.core.report import Kind, Row
-from rq.core.wording import number, steps_in_words
+from rq.core.wording import number, plural, steps_in_words
 from rq.ingest import commands
 from rq.ingest.options import IngestOptions
 from rq.ingest.summary import Summary

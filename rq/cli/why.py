@@ -10,7 +10,7 @@ from rq.query.filters.keywords import FilterKeywords
 
 if TYPE_CHECKING:
     from rq.output.html.page import Page
-    from rq.output.screen import Screen
+    from rq.output.terminal import Screen
 
 
 @analysis_command

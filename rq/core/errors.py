@@ -1,7 +1,7 @@
 """The exceptions rq raises. Each message gives the cause and the way out."""
 
 import importlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
@@ -53,22 +53,3 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"this needs {package}, from the '{extra}' extra. "
             f"In rq's checkout: pip install '.[{extra}]'. With pipx: pipx inject rollout-query {package}"
         ) from error
-
-
-def nearest(name: str, known: Iterable[str]) -> str:
-    """A sentence that suggests what a mistyped name meant."""
-    from difflib import get_close_matches
-
-    names = sorted(set(known))
-    if close := get_close_matches(name, names, n=3, cutoff=0.5):
-        return f"Did you mean {' or '.join(close)}?"
-    return f"Choose from: {listing(names)}."
-
-
-def listing(names: Iterable[str], most: int = 30) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

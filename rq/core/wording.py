@@ -1,5 +1,7 @@
 """Numbers and steps as people read them."""
 
+from collections.abc import Iterable
+
 from rq.core import jsontext
 
 
@@ -28,3 +30,22 @@ def steps_in_words(first: int | None, last: int | None) -> str:
     if first is None:
         return "no step"
     return f"step {first}" if last in (None, first) else f"steps {first}..{last}"
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests what a mistyped name meant."""
+    from difflib import get_close_matches
+
+    names = sorted(set(known))
+    if close := get_close_matches(name, names, n=3, cutoff=0.5):
+        return f"Did you mean {' or '.join(close)}?"
+    return f"Choose from: {listing(names)}."
+
+
+def listing(names: Iterable[str], most: int = 30) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -7,8 +7,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from rq.core.errors import listing
 from rq.core.report import Row
+from rq.core.wording import listing
 from rq.formats import review
 from rq.formats.containers.delimited import CSV, is_csv
 from rq.formats.containers.json_stream import JSON

@@ -6,13 +6,13 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 
 from rq.core.errors import IngestError, refusing_odd_values
+from rq.core.paths import main_file
 from rq.ingest.options import IngestOptions
 from rq.ingest.pipeline import Ingest
 from rq.ingest.summary import Observer, Summary
-from rq.ingest.upkeep import keeping_volumes
+from rq.ingest.volume_maintenance import keeping_volumes
 from rq.store.files import STDIN
-from rq.store.given import given_paths
-from rq.store.places import main_file
+from rq.store.ingest_roots import given_paths
 from rq.store.session import WriteSession
 from rq.store.writer import Writer
 from rq.workers import Workers

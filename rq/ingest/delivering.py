@@ -11,7 +11,7 @@ from rq.ingest.parsing import Batch, read_files
 from rq.ingest.planning import Job
 from rq.store import volumes
 from rq.store.files import STDIN
-from rq.store.packed import PackedRows
+from rq.store.packed_rows import PackedRows
 from rq.store.volumes import Volume
 from rq.store.volumes.writing import NewVolume, Recipe, weight_of
 from rq.workers import Workers

@@ -11,10 +11,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from rq.core.attempts import run_behind
 from rq.formats.source import plain_name
 from rq.ingest.discovery import is_compressed_copy
 from rq.ingest.fingerprint import continued_in, has_same_stamp, inode_of, is_unchanged, still_matches
-from rq.store.attempts import run_behind
 from rq.store.connection import Connection
 from rq.store.files import KnownFile, current_files, every_file, first_steps_of_run, step_range_of
 

@@ -10,7 +10,7 @@ from rq.ingest.naming import location_of_file
 from rq.ingest.options import IngestOptions
 from rq.ingest.summary import Summary
 from rq.store.files import KnownFile, change_path, current_files, save_file, step_range_of
-from rq.store.waiting import Heir, redirect
+from rq.store.orphaned_labels import Heir, redirect
 from rq.store.writer import Writer
 
 

@@ -5,11 +5,11 @@ from collections import defaultdict
 from itertools import count, takewhile
 from operator import eq
 
+from rq.core.attempts import current_name
 from rq.core.jsontext import loads
 from rq.formats.location import Location, is_layout_folder, location_of
 from rq.formats.registry import LAYOUTS
 from rq.ingest.options import IngestOptions
-from rq.store.attempts import current_name
 from rq.store.connection import Connection
 from rq.store.files import STDIN, KnownFile, claimants
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import orjson
 
 from rq.conversation.tokenizer import load as load_tokenizer
-from rq.core.errors import IngestError, nearest, refusing_odd_values
+from rq.core.attempts import is_earlier_attempt
+from rq.core.errors import IngestError, refusing_odd_values
 from rq.core.values import INT64
+from rq.core.wording import nearest
 from rq.formats.layout import MAPPABLE
 from rq.formats.registry import LAYOUTS
-from rq.store.attempts import is_earlier_attempt
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 _LARGEST_SIZE = 1 << 50

@@ -10,12 +10,12 @@ from rq.conversation.cutting import Conversation
 from rq.conversation.measures import Measures, measure
 from rq.conversation.parts import packed
 from rq.core import jsontext
+from rq.core.attempts import current_name
 from rq.core.values import id_key, own_id
 from rq.formats.records import Record
 from rq.ingest.borrowing import with_loans
 from rq.ingest.options import IngestOptions
-from rq.store.attempts import current_name
-from rq.store.packed import (
+from rq.store.packed_rows import (
     OWN_ID,
     SAME_PROMPT,
     WRITERS_KEY,

@@ -13,7 +13,7 @@ from rq.ingest.fingerprint import change_since, folder_inode_of, inode_of, signa
 from rq.ingest.packing import Packer
 from rq.ingest.planning import Job, is_read_as_asked
 from rq.store.files import KnownFile
-from rq.store.packed import NO_ROWS, PackedRows
+from rq.store.packed_rows import NO_ROWS, PackedRows
 
 _BATCH_SIZE = 6 << 20
 _MOST_PROBLEMS_IN_A_BATCH = 5_000

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from itertools import chain
 
 from rq.core.jsontext import valid_text
+from rq.core.paths import main_file
 from rq.ingest import delivering
 from rq.ingest.delivering import Delivery, Jobs
 from rq.ingest.discovery import discover, locate
@@ -19,9 +20,8 @@ from rq.ingest.planning import Job, Planner
 from rq.ingest.sightings import Sightings
 from rq.ingest.storing import BatchStore, report_unreadable
 from rq.ingest.summary import Observer, Summary
-from rq.ingest.upkeep import files_to_read_again, keeping_volumes, report_losses
-from rq.store import given, words
-from rq.store.places import main_file
+from rq.ingest.volume_maintenance import files_to_read_again, keeping_volumes, report_losses
+from rq.store import ingest_roots, word_index
 from rq.store.session import WriteSession
 from rq.store.summaries.cache import SummaryCache
 from rq.store.volumes.writing import Recipe
@@ -91,7 +91,7 @@ class Ingest:
     def _deliveries(self, jobs: Jobs, index: bool) -> Generator[Delivery, None, None]:
         db, workers = self._db, self._db.workers
         if db.shelf:
-            recipe = Recipe(db.shelf.folder, words.tokenizer_clause(db) if index else None)
+            recipe = Recipe(db.shelf.folder, word_index.tokenizer_clause(db) if index else None)
             return delivering.for_a_folder(jobs, workers, recipe)
         if jobs.size >= _FOLDER_FROM_BYTES and workers.local_count >= _FOLDER_FROM_CORES:
             self._observer.notify(
@@ -148,15 +148,15 @@ class Ingest:
         for path in paths if summary.found_rollouts else ():
             if valid_text(path) != path:
                 continue
-            if not given.is_given(self._db, path):
+            if not ingest_roots.is_given(self._db, path):
                 self._session.begin()
-                given.add_given(self._db, path)
+                ingest_roots.add_given(self._db, path)
             if self._options.given() and os.path.isdir(path):
-                before = given.folder_options(self._db).get(path)
+                before = ingest_roots.folder_options(self._db).get(path)
                 options = self._options.over(IngestOptions.load(before)).stored()
                 if options != before:
                     self._session.begin()
-                    given.save_folder_options(self._db, path, options)
+                    ingest_roots.save_folder_options(self._db, path, options)
 
     def _summarise_and_index(self, index: bool) -> None:
         """The word index keeps only one core busy, so workers summarise while it makes a start."""
@@ -175,12 +175,12 @@ class Ingest:
 
     def _index_words(self) -> Iterator[float]:
         """Yields the share that is done after each commit."""
-        if total := words.unindexed_chars(self._db):
+        if total := word_index.unindexed_chars(self._db):
             self._observer.start("Indexing words", total)
         done = 0
-        for index, through, chars in words.next_slices(self._db):
+        for index, through, chars in word_index.next_slices(self._db):
             self._session.begin()
-            words.extend(self._db, index, through)
+            word_index.extend(self._db, index, through)
             self._session.commit()
             self._observer.advance(chars)
             done += chars

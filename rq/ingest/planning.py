@@ -14,7 +14,7 @@ from rq.ingest.options import IngestOptions
 from rq.ingest.sightings import Sightings
 from rq.store.connection import Connection
 from rq.store.files import STDIN, KnownFile, current_files, reader_versions
-from rq.store.given import folder_options, last_options_of
+from rq.store.ingest_roots import folder_options, last_options_of
 
 
 class Job(NamedTuple):

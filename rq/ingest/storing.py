@@ -11,7 +11,7 @@ from rq.ingest.parsing import Batch
 from rq.ingest.planning import Job
 from rq.ingest.summary import Refused, Summary
 from rq.store.files import EXPORT_READER, STDIN, KnownFile, current_files, save_file, save_problems, step_range_of
-from rq.store.waiting import Heir, hand_over
+from rq.store.orphaned_labels import Heir, hand_over
 from rq.store.writer import Writer
 
 _ABOUT_EXPORTS = "an export adds nothing to the run that it came from. To load it beside that run, give it --run NAME"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rq.core.report import Row
-from rq.store.packed import StepName
+from rq.store.packed_rows import StepName
 
 _MOST_PROBLEMS_KEPT = 20
 

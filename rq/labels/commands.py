@@ -3,9 +3,10 @@
 from itertools import groupby
 from operator import itemgetter
 
-from rq.analysis.arranging import arranged
-from rq.core.errors import QueryError, nearest, plural, refusing_odd_values
+from rq.analysis.row_order import arranged
+from rq.core.errors import QueryError, refusing_odd_values
 from rq.core.report import Kind, Report
+from rq.core.wording import nearest, plural
 from rq.labels.request import Job, Labelled, LabelRequest
 from rq.labels.values import checked_name, labels_of
 from rq.query.hints import why_empty

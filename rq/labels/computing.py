@@ -5,13 +5,14 @@ from collections import Counter, deque
 from contextlib import closing
 from functools import cache
 
-from rq.core.errors import Error, plural
+from rq.core.errors import Error
 from rq.core.report import Report
-from rq.labels.calling import InThisProcess
-from rq.labels.changes import against_the_score
+from rq.core.wording import plural
+from rq.labels.functions import InThisProcess
 from rq.labels.outcomes import GONE, Labeller, Outcome
 from rq.labels.pool import InWorkers
 from rq.labels.request import Job, Labelled, LabelRequest
+from rq.labels.score_changes import against_the_score
 from rq.query.hints import why_empty
 from rq.store import labels
 from rq.store.entries import id_of, still_there

@@ -8,9 +8,10 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from rq.core import jsontext
-from rq.core.errors import QueryError, listing, plural
+from rq.core.errors import QueryError
 from rq.core.report import Kind, Report, Row
 from rq.core.values import id_key
+from rq.core.wording import listing, plural
 from rq.formats.containers.delimited import CSV
 from rq.formats.reading import plain_values
 from rq.formats.records import Rejected
@@ -18,7 +19,7 @@ from rq.formats.source import NotRolloutsError, Source
 from rq.ingest.discovery import spooled
 from rq.labels.request import Job, Labelled
 from rq.labels.values import labels_of, typed_value
-from rq.query.records import load_records
+from rq.query.listing import load_records
 from rq.store import labels
 from rq.store.entries import check_still_there
 from rq.store.files import STDIN

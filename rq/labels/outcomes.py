@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from rq.core.report import Row
 from rq.query.fields.field import Field
-from rq.query.records import load_records
+from rq.query.listing import load_records
 from rq.store.connection import Connection
 from rq.store.entries import still_there
 from rq.store.labels import Label

@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 from functools import lru_cache, partial
 
 from rq.core.errors import QueryError
-from rq.labels.calling import IDLE, Task, call_in_worker
+from rq.labels.functions import IDLE, Task, call_in_worker
 from rq.labels.outcomes import Outcome, records_of, ticks_while_running
 from rq.query.fields.field import RECORD_FIELDS, Field
 from rq.query.runner import QueryRunner

@@ -1,10 +1,10 @@
 """Charts and a table of a report with a row per step, in bins where there is no room for all."""
 
-from rq.analysis.by_step import Binnable, Curve, Part, StepReport
+from rq.analysis.step_report import Binnable, Curve, Part, StepReport
 from rq.core.chart import MOST_LINES, Chart, Line
 from rq.core.report import Kind, Report
-from rq.output.screen import Screen
 from rq.output.tables import Look
+from rq.output.terminal import Screen
 
 _FEWEST_ROWS = 10
 _POINTS_AMONG_SEVERAL = 25

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from rq.analysis.compare import Comparison, Outcome
 from rq.analysis.compare.rows import Item
-from rq.core.errors import plural
 from rq.core.report import Kind, Kinds, Row
-from rq.core.wording import number, share, signed
-from rq.output.screen import Screen
+from rq.core.wording import number, plural, share, signed
 from rq.output.tables import Look
+from rq.output.terminal import Screen
 from rq.output.text import for_display
 
 _ROWS_OF_A_KIND = 6

@@ -10,13 +10,11 @@ from rq.conversation.messages import as_turns
 from rq.conversation.stretches import parting, shared_start
 from rq.conversation.turns import last_user_turn
 from rq.core import jsontext
-from rq.core.errors import plural
 from rq.core.report import Kind, Row
-from rq.core.wording import number, step_range
-from rq.output.calls import marked
+from rq.core.wording import number, plural, step_range
 from rq.output.tables import cell, one_line
 from rq.output.text import for_display, inert, masked
-from rq.output.transcript import Transcript, rule, shown_stretches, with_tags_styled
+from rq.output.transcript import Transcript, marked, rule, shown_stretches, with_tags_styled
 from rq.query.filters.filter import Filter
 from rq.query.filters.ranges import Choice
 from rq.query.text.highlight import Highlighter

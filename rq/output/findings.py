@@ -2,12 +2,12 @@
 
 from rich.text import Text
 
-from rq.analysis.why import Findings
-from rq.analysis.why.finding import Excerpt
+from rq.analysis.diagnosis.finding import Excerpt
+from rq.analysis.diagnosis.why import Findings
 from rq.core.report import Row
-from rq.output import charts
-from rq.output.screen import Screen
+from rq.output import terminal_charts
 from rq.output.tables import MATCH_STYLE, one_line
+from rq.output.terminal import Screen
 from rq.output.text import for_display, inert, with_database_flag
 
 _CHART_HEIGHT, _CHART_WIDTH = 9, 76
@@ -31,7 +31,7 @@ def print_findings(screen: Screen, report: Findings, is_brief: bool) -> None:
         if number <= _IN_FULL or not is_brief:
             if finding.chart:
                 chart = finding.chart._replace(title="")
-                charts.print_charts(screen, [chart], height=_CHART_HEIGHT, widest=_CHART_WIDTH)
+                terminal_charts.print_charts(screen, [chart], height=_CHART_HEIGHT, widest=_CHART_WIDTH)
             if finding.excerpt:
                 screen.console.print(_excerpt(finding.excerpt, screen.mask, screen.console.width))
         screen.command(for_display(row["command"], screen.mask))

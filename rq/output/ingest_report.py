@@ -4,8 +4,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from rq.core.errors import plural
-from rq.core.wording import steps_in_words
+from rq.core.wording import plural, steps_in_words
 from rq.ingest.summary import Observer, Summary
 from rq.output.text import inert, say
 
@@ -29,7 +28,7 @@ class ProgressObserver(Observer):
             return
         from rich import progress
 
-        from rq.output.screen import make_console
+        from rq.output.terminal import make_console
 
         columns = (progress.BarColumn(None), progress.DownloadColumn(), progress.TransferSpeedColumn())
         console = make_console(stderr=True)

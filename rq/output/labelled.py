@@ -1,8 +1,8 @@
 """What `label` did, in sentences."""
 
-from rq.core.errors import plural
 from rq.core.report import Report, Row
-from rq.output.screen import Screen
+from rq.core.wording import plural
+from rq.output.terminal import Screen
 
 
 def print_labelled(screen: Screen, report: Report) -> None:

@@ -6,19 +6,18 @@ from operator import itemgetter
 from rich.padding import Padding
 from rich.text import Text
 
-from rq.analysis.by_step import Part, StepReport
 from rq.analysis.info import FIELD_KINDS
+from rq.analysis.step_report import Part, StepReport
+from rq.core.attempts import is_earlier_attempt
 from rq.core.chart import Chart
-from rq.core.errors import plural
 from rq.core.report import Kind, Report, Row
 from rq.core.values import own_id
-from rq.core.wording import number, step_range
-from rq.output import charts
+from rq.core.wording import number, plural, step_range
+from rq.output import terminal_charts
 from rq.output.by_step import charts_of, print_by_step
-from rq.output.screen import Screen
 from rq.output.tables import Look
+from rq.output.terminal import Screen
 from rq.output.text import inert, with_database_flag
-from rq.store.attempts import is_earlier_attempt
 
 _STEPS = Look(
     ["score_min", "score_max", "unscored", "empty", "score_std", "chars_p95", "groups", "truncated", "all_right"],
@@ -43,7 +42,7 @@ def steps_charts(report: StepReport[Part], in_a_row: int) -> tuple[list[Chart], 
 
 
 def print_steps(screen: Screen, report: StepReport[Part], may_bin: bool) -> None:
-    taken = charts.print_charts(screen, *steps_charts(report, charts.side_by_side(screen) or 1))
+    taken = terminal_charts.print_charts(screen, *steps_charts(report, terminal_charts.side_by_side(screen) or 1))
     print_by_step(screen, report, report if may_bin else None, _STEPS, taken + 8)
 
 

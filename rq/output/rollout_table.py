@@ -6,8 +6,8 @@ from rich.text import Text
 
 from rq.conversation.turns import last_user_turn
 from rq.core.report import Kind, Kinds, Row
-from rq.output.screen import Screen
 from rq.output.tables import MATCH_STYLE, Look, one_line
+from rq.output.terminal import Screen
 from rq.output.text import for_display
 from rq.query.text.highlight import Highlighter
 

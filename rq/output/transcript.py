@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import accumulate, groupby
+from typing import Any
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -11,14 +12,63 @@ from rq.conversation.calls import Call, decoded_call, lines_of, parse_call
 from rq.conversation.parts import CALL, ERROR, MESSAGE, REASONING, RESULT, TEXT
 from rq.conversation.stretches import MARKUP, Stretch, is_an_exchange, stretches_of
 from rq.conversation.turns import ROLES
-from rq.core.errors import plural
 from rq.core.jsontext import as_text
 from rq.core.report import Row
-from rq.output.calls import draw_call, marked
+from rq.core.wording import plural
 from rq.output.tables import MATCH_STYLE
 from rq.output.text import for_display, inert, masked
-from rq.query.text.highlight import Highlighter
+from rq.query.text.highlight import Highlighter, Span
 from rq.store.conversations import PARTS, parts_of
+
+_INDENT = "  "
+
+
+def marked(text: str, spans: list[Span], style: str = "") -> Text:
+    shown = Text(inert(text), style)
+    for span in spans:
+        shown.stylize(MATCH_STYLE, *span)
+    return shown
+
+
+def draw_call(call: Call, spans: list[Span], width: int) -> Text:
+    """On one line if it fits. `spans` are in its decoded text."""
+    lines = lines_of(call)
+    whole = marked("\n".join(lines), spans)
+    starts = accumulate((len(line) + 1 for line in lines), initial=0)
+    edges = [edge for start, line in zip(starts, lines, strict=False) for edge in (start, start + len(line))]
+    words = iter(list(whole.divide(edges))[1::2])
+    name = Text.assemble(("→ ", "cyan"), _styled(next(words), "bold cyan"))
+    drawn = list(_lines(call.arguments, words))
+    is_flat = not any(line.plain.startswith((" ", "-")) for line in drawn)
+    if is_flat and (line := Text("  ").join([name, *drawn])).cell_len <= width:
+        return line
+    return Text("\n" + _INDENT).join([name, *drawn])
+
+
+def _lines(value: Any, words: Iterator[Text]) -> Iterator[Text]:
+    """`words` has each key and value, in the order in which they are met."""
+    if type(value) is dict:
+        for item in value.values():
+            key = _styled(next(words) + ":", "cyan")
+            lines = list(_lines(item, words))
+            if len(lines) == 1 and not isinstance(item, dict | list):
+                yield key + " " + lines[0]
+            else:
+                yield key if lines else key + (" []" if isinstance(item, list) else " {}")
+                yield from (Text(_INDENT) + line for line in lines)
+    elif type(value) is list:
+        for item in value:
+            for place, line in enumerate(_lines(item, words)):
+                yield Text(_INDENT if place else "- ") + line
+    else:
+        yield from next(words).split("\n", allow_blank=True)
+
+
+def _styled(text: Text, style: str) -> Text:
+    """Under the marks that it has."""
+    text.stylize_before(style)
+    return Text.assemble(text)
+
 
 _STYLES = {CALL: "cyan", RESULT: "yellow", ERROR: "red"}
 _ROLE = re.compile(rf"(?:^|(?<=<\|im_start\|>))(?:{ROLES})$", re.MULTILINE)

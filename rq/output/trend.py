@@ -2,12 +2,11 @@
 
 from rq.analysis.trend import Conclusion, Contrast, Stretch, TrendReport
 from rq.core.chart import MOST_LINES, Chart
-from rq.core.errors import plural
-from rq.core.wording import number, steps_in_words
-from rq.output import charts
+from rq.core.wording import number, plural, steps_in_words
+from rq.output import terminal_charts
 from rq.output.by_step import charts_of, curve_names, print_by_step
-from rq.output.screen import Screen
 from rq.output.tables import Look
+from rq.output.terminal import Screen
 
 _LOOK = Look(("rollouts", "mixed_groups", "score_other", "score_match", "uplift_se", "uplift"))
 _SUMMARY = Look(
@@ -30,7 +29,7 @@ def print_trend(screen: Screen, report: TrendReport, may_bin: bool) -> None:
     notes = report.notes[:1] if report.has_match else []
     told = sorted(report.conclusions, key=lambda conclusion: -conclusion.summary["matches"])[:MOST_LINES]
     if "step" in report.kinds:
-        taken = charts.print_charts(screen, *trend_charts(report))
+        taken = terminal_charts.print_charts(screen, *trend_charts(report))
         print_by_step(screen, report, report.by_step if may_bin else None, _LOOK, taken + 14 + len(notes))
     else:
         screen.table(report.kinds, report, _SUMMARY)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from rq.query.filtered_rows import PassingRows
 from rq.query.filters.conditions import Lookup
 from rq.query.filters.filter import SCOPES_OF_PARTS, Filter
-from rq.query.passing import PassingRows
 from rq.store.conversations import with_escapes
 from rq.store.entries import id_of
 from rq.store.sql import in_refs

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypedDict
 
 from rq.core.errors import QueryError
 from rq.core.values import INT64, comma_separated, natural_key
-from rq.query.passing import PassingRows
+from rq.query.filtered_rows import PassingRows
 from rq.store.entries import in_file_order
 
 

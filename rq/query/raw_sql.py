@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from rq.core import jsontext
-from rq.core.errors import QueryError, listing
+from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds, Row
+from rq.core.wording import listing
 from rq.query.fields.functions import users_sql
-from rq.query.fields.sql_text import tokens
+from rq.query.fields.sql_tokens import tokens
 from rq.store.connection import Connection, sql_folder
 from rq.store.record import RECORD_KINDS
-from rq.store.words import OUTPUT_WORDS
+from rq.store.word_index import OUTPUT_WORDS
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _LISTING_PRAGMAS = {"table_info", "table_xinfo", "index_list", "index_info", "integrity_check", "quick_check"}

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from rq.core.errors import QueryError, refusing_odd_values
 from rq.query.fields.functions import add_functions, users_sql
+from rq.query.filtered_rows import Notify, PassingRows
 from rq.query.filters.filter import Filter
 from rq.query.listing import Listing
 from rq.query.ordering import Order
-from rq.query.passing import Notify, PassingRows
 from rq.store.connection import Connection, explained, open_reader
 from rq.workers import THIS_MACHINE, Workers
 

@@ -7,10 +7,10 @@ from operator import itemgetter
 from typing import Any
 
 from rq.core.errors import QueryError
-from rq.query.fields.catalogue import Catalogue
+from rq.query.fields.resolver import Catalogue
+from rq.query.filtered_rows import Notify, PassingRows
 from rq.query.filters.conditions import Condition, Lookup
 from rq.query.filters.filter import Filter
-from rq.query.passing import Notify, PassingRows
 from rq.query.steps import Series, Step, all_steps, steps_of_runs
 from rq.store.connection import Connection
 from rq.store.entries import in_file_order

@@ -8,13 +8,44 @@ from rq.core import jsontext
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds
 from rq.core.values import NUMERIC_TEXT, natural_key
-from rq.query import measures
-from rq.query.binning import bin_edges, bin_width, is_continuous
+from rq.query import columns
 from rq.query.fields.field import Field
-from rq.query.fields.sql_text import spelled_name
+from rq.query.fields.sql_tokens import spelled_name
 from rq.query.filters.conditions import Condition, Lookup
 from rq.query.selection import Selection
 from rq.store.sql import in_table, literal, temporary_name
+
+MOST_LISTED_NUMBERS = 24
+_NEVER_BINNED = ("step", "ground_truth")
+
+
+def is_continuous(selection: Selection, field: Field) -> bool:
+    has_numbers = "number" in field.types if field.types else field.is_numeric
+    if field.name in _NEVER_BINNED or not has_numbers:
+        return False
+    return selection.count_distinct(field.number, up_to=MOST_LISTED_NUMBERS + 1) > MOST_LISTED_NUMBERS
+
+
+def bin_width(selection: Selection, field: Field, bins: int, is_asked_for: bool = False) -> float | None:
+    """For about so many bins. None if the field holds text too, or its numbers span nothing."""
+    figures = [columns.lowest(field.number), columns.highest(field.number), columns.count_true(field.holds_text)]
+    [(low, high, texts)] = selection.aggregate([], figures)
+    if texts and not (is_asked_for and field.is_numeric):
+        if is_asked_for:
+            raise QueryError(f"--bins needs numbers, and {field.name} holds text")
+        return None
+    rough = 0 if low is None else high / bins - low / bins
+    if not 1e-300 < rough < 1e300:
+        return None
+    magnitude = 10 ** math.floor(math.log10(rough))
+    return next(float(base * magnitude) for base in (1, 2, 2.5, 5, 10) if base * magnitude >= rough)
+
+
+def bin_edges(index: object, width: float) -> list[object]:
+    if not isinstance(index, int):
+        return [None, None]
+    return [float(f"{edge * width:.15g}") for edge in (index, index + 1)]
+
 
 Key = int | float | str | bytes | None  # Of a slice, as SQL gives it
 MOST_SLICES = 10_000
@@ -39,7 +70,7 @@ class Slicing(NamedTuple):
         """SQL over an entry `e`."""
         field = self.field
         if self.width:
-            return measures.bin_index(field.number, self.width)
+            return columns.bin_index(field.number, self.width)
         has_several_spellings = field.is_numeric and NUMERIC_TEXT in field.types and len(field.types) > 1
         return f"coalesce({field.number}, {field.sql})" if has_several_spellings else field.sql
 

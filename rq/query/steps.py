@@ -5,9 +5,10 @@ from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import NamedTuple
 
-from rq.core.errors import QueryError, listing
+from rq.core.attempts import is_earlier_attempt
+from rq.core.errors import QueryError
+from rq.core.wording import listing
 from rq.query.filters.filter import Filter
-from rq.store.attempts import is_earlier_attempt
 from rq.store.connection import Connection
 
 

@@ -2,18 +2,18 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from rq.core.errors import DatabaseError
-from rq.store.places import main_file
+from rq.core.paths import main_file
 from rq.store.sql import temporary_name
 from rq.workers import THIS_MACHINE
 
 if TYPE_CHECKING:
-    from rq.store.volumes.shelf import Shelf
+    from rq.store.volumes.outputs import Shelf
 
 APPLICATION_ID = 0x72712E64  # "rq.d"
 FORMAT = 2  # Queries read every format up to this one as it is; a writer first migrates to it
@@ -121,7 +121,7 @@ def open_reader(path: str) -> Connection:
 
 def find_volumes(db: Connection) -> None:
     if db.format > 1 and db.value("SELECT is_catalogue FROM state"):
-        from rq.store.volumes.shelf import Shelf
+        from rq.store.volumes.outputs import Shelf
 
         db.shelf = Shelf(db)
 
@@ -176,3 +176,16 @@ def explained(path: str) -> Iterator[None]:
             raise KeyboardInterrupt from None
         cause = _CAUSES.get(code, "gave an error: {error}")
         raise DatabaseError(f"{path} {cause.format(error=error)}") from error
+
+
+class SortedOnDisk:
+    """Rows of plain values, in the order of their columns. It can be read any number of times."""
+
+    def __init__(self, db: Connection, width: int, rows: Iterable[Sequence[object]]) -> None:
+        self._db, self._table = db, temporary_name()
+        self._columns = ", ".join(f"c{number}" for number in range(width))
+        db.execute(f"CREATE TEMP TABLE {self._table} ({self._columns})")
+        db.executemany(f"INSERT INTO {self._table} VALUES ({', '.join('?' * width)})", rows)
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return self._db.execute(f"SELECT * FROM {self._table} ORDER BY {self._columns}")

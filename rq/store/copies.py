@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rq.store.attempts import current_name, is_earlier_attempt, run_behind
+from rq.core.attempts import current_name, is_earlier_attempt, run_behind
 from rq.store.connection import Connection
 from rq.store.files import EXPORT_READER, KnownFile
-from rq.store.packed import Membership, PackedRows
+from rq.store.packed_rows import Membership, PackedRows
 
 StepOf = Callable[[Membership], int]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from rq.core.errors import DatabaseError
-from rq.store.places import is_folder, main_file
+from rq.core.paths import is_folder, main_file
 
 
 class WriterLock:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import sqlite_utils
 
+from rq.core.paths import is_folder
 from rq.store.connection import APPLICATION_ID, FORMAT, Connection, sql_folder
 from rq.store.conversations import add_measuring
-from rq.store.places import is_folder
 
 _PAGE_SIZE = 8192
 

@@ -2,17 +2,49 @@
 
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from rq.core.errors import DatabaseError
-from rq.store.checkpoints import Checkpoints
+from rq.core.paths import CATALOGUE, is_folder, main_file, volumes_folder
 from rq.store.connection import FORMAT, Connection, connect, explained, find_volumes, format_of
 from rq.store.lock import WriterLock
-from rq.store.places import CATALOGUE, is_folder, main_file, volumes_folder
 from rq.store.volumes import volume_files
 from rq.workers import Workers
+
+_LARGEST_LOG = 1 << 30
+
+
+class Checkpoints:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        self._thread: threading.Thread | None = None
+        db.execute("PRAGMA wal_autocheckpoint = 0")
+        db.execute(f"PRAGMA journal_size_limit = {_LARGEST_LOG - 1}")
+
+    def after_commit(self) -> None:
+        # SQLite starts the log afresh only if all of it was copied before the next transaction began
+        if os.path.getsize(os.path.realpath(main_file(self._db.path)) + "-wal") >= _LARGEST_LOG:
+            self.catch_up()
+        elif not (self._thread and self._thread.is_alive()):
+            self._thread = threading.Thread(target=self._copy)
+            self._thread.start()
+
+    def catch_up(self) -> None:
+        self.wait()
+        self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()
+
+    def _copy(self) -> None:
+        # A failure loses nothing, and comes up again in catch_up
+        with suppress(sqlite3.Error), closing(connect(self._db.path, "mode=rw")) as db:
+            db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
 
 _SECONDS_FOR_READERS_TO_LEAVE = 3
 

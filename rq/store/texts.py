@@ -13,7 +13,7 @@ from rq.store.conversations import parts_column, parts_of
 from rq.store.sql import IN_LIST, as_list, for_refs, insert_many, starts_with
 
 if TYPE_CHECKING:
-    from rq.store.packed import PackedRows
+    from rq.store.packed_rows import PackedRows
 
 # Each prompt's ref, and that of the first wording of its task
 FIRST_WORDINGS = "SELECT ref, min(ref) OVER (PARTITION BY substr(id, 1, 16)) FROM prompts"

@@ -5,18 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import compress
 
-from rq.store import copies, waiting, words
-from rq.store.attempts import attempt_name
+from rq.core.attempts import attempt_name
+from rq.store import copies, orphaned_labels, word_index
 from rq.store.episodes import link_episodes, unlink_episode
 from rq.store.files import EXPORT_READER, KnownFile
 from rq.store.groups import summarise_groups
-from rq.store.packed import OWN_ID, SAME_PROMPT, Membership, PackedRows, StepName, hex_id, number_id
+from rq.store.orphaned_labels import Heir
+from rq.store.packed_rows import OWN_ID, SAME_PROMPT, Membership, PackedRows, StepName, hex_id, number_id
 from rq.store.session import WriteSession
 from rq.store.sql import IN_LIST, as_list, insert_many, is_under
 from rq.store.texts import insert_texts
 from rq.store.volumes import Volume
-from rq.store.volumes.listing import mark_lightened, put_on_list
-from rq.store.waiting import Heir
+from rq.store.volumes.inventory import mark_lightened, put_on_list
 
 
 class Writer:
@@ -64,7 +64,7 @@ class Writer:
 
     def retire(self, file: KnownFile) -> str | None:
         """Move a rewritten file's rollouts to the run NAME~N, and return that name if it had any."""
-        waiting.give_up(self.db, file)
+        orphaned_labels.give_up(self.db, file)
         if not self.db.value("SELECT 1 FROM entries WHERE file = ?", file.ref):
             self.remove_file(file, None)
             return None
@@ -100,7 +100,7 @@ class Writer:
         files = self.db.column(
             f"SELECT file FROM entries WHERE {condition} UNION SELECT ref FROM files WHERE run = ?", run, run
         )
-        waiting.forget(self.db, run)
+        orphaned_labels.forget(self.db, run)
         removed = self._remove_entries(condition, run, None).total()
         self._remove_files([ref for ref in files if not self.db.value("SELECT 1 FROM entries WHERE file = ?", ref)])
         # What is left of its files, and files whose copies gave way to it, are read again when they are next named
@@ -214,13 +214,13 @@ class Writer:
         self.db.execute("CREATE TEMP TABLE IF NOT EXISTS doomed (ref INTEGER PRIMARY KEY, prompt INTEGER)")
         self.db.execute("DELETE FROM doomed")
         self.db.execute(f"INSERT INTO doomed SELECT ref, prompt FROM entries WHERE {condition}", [parameter])
-        waiting.put_aside(self.db, "SELECT ref FROM doomed", heir)
-        words.OUTPUT_WORDS.forget(self.db, "SELECT ref FROM doomed")
+        orphaned_labels.put_aside(self.db, "SELECT ref FROM doomed", heir)
+        word_index.OUTPUT_WORDS.forget(self.db, "SELECT ref FROM doomed")
         for table in ("outputs", "bulk", "bulky", "entries"):
             self.db.execute(f"DELETE FROM main.{table} WHERE ref IN (SELECT ref FROM doomed)")
         mark_lightened(self.db, "doomed")
         unused = "SELECT prompt FROM doomed WHERE NOT EXISTS (SELECT 1 FROM entries WHERE prompt = doomed.prompt)"
-        words.INPUT_WORDS.forget(self.db, unused)
+        word_index.INPUT_WORDS.forget(self.db, unused)
         self.db.execute(f"DELETE FROM prompts WHERE ref IN ({unused})")
         return removed
 

@@ -12,6 +12,7 @@ from textual.containers import Horizontal
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
+from rq.api.browser import Browser, Move, View
 from rq.core.errors import Error
 from rq.output.detail import Detail
 from rq.output.tables import one_line
@@ -21,8 +22,7 @@ from rq.query.runner import QueryRunner
 from rq.query.text.highlight import Highlighter
 from rq.store.record import RECORD_KEYS
 from rq.viewer import dialogs, keys, panels
-from rq.viewer.bar import Bar
-from rq.viewer.browser import Browser, Move, View
+from rq.viewer.dialogs import Bar
 from rq.viewer.finder import Finder
 from rq.viewer.labelling import label_current
 from rq.viewer.menus import MENUS

@@ -7,12 +7,13 @@ from rich.table import Table
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical, VerticalScroll
+from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, SelectionList, Static
 from textual.widgets.option_list import Option
 
 from rq.output.tables import one_line
+from rq.viewer.finder import Finder
 
 Result = TypeVar("Result")
 MOST_OPTIONS = 2000
@@ -110,3 +111,19 @@ class Help(_Dialog[None]):
         with VerticalScroll(id="box") as box:
             box.border_title = "Keys"
             yield Static(table)
+
+
+class Bar(Horizontal):
+    def __init__(self, finder: Finder) -> None:
+        self._label, self._typed, self._finder = Static(id="label"), Input(id="typed", compact=True), finder
+        super().__init__(self._label, self._typed, finder, id="bar")
+        self.question = ""
+
+    def ask(self, question: str, last_answer: str) -> None:
+        self.question, self.display = question, True
+        self._label.update(question)
+        self._typed.value = last_answer
+        self._typed.placeholder = "NAME VALUE and any note, or NAME --remove" if question == "label" else ""
+        self._typed.focus()
+        self._finder.display = question == "find"
+        self._finder.show_count()

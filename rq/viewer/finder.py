@@ -6,8 +6,9 @@ from functools import partial
 
 from textual.widgets import Static
 
-from rq.core.errors import Error, plural
-from rq.viewer.browser import Browser, Matches, Move
+from rq.api.browser import Browser, Matches, Move
+from rq.core.errors import Error
+from rq.core.wording import plural
 from rq.viewer.page import Page
 
 _SECONDS_BETWEEN_COUNTS = 0.3

@@ -2,10 +2,10 @@
 
 import re
 
+from rq.api.browser import Browser, View
 from rq.core.errors import QueryError
 from rq.labels.commands import set_by_hand, take_off
 from rq.labels.values import checked_name, typed_value
-from rq.viewer.browser import Browser, View
 
 _TYPED = re.compile(r"""\s*(\S+)\s+(?:"([^"]+)"|'([^']+)'|(\S+))\s*(?:--note\s+)?(.*?)\s*""")
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from rich.text import Text
 
+from rq.api.browser import Browser, View
 from rq.core.errors import NotFoundError
 from rq.output.tables import one_line
 from rq.viewer import panels
-from rq.viewer.browser import Browser, View
 
 _ROLLOUTS_AROUND = 4000
 

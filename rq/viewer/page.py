@@ -12,8 +12,8 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from rq.core.errors import plural
 from rq.core.report import Row
+from rq.core.wording import plural
 from rq.output.detail import Detail
 from rq.output.tables import MATCH_STYLE, one_line
 from rq.store.record import RECORD_KEYS

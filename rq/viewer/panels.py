@@ -2,12 +2,12 @@
 
 from rich.text import Text
 
+from rq.api.browser import SORTS, View
 from rq.core.report import Kind, Row
 from rq.core.wording import number, step_range
 from rq.output.detail import Detail
 from rq.output.tables import cell, one_line
 from rq.output.text import for_display
-from rq.viewer.browser import SORTS, View
 
 _BARS = "▁▂▃▄▅▆▇█"
 _QUESTION_WIDTH = 28

@@ -3,16 +3,16 @@
 from itertools import chain
 from typing import NamedTuple
 
-from rq.analysis.arranging import arranged
-from rq.analysis.compare.attribution import Attribution, attribute
-from rq.analysis.compare.rows import Item, Pair
+from rq.analysis.compare.rows import Attribution, Item, Pair, attribute
 from rq.analysis.compare.sides import CompareRequest, select_side
+from rq.analysis.field_survey import Survey, survey
+from rq.analysis.frame_loading import load_frame
 from rq.analysis.inference.differences import Difference, is_clear
-from rq.analysis.loading import load_frame
-from rq.analysis.survey import Survey, survey
+from rq.analysis.row_order import arranged
 from rq.core.chart import Chart, Line
-from rq.core.errors import QueryError, listing
+from rq.core.errors import QueryError
 from rq.core.report import Kind, Report
+from rq.core.wording import listing
 from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.slicing import Slicing

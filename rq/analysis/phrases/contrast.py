@@ -7,7 +7,7 @@ import numpy as np
 from rq.analysis.frame import Frame
 from rq.analysis.inference.arrays import Mask
 from rq.analysis.inference.differences import Difference, threshold
-from rq.analysis.phrases.rows import holders
+from rq.analysis.phrases.counting import holders
 from rq.analysis.phrases.sample import Sample
 
 _SAMPLE_ROLLOUTS, _SAMPLE_BYTES = 2500, 6 << 20  # Of each side

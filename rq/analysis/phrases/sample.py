@@ -6,9 +6,9 @@ import numpy as np
 
 from rq.analysis.frame import Frame
 from rq.analysis.inference.arrays import Floats, Integers, Mask
+from rq.analysis.phrases.counting import rows_of
 from rq.analysis.phrases.index import PhraseIndex, shortened
 from rq.analysis.phrases.overlaps import Candidate, merge_overlapping
-from rq.analysis.phrases.rows import rows_of
 from rq.store.texts import read_texts
 
 _CANDIDATES = 1000

@@ -11,7 +11,7 @@ from rq.formats.layout import COMMON_KEYS, Guess, Sample
 from rq.formats.records import Record
 from rq.formats.source import Source
 from rq.formats.texts import cut_after
-from rq.store.packed import wording_id
+from rq.store.packed_rows import wording_id
 
 _ACKNOWLEDGEMENT = re.compile(r"(?:Ok|OK|Okay|Understood)[.!][^\n]{0,120}")
 _LONGEST_SCRIPT = 40

@@ -7,9 +7,8 @@ from importlib.resources import files
 from rich.text import Text
 
 from rq.core.chart import Chart
-from rq.core.errors import listing
 from rq.core.report import RUN_AND_SPLIT, Kind, Kinds, Row
-from rq.core.wording import number, step_range, steps_in_words
+from rq.core.wording import listing, number, step_range, steps_in_words
 from rq.output.detail import Detail
 from rq.output.html.svg import COLOURS, chart_svg
 from rq.output.tables import MATCH_STYLE, Look, cell

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from rq.analysis.by_step import Part, StepReport
 from rq.analysis.compare import Comparison
+from rq.analysis.diagnosis.why import Findings
+from rq.analysis.step_report import Part, StepReport
 from rq.analysis.trend import TrendReport
-from rq.analysis.why import Findings
 from rq.core.chart import MOST_LINES
 from rq.core.report import Row
 from rq.output import comparison, trend

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
 from rq.query.fields.field import Field
-from rq.query.fields.sql_text import Token
+from rq.query.fields.sql_tokens import Token
 
 _COMPARISONS = frozenset("= == != <> < <= > >= is in between".split())
 _TEXT_OPERATORS = frozenset("|| like glob regexp -> ->> collate".split())

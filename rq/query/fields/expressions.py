@@ -11,11 +11,11 @@ from typing import NamedTuple
 from rq.core.errors import QueryError
 from rq.core.report import Kind
 from rq.core.values import INT64
-from rq.query.fields.catalogue import Catalogue
 from rq.query.fields.coercion import Coercion
 from rq.query.fields.field import Field
 from rq.query.fields.functions import users_sql
-from rq.query.fields.sql_text import Token, tokens
+from rq.query.fields.resolver import Catalogue
+from rq.query.fields.sql_tokens import Token, tokens
 from rq.store.sql import identifier, literal
 
 _OPERATORS = frozenset(

@@ -4,15 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Protocol
 
-from rq.core.errors import QueryError, listing
+from rq.core.errors import QueryError
 from rq.core.values import id_key
+from rq.core.wording import listing
 from rq.query.filters.ranges import parse_scores
 from rq.store.connection import Connection
 from rq.store.conversations import of_row
 from rq.store.sql import any_of, in_table, literal, starts_with
 
 if TYPE_CHECKING:
-    from rq.query.fields.catalogue import Catalogue
+    from rq.query.fields.resolver import Catalogue
 
 
 class Context(Protocol):
@@ -142,7 +143,7 @@ class RequestIds(Ids):
 
 class GroupIds(Ids):
     def sql(self, context: Context) -> str:
-        from rq.store.packed import WRITERS_KEY
+        from rq.store.packed_rows import WRITERS_KEY
 
         by_id = f"SELECT ref FROM groups WHERE {starts_with('id', ':key')} AND NOT void"
         by_key = f"SELECT ref FROM groups WHERE step IN (SELECT ref FROM steps) AND key = '{WRITERS_KEY}' || :typed"

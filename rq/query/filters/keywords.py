@@ -5,9 +5,10 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
 from typing import Annotated, NamedTuple, TypedDict
 
-from rq.core.errors import QueryError, nearest
+from rq.core.errors import QueryError
 from rq.core.jsontext import valid_text
 from rq.core.values import one_or_many
+from rq.core.wording import nearest
 from rq.query.filters.conditions import Condition, GroupIds, PromptIds, RequestIds, RolloutIds, Scores, Tool, Where
 from rq.query.filters.filter import SCOPES_OF_PARTS, Filter, TextTest
 from rq.query.filters.ranges import parse_steps

@@ -7,10 +7,10 @@ from rq.query.filters.filter import SCOPES_OF_PARTS
 from rq.query.text.search_syntax import Node, Term, as_fts, parse_search
 from rq.store.connection import HOW_TO_UPGRADE
 from rq.store.texts import PROMPTS
-from rq.store.words import INPUT_WORDS, OUTPUT_WORDS, collect_from, spare_index
+from rq.store.word_index import INPUT_WORDS, OUTPUT_WORDS, collect_from, spare_index
 
 if TYPE_CHECKING:
-    from rq.query.passing import PassingRows
+    from rq.query.filtered_rows import PassingRows
 
 _SLOW_FROM_ROWS = 20_000
 Hits = dict[int, float]  # Lower is better, as with FTS5's rank

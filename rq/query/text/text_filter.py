@@ -5,14 +5,14 @@ from functools import partial
 
 from rq.query.filters.filter import SCOPES_OF_PARTS, Filter
 from rq.query.text import globbing
-from rq.query.text.narrowing import required_words, stays_within_a_line
 from rq.query.text.patterns import compile_pattern
+from rq.query.text.required_words import required_words, stays_within_a_line
 from rq.query.text.scan import Chunk, keep_passing, passing, risky_patterns, scan
 from rq.store.connection import Connection
 from rq.store.entries import prompts_of
 from rq.store.sql import as_list, chunked, in_table
 from rq.store.texts import MODEL_IN_BRIEF, PROMPTS
-from rq.store.words import OUTPUT_WORDS
+from rq.store.word_index import OUTPUT_WORDS
 
 NARROW_FROM_ROWS = 5_000  # Fewer are scanned faster than a common word is looked up
 

@@ -11,8 +11,8 @@ from rq.query.text.scan import Chunk, Result
 from rq.store.connection import Connection
 from rq.store.texts import texts_of_outputs
 from rq.store.volumes import VolumeError
-from rq.store.volumes.files import Stretch, VolumeFiles
-from rq.store.volumes.shelf import Shelf
+from rq.store.volumes.outputs import Shelf
+from rq.store.volumes.reading import Stretch, VolumeFiles
 
 _CHUNKS_IN_A_TASK_FOR_RAY = 16  # It takes a millisecond or two to hand one out
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from xxhash import xxh3_64
 
 from rq.store.connection import connect, explained, uri_of
-from rq.store.packed import PackedRows
+from rq.store.packed_rows import PackedRows
 from rq.store.sql import IN_LIST, as_list
 from rq.store.texts import insert_texts
 from rq.store.volumes import WEIGHT_OF_A_ROW, Volume, VolumeError, new_name
-from rq.store.volumes.files import Stretch
+from rq.store.volumes.reading import Stretch
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;

@@ -1,0 +1,167 @@
+"""One run and split, with the means that every kind of finding uses to measure it."""
+
+import math
+import shlex
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from rq.analysis.diagnosis.change_summary import Telling
+from rq.analysis.frame import Frame
+from rq.analysis.inference.arrays import Floats, Integers, Mask, correlation, spread, unit_of
+from rq.analysis.inference.changes import Course
+from rq.analysis.inference.shifts import Move, Span, find_moves
+from rq.core.chart import Chart, Line
+from rq.core.stats import Moments
+from rq.core.wording import step_range
+from rq.query.selection import Selection
+from rq.query.steps import all_steps
+
+LEAST_Z = 5
+_LEAST_ROLLOUTS, _LEFT_AT_MOST = 20, 0.4
+_POINTS, _GROUPS_IN_A_POINT = 80, 8
+Values = Floats | Mask
+
+
+class Scene:
+    """Its frame is in the order of the steps. A step is known by its place among those that have a number."""
+
+    def __init__(self, selection: Selection, frame: Frame, arguments: Sequence[str]) -> None:
+        """`arguments` are the flags that each command must repeat."""
+        self.selection, self.frame, self._arguments = selection, frame, arguments
+        self.series = selection.occupied_steps[0].series
+        numbered = [step for step in selection.occupied_steps if step.number is not None]
+        self.numbers = [step.number or 0 for step in numbered]
+        places = np.full(max(step.ref for step in selection.occupied_steps) + 1, len(numbered))
+        places[[step.ref for step in numbered]] = np.arange(len(numbered))
+        self.places: Integers = places[frame.steps]
+        self._starts = np.searchsorted(self.places, np.arange(len(numbered) + 1))
+        self.everyone: Mask = np.ones(len(frame), bool)
+
+    def command(self, *words: str, both_splits: bool = False) -> str:
+        """On these rollouts. A run or split is named only where the database has others."""
+        everything = {step.series for step in all_steps(self.frame.db)}
+        run, split = self.series
+        naming = ["--run", run] if any(other.run != run for other in everything) else []
+        if not both_splits and any(other.run == run and other.split != split for other in everything):
+            naming += ["--split", split]
+        return shlex.join(["rq", *words, *naming, *self._arguments])
+
+    def steps_in(self, span: Span) -> str:
+        return step_range(self.numbers[span.first], self.numbers[span.last])
+
+    def during(self, span: Span) -> Mask:
+        return (self.places >= span.first) & (self.places <= span.last)
+
+    @cached_property
+    def traits(self) -> list[str]:
+        """The fields with few values that describe the prompt. A number that goes with the score is an outcome."""
+        numbers = self.frame.numbers
+        return [
+            slices.name
+            for slices in self.frame.slices
+            if self.frame.is_trait(slices)
+            and not (slices.name in numbers and self._is_setting_or_outcome(numbers[slices.name]))
+        ]
+
+    def _is_setting_or_outcome(self, values: Floats) -> bool:
+        """Either is the same for all samples of a prompt without telling anything about it."""
+        by_step = np.zeros(len(self.numbers) + 1)
+        by_step[self.places] = values
+        return np.array_equal(by_step[self.places], values) or abs(correlation(values, self.frame.scores)) > 0.9
+
+    @cached_property
+    def score_spread(self) -> float:
+        return spread(self.frame.scores)
+
+    def mean(self, values: Values, span: Span, among: Mask | None = None) -> float | None:
+        rows = self._rows(span)
+        chosen = values[rows].astype(float) if among is None else values[rows][among[rows]].astype(float)
+        chosen = chosen[~np.isnan(chosen)]
+        unit = unit_of(chosen)
+        return float((chosen / unit).mean()) * unit if len(chosen) else None
+
+    def can_measure(self, among: Mask, move: Move) -> bool:
+        """Whether enough of these rollouts are on each side of the move."""
+        return all(np.count_nonzero(among[self._rows(span)]) >= _LEAST_ROLLOUTS for span in (move.earlier, move.later))
+
+    def is_gone_among(self, some: Mask, values: Values, move: Move, of_all: Mask | None = None) -> bool:
+        """Whether most of a move is missing in some of the rollouts that show it."""
+        whole, left = self.change(values, move, of_all), self.change(values, move, some)
+        return left / whole < _LEFT_AT_MOST if whole and left is not None else False
+
+    def change(self, values: Values, move: Move, among: Mask | None = None) -> float | None:
+        before, after = self.mean(values, move.earlier, among), self.mean(values, move.later, among)
+        return None if before is None or after is None else after - before
+
+    def course(self, values: Values, among: Mask | None = None) -> Course:
+        """Of the groups' means, in units that keep their squares finite."""
+        units, numbers = self.frame.units, values.astype(float)
+        is_used = ~np.isnan(numbers) if among is None else among & ~np.isnan(numbers)
+        if not is_used.all():
+            units, numbers = units[is_used], numbers[is_used]
+        length = len(self._unit_places)
+        counts, totals = np.bincount(units, None, length), np.bincount(units, numbers / unit_of(numbers), length)
+        is_seen = (counts > 0) & (self._unit_places < len(self.numbers))
+        steps = np.arange(len(self.numbers), dtype=float)
+        return Course.of(steps, self._unit_places[is_seen], totals[is_seen] / counts[is_seen])
+
+    def moves(self, values: Values, among: Mask | None = None, least_z: float = LEAST_Z) -> list[Move]:
+        """Away from a level."""
+        return [move for move in find_moves(self.course(values, among), may_slope=False) if abs(move.z) >= least_z]
+
+    def tell(self, values: Values, move: Move, among: Mask | None = None) -> Telling:
+        before, after = (self.mean(values, span, among) or 0.0 for span in (move.earlier, move.later))
+        last = self.numbers[move.later.last]
+        is_gradual = not move.passes and move.later.first > move.onset
+        return Telling(self.numbers[move.onset], last if move.passes else None, before, after, is_gradual, last)
+
+    def example(self, values: Values, move: Move, among: Mask | None = None) -> int:
+        """The place of a rollout that shows the move. For something that fades, one from before."""
+        has_faded = values.dtype == bool and move.size < 0
+        chosen = self.during(move.earlier if has_faded else move.later) & (self.everyone if among is None else among)
+        return self.frame.telling_place(values.astype(float), chosen, rose=has_faded or move.size > 0)
+
+    def gaps(self, holds: Mask, among: Mask, units: Integers | None = None) -> tuple[Floats, Integers]:
+        """For each group with both: the mean score of those that hold less the others', and one of its rollouts."""
+        places = np.flatnonzero(among & ~np.isnan(self.frame.scores))
+        own, unit = (self.frame.units if units is None else units)[places], unit_of(self.frame.scores)
+        cells, length = 2 * own + holds[places], 2 * (int(own.max(initial=0)) + 1)
+        counts = np.bincount(cells, None, length).reshape(-1, 2)
+        totals = np.bincount(cells, self.frame.scores[places] / unit, length).reshape(-1, 2)
+        members = np.zeros(len(counts), np.int64)
+        members[own] = places
+        is_mixed = (counts[:, 0] > 0) & (counts[:, 1] > 0)
+        with np.errstate(over="ignore"):
+            return np.diff(totals[is_mixed] / counts[is_mixed]).ravel() * unit, members[is_mixed]
+
+    def uplift(self, holds: Mask, among: Mask) -> Moments:
+        """As `trend` has it."""
+        return Moments.of(self.gaps(holds, among)[0].tolist())
+
+    def line(self, name: str, values: Values, among: Mask | None = None) -> Line:
+        """In bins where the steps are many or small."""
+        numbers = values.astype(float)
+        is_used = ~np.isnan(numbers) & (self.places < len(self.numbers)) & (self.everyone if among is None else among)
+        groups = len(np.unique(self.frame.units[is_used]))
+        points = min(_POINTS, max(_POINTS // 3, groups // _GROUPS_IN_A_POINT))
+        width = math.ceil(len(self.numbers) / points) or 1
+        bins, unit = self.places[is_used] // width, unit_of(numbers)
+        counts, totals = np.bincount(bins), np.bincount(bins, numbers[is_used] / unit)
+        middles = [self.numbers[min(at * width + (width - 1) // 2, len(self.numbers) - 1)] for at in range(len(counts))]
+        return Line.through(
+            name, ((middles[at], float(totals[at] / counts[at]) * unit) for at in np.flatnonzero(counts))
+        )
+
+    def chart(self, title: str, lines: list[Line], move: Move | None, is_share: bool) -> Chart:
+        return Chart(title, lines, is_share, [self.numbers[move.onset]] if move else [])
+
+    def _rows(self, span: Span) -> slice:
+        return slice(self._starts[span.first], self._starts[span.last + 1])
+
+    @cached_property
+    def _unit_places(self) -> Integers:
+        places = np.zeros(int(self.frame.units.max()) + 1, np.int64)
+        places[self.frame.units] = self.places
+        return places

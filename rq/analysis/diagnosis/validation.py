@@ -1,0 +1,84 @@
+"""A training score that rises while the validation score does not."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rq.analysis.diagnosis.change_summary import figure
+from rq.analysis.diagnosis.finding import Finding, Rank
+from rq.analysis.diagnosis.run_data import Scene
+from rq.analysis.inference.arrays import unit_of
+from rq.analysis.inference.shifts import LEAST_GROUPS, Span
+
+_LEAST_Z, _LEAST_GAIN, _MOST_FOLLOWED = 4, 0.15, 0.1  # The gain is in standard deviations of the score
+
+
+class _Level(NamedTuple):
+    """In standard deviations of the score, since the two splits may be scored differently."""
+
+    mean: float
+    variance: float
+    span: Span
+
+
+def parting_from_validation(train: Scene, val: Scene) -> Iterator[Finding]:
+    """Each validation step is tried as the last before they part."""
+    if len(val.numbers) < 2 or len(train.numbers) < 2 or not (train.score_spread and val.score_spread):
+        return
+    pairs = [
+        (of_train, of_val)
+        for of_train, of_val in zip(_levels(train, val), _levels(val, val), strict=True)
+        if of_train and of_val
+    ]
+    trials = []
+    for first in pairs[:-1]:
+        gain, followed = (late.mean - early.mean for early, late in zip(first, pairs[-1], strict=True))
+        z = (gain - followed) / math.sqrt(sum(level.variance for level in (*first, *pairs[-1])) + 1e-12)
+        is_sure_of_the_gain = gain**2 > 9 * (first[0].variance + pairs[-1][0].variance)
+        if z >= _LEAST_Z and gain >= _LEAST_GAIN and is_sure_of_the_gain and followed <= _MOST_FOLLOWED * gain:
+            trials.append((first[1].mean, z, first))
+    if trials:
+        _, z, first = max(trials)  # From where validation was at its best
+        yield _finding(train, val, [level.span for level in (*first, *pairs[-1])], z)
+
+
+def _levels(scene: Scene, val: Scene) -> Iterator[_Level | None]:
+    """Around each validation step."""
+    course = scene.course(scene.frame.scores)
+    scale = unit_of(scene.frame.scores) / scene.score_spread
+    numbers = np.array(scene.numbers, float)[course.steps.astype(int)]
+    reach = 0 if scene is val else max(1, (val.numbers[-1] - val.numbers[0]) / max(10, 2 * len(val.numbers)))
+    for number in val.numbers:
+        near = np.abs(numbers - number) <= reach
+        count = course.counts[near].sum()
+        if count < LEAST_GROUPS:
+            yield None
+            continue
+        mean = course.totals[near].sum() / count
+        variance = max(course.squares[near].sum() / count - mean**2, 0) / (count - 1)
+        yield _Level(mean * scale, variance * scale**2, Span(int(course.steps[near][0]), int(course.steps[near][-1])))
+
+
+def _finding(train: Scene, val: Scene, spans: list[Span], z: float) -> Finding:
+    scenes = (train, val, train, val)
+    train_before, before, train_after, after = (
+        scene.mean(scene.frame.scores, span) or 0.0 for scene, span in zip(scenes, spans, strict=True)
+    )
+    start, end = val.numbers[spans[1].first], val.numbers[spans[3].first]
+    lines = [scene.line(scene.series.split, scene.frame.scores) for scene in (train, val)]
+    return Finding(
+        "reward",
+        "val",
+        f"From step {start} to {end} the training score rose from {figure(train_before)} to {figure(train_after)},"
+        f" while the validation score went from {figure(before)} to {figure(after)}.",
+        val.frame.id_at(val.frame.telling_place(val.frame.scores, val.during(spans[3]), rose=False)),
+        train.command("steps", both_splits=True),
+        Rank.REWARD,
+        z,
+        step=start,
+        before=before,
+        after=after,
+        chart=train.chart("score", lines, None, is_share=False)._replace(marked=[start]),
+    )

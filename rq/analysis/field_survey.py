@@ -1,0 +1,75 @@
+"""Choose the fields to look through unasked: those that measure something, and those that have few values."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from rq.query import columns
+from rq.query.fields.field import RECORD_FIELDS, Field
+from rq.query.selection import Selection
+from rq.query.slicing import Slicing
+from rq.store.conversations import MEASURES, has_conversations
+from rq.store.labels import coverage
+
+MOST_VALUES = 40
+_MOST_CELLS, _MOST_FIELDS = 20_000_000, 200  # Which bounds the memory
+_LONGEST_VALUE, _ROWS_LOOKED_AT = 80, 300
+_OF_THE_RECORD = ("chars", "tokens", "repetition", "stop_reason", "ground_truth")
+_NEVER_SLICED = ("chars", "tokens", "repetition", *MEASURES)
+_NEARLY_ALL = 0.95
+_COUNTS_TIME = re.compile(r"(?:^|[._/-])(?:step|global_steps|epoch|iter|iteration|timestamp|version)$", re.IGNORECASE)
+_NAMES_SOMETHING = re.compile(r"(?:^|[._/-])(?:id|idx|index|uid|seed|rank|pid|hash)$", re.IGNORECASE)
+
+
+class Survey(NamedTuple):
+    numbers: list[Field]
+    texts: list[Slicing]
+    left_out: list[str]  # For want of room
+    # Numbers that give no slices. Those of a label that some lack would only show what was labelled
+    unsliced: frozenset[str] = frozenset()
+
+    def with_slicing(self, slicing: Slicing | None) -> "Survey":
+        if slicing is None:
+            return self
+        others = [own for own in self.texts if own.field.name != slicing.field.name]
+        return self._replace(texts=[slicing, *others])
+
+
+def is_a_quantity(name: str) -> bool:
+    return not _NAMES_SOMETHING.search(name)
+
+
+def survey(selections: Sequence[Selection]) -> Survey:
+    steps = [step for selection in selections for step in selection.steps]
+    catalogue = selections[0].fields.of_steps(step.ref for step in steps)
+    in_extra = [f"extra.{name}" if name in RECORD_FIELDS else name for name in catalogue.extra_names()]
+    refs = list({step.ref for step in steps})
+    has_turns = has_conversations(catalogue.db, refs)
+    rollouts = sum(selections[0].summaries.health(ref).rollouts for ref in refs)
+    covered = {name: coverage(catalogue.db, name.removeprefix("labels."), refs) for name in catalogue.label_names()}
+    names = dict.fromkeys([*_OF_THE_RECORD, *(MEASURES if has_turns else ()), *filter(covered.get, covered), *in_extra])
+    partial = {name for name, count in covered.items() if count < _NEARLY_ALL * rollouts}
+    fields = [catalogue.field(name) for name in names if not _COUNTS_TIME.search(name)]
+    fields = [field for field in fields if (field.types or not field.json) and not field.types & {"list", "object"}]
+    room = min(_MOST_FIELDS, max(len(_OF_THE_RECORD) + len(MEASURES) + 3, _MOST_CELLS // (rollouts + 1)))
+    found = Survey([], [], [], frozenset({*_NEVER_SLICED, *partial}))
+    for field in fields:
+        if len(found.numbers) + len(found.texts) >= room:
+            found.left_out.append(field.name)
+        elif field.is_numeric:
+            found.numbers.append(field)
+        elif field.name not in partial and all(_may_have_few_values(selection, field) for selection in selections):
+            found.texts.append(Slicing(field))
+    return found
+
+
+def _may_have_few_values(selection: Selection, field: Field) -> bool:
+    """Going by the first rollouts. Loading them all settles it."""
+    rows = selection.aggregate([], [columns.start_of(field.sql, _LONGEST_VALUE + 1)])
+    values = set()
+    for (value,) in islice(rows, _ROWS_LOOKED_AT):
+        values.add(value)
+        if len(values) > MOST_VALUES or len(value or "") > _LONGEST_VALUE:
+            return False
+    return True

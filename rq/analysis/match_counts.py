@@ -1,0 +1,115 @@
+"""What matches and the other rollouts scored, by step and within groups."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rq.query import columns
+from rq.query.columns import (
+    GROUP,
+    GROUP_ID,
+    GROUP_MEAN,
+    GROUP_SCORED,
+    ROLLOUTS,
+    SCORE,
+    STEP,
+    count_distinct,
+    count_of,
+    highest,
+    mean_of,
+    only_where,
+    total_of,
+)
+from rq.query.selection import Selection
+from rq.store.entries import id_of
+
+_LEAST_REMAINDER = 1e-4  # Of a total, for the remainder of a subtraction to keep twelve digits
+
+
+@dataclass(slots=True)
+class Scores:
+    count: int = 0
+    total: float = 0.0
+
+
+@dataclass(slots=True)
+class MatchFacts:
+    """Of one step."""
+
+    rollouts: int
+    groups: int
+    matches: int = 0
+    squares: int = 0  # The sum over groups of the squared number of matches, which tells how they clump
+    matching: Scores = field(default_factory=Scores)
+    others: Scores = field(default_factory=Scores)
+    first_id: str | None = None
+    gaps: list[tuple[float, int]] = field(default_factory=list)  # Per mixed group: matches' mean less others'; its ref
+
+
+def facts_by_step(population: Selection, matching: Selection) -> dict[int, MatchFacts]:
+    """Only matches are read, if what the others scored follows from the totals of their steps and groups."""
+    totals = _totals_by_step(population)
+    facts = {step: MatchFacts(own.rollouts, own.groups) for step, own in totals.items()}
+    for step, group, matches, count, total, group_count, group_mean in matching.aggregate(
+        [STEP, GROUP], [ROLLOUTS, count_of(SCORE), total_of(SCORE), GROUP_SCORED, GROUP_MEAN]
+    ):
+        found = facts[step]
+        found.matches += matches
+        found.squares += matches if group_count is None else matches * matches
+        found.matching.count += count
+        found.matching.total += total
+        if 0 < count < (group_count or 0):
+            others_mean = difference(group_count * group_mean, total) / (group_count - count)
+            found.gaps.append((difference(total / count, others_mean), group))
+    unsure = []
+    for step, found in facts.items():
+        own = totals[step]
+        found.others = Scores(own.scored - found.matching.count, own.total - found.matching.total)
+        is_swamped = not abs(found.others.total) >= _LEAST_REMAINDER * own.scored * (own.largest or 0)
+        if found.matches and (is_swamped or not population.filter.takes_whole_steps):
+            unsure.append(step)
+    if unsure:
+        _count_others(population, matching, {step: facts[step] for step in unsure})
+    for step, first in matching.first_row_by_step().items():
+        facts[step].first_id = id_of(matching.db, first)
+    return facts
+
+
+class _Totals(NamedTuple):
+    rollouts: int
+    groups: int
+    scored: int
+    total: float
+    largest: float | None
+
+
+def _totals_by_step(population: Selection) -> dict[int, _Totals]:
+    if population.is_as_stored:
+        healths = {step.ref: population.health(step) for step in population.steps}
+        return {
+            step: _Totals(h.rollouts, h.groups.total(), h.scores.n, h.scores.n * h.scores.centre, h.scores.largest)
+            for step, h in healths.items()
+        }
+    figures = [ROLLOUTS, count_distinct(GROUP_ID), count_of(SCORE), total_of(SCORE), highest(f"abs({SCORE})")]
+    return {step: _Totals._make(totals) for step, *totals in population.aggregate([STEP], figures)}
+
+
+def _count_others(population: Selection, matching: Selection, facts: dict[int, MatchFacts]) -> None:
+    """Where a filter leaves part of a group, or one huge score would swamp what a subtraction leaves."""
+    for found in facts.values():
+        found.others, found.gaps = Scores(), []
+    of_match, of_other = only_where(matching.includes, SCORE), only_where(f"NOT {matching.includes}", SCORE)
+    figures = [GROUP_ID, mean_of(of_match), count_of(of_other), total_of(of_other)]
+    for step, group, group_id, match_mean, count, total in population.aggregate(
+        [STEP, GROUP], figures, columns.in_steps(list(facts))
+    ):
+        found = facts[step]
+        found.others.count += count
+        found.others.total += total
+        if group_id and count and match_mean is not None:
+            found.gaps.append((difference(match_mean, total / count), group))
+
+
+def difference(minuend: float, subtrahend: float) -> float:
+    """Without the rounding error that would be left where the two are equal."""
+    difference = minuend - subtrahend
+    return 0.0 if abs(difference) <= 1e-13 * abs(minuend) else difference

@@ -1,0 +1,155 @@
+"""The one place where a name becomes a field. An unknown name is an error, never NULL."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from rq.core.errors import QueryError
+from rq.core.jsontext import ROUNDED_FROM, dumps
+from rq.core.report import Kind
+from rq.core.values import NUMERIC_TEXT, NUMERIC_TYPES
+from rq.core.wording import nearest
+from rq.query.fields.field import RECORD_FIELDS, Field, in_an_array, keeping_digits
+from rq.store import labels
+from rq.store.connection import Connection
+from rq.store.conversations import MEASURES, measure_sql
+from rq.store.record import NARROW_EXTRA, WHOLE_EXTRA
+from rq.store.sql import any_of, in_refs, literal
+from rq.store.summaries.cache import SummaryCache
+from rq.store.summaries.fields import LARGE_OBJECT, MOST_FIELDS, KeyPath
+
+_ANY_TYPE = frozenset({"number", "text", "object"})
+
+
+def _json_path(path: KeyPath) -> str | None:
+    """None for keys that SQLite's paths can't spell."""
+    if all(key and key.isprintable() and '"' not in key and "\\" not in key for key in path):
+        return literal("$" + "".join(f'."{key}"' for key in path))
+    return None
+
+
+class _Listed(NamedTuple):
+    """What the summaries say of `extra`."""
+
+    types: dict[KeyPath, set[str]]
+    with_huge_integers: set[KeyPath]
+    by_name: dict[str, KeyPath]
+
+
+class Catalogue:
+    """The record's keys, the `extra` fields of some steps, the labels and the measures. The earlier kind wins."""
+
+    def __init__(self, db: Connection, steps: Iterable[int]) -> None:
+        self.db, self._steps = db, list(steps)
+
+    def of_steps(self, steps: Iterable[int]) -> "Catalogue":
+        return Catalogue(self.db, steps)
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*RECORD_FIELDS, *self._listed.by_name, *self.label_names(), *MEASURES]))
+
+    def extra_names(self) -> list[str]:
+        """The least nested first."""
+        return sorted(self._listed.by_name, key=lambda name: len(self._listed.by_name[name]))
+
+    def label_names(self) -> list[str]:
+        """As they have to be typed."""
+        taken = {*RECORD_FIELDS, *self._listed.by_name} if self._labels else ()
+        return [f"labels.{name}" if name in taken else name for name in self._labels]
+
+    def field(self, name: str) -> Field:
+        if found := self.find(name) or self.look_for(name):
+            return found
+        raise self.unknown(name)
+
+    def unknown(self, name: str) -> QueryError:
+        return QueryError(f"there is no column or field named {name}. {nearest(name, self.names())}")
+
+    def find(self, name: str) -> Field | None:
+        """Among the fields that the summaries list."""
+        if name in RECORD_FIELDS:
+            return RECORD_FIELDS[name]
+        if name.startswith("labels.") and name.removeprefix("labels.") in self._labels:
+            return self._label(name, name.removeprefix("labels."))
+        for spelling in (name.removeprefix("extra."), name):
+            if spelling in self._listed.by_name:
+                return self._in_extra(name, self._listed.by_name[spelling])
+        if name in self._labels:
+            return self._label(name, name)
+        if name.lower() in MEASURES:
+            return Field(name, Kind.INTEGER, measure_sql(self.db, name.lower()))
+        return RECORD_FIELDS[name.lower()]._replace(name=name) if name.lower() in RECORD_FIELDS else None
+
+    def look_for(self, name: str) -> Field | None:
+        """In the rows. The summaries leave out the members of large objects, and fields beyond their limit."""
+        for path in self._unlisted_paths(name.removeprefix("extra.")):
+            field = self._in_extra(name, path)
+            rows = f"entries AS e WHERE e.step {in_refs(self._steps)}"
+            if self.db.value(f"SELECT 1 FROM {rows} AND {field.sql} IS NOT NULL"):
+                return field
+        return None
+
+    @cached_property
+    def _labels(self) -> dict[str, set[str]]:
+        return labels.types_by_name(self.db)
+
+    def _label(self, name: str, stored: str) -> Field:
+        self.db.labels_used.add(stored)
+        json = labels.json_sql(stored)
+        return Field(
+            name, Kind.UNKNOWN, f"json_extract({json}, '$')", f"'[' || {json} || ']'", frozenset(self._labels[stored])
+        )
+
+    @cached_property
+    def _listed(self) -> _Listed:
+        summaries, listed = SummaryCache(self.db), _Listed({}, set(), {})
+        for step in self._steps:
+            for path, types, largest in summaries.field_types(step):
+                if path in listed.types or len(listed.types) < MOST_FIELDS:
+                    listed.types.setdefault(path, set()).update(types)
+                    if largest >= ROUNDED_FROM:
+                        listed.with_huge_integers.add(path)
+        for path in sorted(listed.types, key=len, reverse=True):  # A key that itself holds dots wins
+            listed.by_name[".".join(path)] = path
+        return listed
+
+    @property
+    def _is_complete(self) -> bool:
+        return len(self._listed.types) < MOST_FIELDS
+
+    def _unlisted_paths(self, name: str) -> list[KeyPath]:
+        parents = [path for path, types in self._listed.types.items() if "object" in types]
+        if not self._is_complete:
+            parents.append(())
+        paths: list[KeyPath] = []
+        for parent in parents:
+            prefix = "".join(f"{key}." for key in parent)
+            if name.startswith(prefix):
+                rest = name.removeprefix(prefix)
+                paths += [(*parent, rest), (*parent, *rest.split("."))]
+        return list(dict.fromkeys(paths))
+
+    def _in_extra(self, name: str, path: KeyPath) -> Field:
+        listed = self._listed
+        types = frozenset(listed.types.get(path, _ANY_TYPE))
+        spelled = _json_path(path)
+        if spelled is None:
+            exact = f"rq_member({WHOLE_EXTRA}, {literal(dumps(path))})"
+            return Field(name, Kind.UNKNOWN, keeping_digits(exact, "'$[0]'"), exact, types)
+        parents = [path[:length] for length in range(1, len(path))]
+        is_sure = self._is_complete and not any(LARGE_OBJECT in listed.types.get(parent, ()) for parent in parents)
+        document = _document(path, types, may_be_bulky=not (is_sure and types <= NUMERIC_TYPES))
+        exact = in_an_array(document, spelled)
+        if path in listed.with_huge_integers or ("number" in types and not types <= NUMERIC_TYPES):
+            return Field(name, Kind.UNKNOWN, keeping_digits(document, spelled), exact, types | {NUMERIC_TEXT})
+        return Field(name, Kind.UNKNOWN, f"json_extract({document}, {spelled})", exact, types)
+
+
+def _document(path: KeyPath, types: frozenset[str], may_be_bulky: bool) -> str:
+    """The JSON to read a field from. The whole of `extra` can hold images, so it is read only where it must be."""
+    if "object" in types:
+        return WHOLE_EXTRA
+    emptied = [f"json_extract({NARROW_EXTRA}, {_json_path(path[:length])}) = '{{}}'" for length in range(1, len(path))]
+    if may_be_bulky:
+        emptied.append(f"json_extract({NARROW_EXTRA}, {_json_path(path)}) IN ('', '[]')")
+    return f"CASE WHEN {any_of(emptied)} THEN {WHOLE_EXTRA} ELSE {NARROW_EXTRA} END" if emptied else NARROW_EXTRA
