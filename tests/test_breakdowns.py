@@ -12,6 +12,7 @@ from support import ROOT, fresh_project, record
 
 import rq
 from rq.cli import _MODULES
+from rq.query import parallel_steps
 from rq.store.entries import revision
 
 ROWS = st.lists(

@@ -17,7 +17,7 @@ from rq.conversation.cutting import Conversation
 from rq.conversation.measures import measure
 from rq.conversation.messages import as_turns
 from rq.conversation.parts import packed
-from rq.conversation.stretches import stretches_of
+from rq.conversation.segments import segments_of
 
 MEASURES = ("turns", "tool_calls", "tool_errors", "repeated_calls")
 WORDS = st.lists(st.sampled_from(["a", "é", "明", '"', "\\", "\n", " ", "<b>", "😀", "{"]), max_size=5).map("".join)
@@ -82,7 +82,7 @@ def test_the_parts_of_any_text_are_in_order_and_leave_nothing_out(outputs):
     for output in outputs:
         for known in (None, []):
             conversation, _ = cut(output, known)
-            assert "".join(own.text for own in stretches_of(conversation.output, conversation.parts)) == output
+            assert "".join(own.text for own in segments_of(conversation.output, conversation.parts)) == output
 
 
 CALL = '<tool_call>\n{"name": "f", "arguments": {"a": 1}}\n</tool_call>'

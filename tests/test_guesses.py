@@ -136,7 +136,7 @@ def test_a_file_that_grows_ends_as_a_clean_ingest_would(cuts):
 
 
 def test_verdicts_hold_beyond_the_first_records_and_across_a_resume(project):
-    rows = [{"qid": n // 4, "prompt": "Look", "response": "a"} for n in range(2400)]
+    rows = [{"qid": n // 4, "prompt": "TableStyle", "response": "a"} for n in range(2400)]
     for count in (2200, 2400):
         project.write("exp/a.jsonl", rows[:count])
         project.ingest()

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pytest import approx
 from support import ROOT, on_terminal, plain
 
-from rq.analysis.inference.changes import Course, Shape, find_changes
+from rq.analysis.inference.changes import Shape, StepMeans, find_changes
 from rq.cli import cli
 
 
@@ -150,7 +150,7 @@ def test_a_shape_is_found_where_it_was_put(length, data, passes, may_slope):
     shape = Shape(start, data.draw(st.integers(start, length - 4)) if passes else start, passes)
     places = np.repeat(np.arange(length), 4)
     values = 3 * shape.values(length)[places] + may_slope * places / length + np.tile([-0.1, 0.1], 2 * length)
-    [change] = find_changes(Course.of(np.arange(length, dtype=float), places, values), may_slope, 4)
+    [change] = find_changes(StepMeans.of(np.arange(length, dtype=float), places, values), may_slope, 4)
     assert (change.shape, change.size) == (shape, approx(3))
 
 

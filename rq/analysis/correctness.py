@@ -83,13 +83,13 @@ class Correctness:
 def own_verdict(selection: Selection, steps: list[Step]) -> Field | None:
     """The field in which these steps say, with 0 or 1, whether an answer is right."""
     refs = [step.ref for step in steps]
-    catalogue = selection.fields.of_steps(refs)
+    resolver = selection.fields.of_steps(refs)
     ranked = sorted(
         (_NAMES.index(last), len(name), name)
-        for name in catalogue.extra_names()
+        for name in resolver.extra_names()
         if (last := re.split("[./]", name)[-1].lower()) in _NAMES
     )
-    fields = (catalogue.field(name) for _, _, name in ranked)
+    fields = (resolver.field(name) for _, _, name in ranked)
     return next((f for f in fields if f.types and f.is_numeric and _is_zero_or_one(selection, refs, f)), None)
 
 

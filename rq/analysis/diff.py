@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from rq.analysis.field_survey import Survey
+from rq.analysis.field_survey import FieldSurvey
 from rq.analysis.frame_loading import load_frame
 from rq.analysis.phrases.contrast import contrast_phrases
-from rq.analysis.row_order import arranged
+from rq.analysis.row_order import in_order
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Report
 from rq.query.filters.ranges import parse_steps
@@ -21,7 +21,7 @@ class DiffRequest(NamedTuple):
 
 
 def diff(selection: Selection, request: DiffRequest, order: Order) -> Report:
-    frame = load_frame([_side(selection, steps) for steps in request], Survey([], [], []))
+    frame = load_frame([_side(selection, steps) for steps in request], FieldSurvey([], [], []))
     phrases, threshold = contrast_phrases(frame, frame.parts == 1, selection.filter.scope, only_likely=False)
     report = Report(_KINDS)
     report.extend(report.row(text, found.a, found.b, found.z, example) for text, found, example in phrases)
@@ -34,7 +34,7 @@ def diff(selection: Selection, request: DiffRequest, order: Order) -> Report:
         report.note(f"Among so many phrases, a z below {threshold:.1f} may be chance.")
     if len({step.series for step in selection.steps}) > 1:
         report.note("Several runs or splits are pooled; --run and --split choose one.")
-    return arranged(report, order)
+    return in_order(report, order)
 
 
 def _side(selection: Selection, steps: str) -> Selection:

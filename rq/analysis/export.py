@@ -7,7 +7,7 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from rq.analysis.correctness import Correctness
-from rq.analysis.row_order import arranged
+from rq.analysis.row_order import in_order
 from rq.conversation.unflattening import output_messages, prompt_messages
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds, Report, Row
@@ -110,7 +110,7 @@ class DataSet:
             keys = load_records(self._selection.db, [row[_OWN] for row in self.plan], fields)
             self.plan[:] = [row | own for row, own in zip(self.plan, keys, strict=True)]
             self.plan.kinds = {**self.plan.kinds, **{field.name: field.kind for field in fields}}
-        arranged(self.plan, order)
+        in_order(self.plan, order)
 
     def _is_right(self) -> str:
         correctness = Correctness(self._selection, self._request.correct)

@@ -22,14 +22,14 @@ _COUNTS_TIME = re.compile(r"(?:^|[._/-])(?:step|global_steps|epoch|iter|iteratio
 _NAMES_SOMETHING = re.compile(r"(?:^|[._/-])(?:id|idx|index|uid|seed|rank|pid|hash)$", re.IGNORECASE)
 
 
-class Survey(NamedTuple):
+class FieldSurvey(NamedTuple):
     numbers: list[Field]
     texts: list[Slicing]
     left_out: list[str]  # For want of room
     # Numbers that give no slices. Those of a label that some lack would only show what was labelled
     unsliced: frozenset[str] = frozenset()
 
-    def with_slicing(self, slicing: Slicing | None) -> "Survey":
+    def with_slicing(self, slicing: Slicing | None) -> "FieldSurvey":
         if slicing is None:
             return self
         others = [own for own in self.texts if own.field.name != slicing.field.name]
@@ -40,20 +40,20 @@ def is_a_quantity(name: str) -> bool:
     return not _NAMES_SOMETHING.search(name)
 
 
-def survey(selections: Sequence[Selection]) -> Survey:
+def survey(selections: Sequence[Selection]) -> FieldSurvey:
     steps = [step for selection in selections for step in selection.steps]
-    catalogue = selections[0].fields.of_steps(step.ref for step in steps)
-    in_extra = [f"extra.{name}" if name in RECORD_FIELDS else name for name in catalogue.extra_names()]
+    resolver = selections[0].fields.of_steps(step.ref for step in steps)
+    in_extra = [f"extra.{name}" if name in RECORD_FIELDS else name for name in resolver.extra_names()]
     refs = list({step.ref for step in steps})
-    has_turns = has_conversations(catalogue.db, refs)
+    has_turns = has_conversations(resolver.db, refs)
     rollouts = sum(selections[0].summaries.health(ref).rollouts for ref in refs)
-    covered = {name: coverage(catalogue.db, name.removeprefix("labels."), refs) for name in catalogue.label_names()}
+    covered = {name: coverage(resolver.db, name.removeprefix("labels."), refs) for name in resolver.label_names()}
     names = dict.fromkeys([*_OF_THE_RECORD, *(MEASURES if has_turns else ()), *filter(covered.get, covered), *in_extra])
     partial = {name for name, count in covered.items() if count < _NEARLY_ALL * rollouts}
-    fields = [catalogue.field(name) for name in names if not _COUNTS_TIME.search(name)]
+    fields = [resolver.field(name) for name in names if not _COUNTS_TIME.search(name)]
     fields = [field for field in fields if (field.types or not field.json) and not field.types & {"list", "object"}]
     room = min(_MOST_FIELDS, max(len(_OF_THE_RECORD) + len(MEASURES) + 3, _MOST_CELLS // (rollouts + 1)))
-    found = Survey([], [], [], frozenset({*_NEVER_SLICED, *partial}))
+    found = FieldSurvey([], [], [], frozenset({*_NEVER_SLICED, *partial}))
     for field in fields:
         if len(found.numbers) + len(found.texts) >= room:
             found.left_out.append(field.name)

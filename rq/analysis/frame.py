@@ -53,7 +53,7 @@ class Frame:
     def id_at(self, place: int | np.integer[Any]) -> str:
         return id_of(self.db, int(self.refs[place]))
 
-    def telling_place(self, values: Floats, among: Mask, rose: bool) -> int:
+    def typical_place(self, values: Floats, among: Mask, rose: bool) -> int:
         """Of a rollout whose value is high, or low, without being the most extreme."""
         places = np.flatnonzero(among & ~np.isnan(values))
         if not len(places):

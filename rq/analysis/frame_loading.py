@@ -9,26 +9,26 @@ from typing import Any
 import numpy as np
 import orjson
 
-from rq.analysis.field_survey import MOST_VALUES, Survey
+from rq.analysis.field_survey import MOST_VALUES, FieldSurvey
 from rq.analysis.frame import Frame, Slices
 from rq.analysis.inference.arrays import Floats, Integers
 from rq.query.columns import SCORE
-from rq.query.parallel_steps import Job, work_through
+from rq.query.parallel_steps import StepJob, run_step_jobs
 from rq.query.selection import Selection
 from rq.query.slicing import Key, Slicing
-from rq.store.columns import Columns, as_plain_json, read_columns
-from rq.store.groups import void_groups
-from rq.store.texts import prompt_stand_ins
+from rq.store.columns import Columns, as_json_value, read_columns
+from rq.store.groups import unreliable_groups
+from rq.store.texts import canonical_prompts
 
 Coder = defaultdict[Key, int]
 
 
-def load_frame(selections: Sequence[Selection], fields: Survey, kept: Slicing | None = None) -> Frame:
+def load_frame(selections: Sequence[Selection], fields: FieldSurvey, kept: Slicing | None = None) -> Frame:
     """Of the fields that turn out to have many values, or one, only `kept` gives slices."""
     db = selections[0].db
     coders: list[Coder] = [defaultdict(count().__next__) for _ in fields.texts]
     parts, steps, refs, groups, prompts, scores, *others = _load(selections, fields, kept, coders)
-    groups[np.isin(groups, void_groups(db))] = 0
+    groups[np.isin(groups, unreliable_groups(db))] = 0
     pairs = zip(fields.numbers, others, strict=False)
     numbers = {field.name: array for field, array in pairs if not np.isnan(array).all()}
     slices = [
@@ -39,7 +39,7 @@ def load_frame(selections: Sequence[Selection], fields: Survey, kept: Slicing | 
     for field in fields.numbers:
         if field.name in numbers and field.name not in fields.unsliced and not (kept and kept.field.name == field.name):
             slices += _of_few_numbers(Slicing(field), numbers[field.name])
-    frame = Frame(db, refs, parts, steps, groups, _replaced(prompts, prompt_stand_ins(db)), scores, numbers, [])
+    frame = Frame(db, refs, parts, steps, groups, _replaced(prompts, canonical_prompts(db)), scores, numbers, [])
     frame.slices = [own for own in slices if own.slicing is kept or not _names_the_prompt(frame, own)]
     return frame
 
@@ -49,14 +49,14 @@ def _names_the_prompt(frame: Frame, slices: Slices) -> bool:
     return len(slices.keys) > max(4, 0.7 * (frame.clusters.max() + 1)) and frame.is_trait(slices)
 
 
-def _load(selections: Sequence[Selection], fields: Survey, kept: Slicing | None, coders: list[Coder]) -> list[Any]:
+def _load(selections: Sequence[Selection], fields: FieldSurvey, kept: Slicing | None, coders: list[Coder]) -> list[Any]:
     numbers = [SCORE, *(field.number for field in fields.numbers)]
-    texts = [as_plain_json(slicing.key) if slicing is kept else slicing.key for slicing in fields.texts]
+    texts = [as_json_value(slicing.key) if slicing is kept else slicing.key for slicing in fields.texts]
     pieces: list[list[Any]] = [[] for _ in range(5 + len(numbers) + len(texts))]
     readers = [partial(read_columns, selection.includes_in_its_step, numbers, texts) for selection in selections]
     steps = [(part, step.ref) for part, selection in enumerate(selections) for step in selection.occupied_steps]
-    jobs: list[Job[Columns]] = [(readers[part], step) for part, step in steps]
-    read = work_through(selections[0].db, jobs, all(selection.is_as_stored for selection in selections))
+    jobs: list[StepJob[Columns]] = [(readers[part], step) for part, step in steps]
+    read = run_step_jobs(selections[0].db, jobs, all(selection.is_as_stored for selection in selections))
     for (part, step), columns in zip(steps, read, strict=True):
         arrays = list(_arrays(columns, coders))
         constants = np.full(len(arrays[0]), part, np.int8), np.full(len(arrays[0]), step)

@@ -1,6 +1,6 @@
 """What a database holds: runs, splits, steps, formats, and each field's bearing on the score."""
 
-from rq.analysis.row_order import arranged
+from rq.analysis.row_order import in_order
 from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
 from rq.core.values import NUMERIC_TEXT
 from rq.query.ordering import Order
@@ -58,7 +58,7 @@ def info(selection: Selection, _: None, order: Order) -> Report:
         )
         if fields.is_full:
             report.note(f"Only the first {MOST_FIELDS:,} fields of {run} ({split}) are listed. Filters know them all.")
-    return arranged(report, order)
+    return in_order(report, order)
 
 
 def _describe(fields: FieldSummaries) -> dict[str, Row]:

@@ -2,7 +2,7 @@
 
 from rq.conversation.calls import MALFORMED, decoded_call, parse_call
 from rq.conversation.parts import CALL, ERROR, MESSAGE, REASONING, RESULT, TEXT
-from rq.conversation.stretches import stretches_of
+from rq.conversation.segments import segments_of
 from rq.core.report import Kind, Report, Row
 from rq.query.filters.ranges import Choice
 from rq.store.conversations import PARTS, parts_of
@@ -16,13 +16,13 @@ def parts(records: list[Row], turns: Choice | None, is_outline: bool) -> Report:
     report = Report(_KINDS)
     for record in records:
         output = (record["output"] or "").encode()
-        stretches = [own for own in stretches_of(output, parts_of(output, record[PARTS])) if own.kind in _NAMES]
+        segments = [own for own in segments_of(output, parts_of(output, record[PARTS])) if own.kind in _NAMES]
         names = {}
-        for kind, text, turn, call in stretches:
+        for kind, text, turn, call in segments:
             if kind == CALL:
                 parsed = parse_call(text.encode())
                 names[call], text = parsed.name if parsed else MALFORMED, decoded_call(text.encode())
-            if turns is None or turns.holds(turn, stretches[-1].turn):
+            if turns is None or turns.holds(turn, segments[-1].turn):
                 shown = text.strip("\n")[: _IN_AN_OUTLINE if is_outline else None]
                 report.append(report.row(record["id"], turn, _NAMES[kind], names.get(call), shown))
     if not report:

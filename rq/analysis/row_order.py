@@ -26,7 +26,7 @@ def check_keys(names: Iterable[str], columns: Sequence[str]) -> None:
             raise QueryError(f"these rows have no key named {name}. {nearest(name, columns)}")
 
 
-def arranged(report: SomeReport, order: Order) -> SomeReport:
+def in_order(report: SomeReport, order: Order) -> SomeReport:
     """For a report that is small enough to be made whole first."""
     rows = report.copy()
     report.clear()

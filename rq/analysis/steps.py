@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from rq.analysis.correctness import BY_SCORE, Correctness
-from rq.analysis.row_order import arranged
+from rq.analysis.row_order import in_order
 from rq.analysis.step_report import StepReport, as_curves, check_bin, slicing_for
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Report, Row
@@ -20,7 +20,7 @@ from rq.query.slicing import Key
 from rq.query.steps import Step
 from rq.store.summaries.health import Health
 from rq.store.summaries.lengths import Lengths
-from rq.store.summaries.slices import Outcomes, Question, Summary, measure_slices
+from rq.store.summaries.slices import Outcomes, SliceRequest, StepSummary, measure_slices
 
 Tries = int | str | Iterable[int | str]
 
@@ -50,7 +50,7 @@ def parse_tries(given: Tries, flag: str) -> list[int]:
     return tries
 
 
-def _merged(parts: list[Summary]) -> Summary:
+def _merged(parts: list[StepSummary]) -> StepSummary:
     if len(parts) == 1:
         return parts[0]
     health = Health()
@@ -60,29 +60,29 @@ def _merged(parts: list[Summary]) -> Summary:
         outcomes.update(part.outcomes)
     of_each_mean = zip(*(part.sums for part in parts), strict=True)
     sums = [(sum(count for count, _ in pairs), sum(total for _, total in pairs)) for pairs in of_each_mean]
-    return Summary(health, Lengths.merged(part.lengths for part in parts), outcomes, sums)
+    return StepSummary(health, Lengths.merged(part.lengths for part in parts), outcomes, sums)
 
 
-def _groups_where(holds: Callable[[int, int], bool], step: Summary) -> int | None:
+def _groups_where(holds: Callable[[int, int], bool], step: StepSummary) -> int | None:
     if not step.outcomes:
         return None
     return sum(count for (tries, right), count in step.outcomes.items() if holds(tries, right))
 
 
-def _chance(k: int, in_a_group: Callable[[int, int, int], float], step: Summary) -> float | None:
+def _chance(k: int, in_a_group: Callable[[int, int, int], float], step: StepSummary) -> float | None:
     if not step.outcomes or min(tries for tries, _ in step.outcomes) < k:
         return None
     return sum(count * in_a_group(k, *outcome) for outcome, count in step.outcomes.items()) / step.outcomes.total()
 
 
-def _mean(place: int, step: Summary) -> float | None:
+def _mean(place: int, step: StepSummary) -> float | None:
     count, total = step.sums[place]
     return total / count if count and total is not None else None
 
 
 class _Column(NamedTuple):
     kind: Kind
-    value: Callable[[Summary], float | None]
+    value: Callable[[StepSummary], float | None]
 
 
 _COLUMNS = {
@@ -103,7 +103,7 @@ _COLUMNS = {
 }
 
 
-def steps(selection: Selection, request: StepsRequest, order: Order) -> StepReport[Summary]:
+def steps(selection: Selection, request: StepsRequest, order: Order) -> StepReport[StepSummary]:
     correctness = Correctness(selection, request.correct)
     rules = {step.series: correctness.rule_for(step.series) for step in selection.steps}
     if request.passes and rules and not any(rules.values()):
@@ -114,7 +114,7 @@ def steps(selection: Selection, request: StepsRequest, order: Order) -> StepRepo
     is_right = None if set(rules.values()) <= {BY_SCORE, None} else correctness.is_right
     summed = [selection.rows.field(name, "--mean").number for name in request.means]
     counted = selection.includes_in_its_step
-    question = Question(slicing.key if slicing else None, counted, is_right, summed, selection.has_episodes)
+    question = SliceRequest(slicing.key if slicing else None, counted, is_right, summed, selection.has_episodes)
     points = (
         (step, key, summary if rules[step.series] else summary._replace(outcomes=Counter()))
         for step, key, summary in _summaries(selection, question)
@@ -122,13 +122,15 @@ def steps(selection: Selection, request: StepsRequest, order: Order) -> StepRepo
     report = StepReport(kinds, slicing, as_curves(slicing, points), partial(_describe, columns), request.bin)
     if report:
         _explain(report, correctness, request)
-    return arranged(report, order)
+    return in_order(report, order)
 
 
-def _summaries(selection: Selection, question: Question) -> Iterator[tuple[Step, Key, Summary]]:
+def _summaries(selection: Selection, question: SliceRequest) -> Iterator[tuple[Step, Key, StepSummary]]:
     if selection.is_as_stored and not (question.key or question.is_right or question.summed):
         stored = selection.summaries
-        return ((step, None, Summary.of(stored.health(step.ref), stored.lengths(step.ref))) for step in selection.steps)
+        return (
+            (step, None, StepSummary.of(stored.health(step.ref), stored.lengths(step.ref))) for step in selection.steps
+        )
     measured = for_each_step(selection, partial(measure_slices, question))
     return ((step, key, summary) for step, slices in measured for key, summary in slices.items())
 
@@ -139,7 +141,7 @@ def _columns(request: StepsRequest) -> dict[str, _Column]:
     return _COLUMNS | passes | means
 
 
-def _describe(columns: dict[str, _Column], parts: list[Summary]) -> Row:
+def _describe(columns: dict[str, _Column], parts: list[StepSummary]) -> Row:
     step = _merged(parts)
     return {name: column.value(step) for name, column in columns.items()}
 

@@ -10,7 +10,7 @@ from operator import itemgetter
 import orjson
 
 from rq.analysis.match_counts import difference
-from rq.analysis.row_order import arranged
+from rq.analysis.row_order import in_order
 from rq.analysis.step_report import as_curves, curve_kinds, slicing_for
 from rq.core.report import Kind, Report, Row
 from rq.core.stats import Moments
@@ -22,7 +22,7 @@ from rq.query.steps import Step
 from rq.store.connection import HOW_TO_UPGRADE, Connection
 from rq.store.conversations import Callers, callers
 from rq.store.entries import id_of
-from rq.store.groups import void_groups
+from rq.store.groups import unreliable_groups
 
 _STATISTICS = {
     "tool": Kind.TEXT,
@@ -66,7 +66,7 @@ def tools(selection: Selection, by: str | None, order: Order) -> Report:
         report.note("No uplift where no group has scored rollouts both with the tool and without it.")
     if selection.db.format == 1:
         report.note(f"{selection.db.path} is an older rq's, and has no marks of failed calls; {HOW_TO_UPGRADE}.")
-    return arranged(report, order)
+    return in_order(report, order)
 
 
 def _points(selection: Selection, slicing: Slicing | None) -> Iterator[tuple[Step, Key, _Uses]]:
@@ -74,7 +74,7 @@ def _points(selection: Selection, slicing: Slicing | None) -> Iterator[tuple[Ste
         for key, in_slice in slicing.slices(selection):
             yield from ((step, key, uses) for step, _, uses in _points(selection.narrowed(in_slice), None))
         return
-    no_groups = frozenset([None, *void_groups(selection.db)])
+    no_groups = frozenset([None, *unreliable_groups(selection.db)])
     work = partial(_uses_by_key, selection.includes_in_its_step, slicing and slicing.key, no_groups)
     for step, by_key in for_each_step(selection, work):
         yield from ((step, key, uses) for key, uses in by_key.items())

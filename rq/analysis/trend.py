@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from rq.analysis.match_counts import MatchFacts, Scores, facts_by_step
-from rq.analysis.row_order import arranged
+from rq.analysis.row_order import in_order
 from rq.analysis.step_report import Curve, StepReport, as_curves, check_bin, curve_kinds, slicing_for
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds, Report, Row
@@ -57,7 +57,7 @@ class TrendRequest:
         check_bin(self.bin)
 
 
-class Contrast(NamedTuple):
+class ExamplePair(NamedTuple):
     """A match and a non-match from one group, for a person to compare."""
 
     match_id: str
@@ -67,7 +67,7 @@ class Contrast(NamedTuple):
     step: int | None
 
 
-class Stretch(NamedTuple):
+class RateInSteps(NamedTuple):
     first_step: int
     last_step: int
     rate: float
@@ -76,14 +76,18 @@ class Stretch(NamedTuple):
 class Conclusion(NamedTuple):
     curve: Curve
     summary: Row
-    course: tuple[Stretch, Stretch] | None  # Before the onset, or else the first fifth of the steps; and the last fifth
-    contrast: Contrast | None
+    course: (
+        tuple[RateInSteps, RateInSteps] | None
+    )  # Before the onset, or else the first fifth of the steps; and the last fifth
+    contrast: ExamplePair | None
 
 
 class TrendReport(Report):
     """Its rows are by step, or the summaries."""
 
-    def __init__(self, kinds: Kinds, by_step: StepReport[MatchFacts], contrasts: dict[Curve, Contrast | None]) -> None:
+    def __init__(
+        self, kinds: Kinds, by_step: StepReport[MatchFacts], contrasts: dict[Curve, ExamplePair | None]
+    ) -> None:
         super().__init__(kinds)
         self.by_step, self._contrasts = by_step, contrasts
 
@@ -117,7 +121,7 @@ def trend(selection: Selection, request: TrendRequest, order: Order) -> TrendRep
         report.note("No uplift where no group has both a scored match and a scored non-match.")
     if any(row["mixed_groups"] == 1 for row in report):
         report.note("No uplift_se where there is only one such group.")
-    return arranged(report, order)
+    return in_order(report, order)
 
 
 def _population_and_matches(selection: Selection, match: str | None) -> _Sides:
@@ -168,7 +172,7 @@ def _describe(parts: list[MatchFacts]) -> Row:
     }
 
 
-def _conclusion(by_step: StepReport[MatchFacts], curve: Curve, contrast: Contrast | None) -> Conclusion:
+def _conclusion(by_step: StepReport[MatchFacts], curve: Curve, contrast: ExamplePair | None) -> Conclusion:
     facts = dict(by_step.curves[curve])
     totals = _describe(list(facts.values()))
     numbered = [row for row in by_step.rows_of(curve) if row["step"] is not None]
@@ -201,29 +205,29 @@ def _onset(facts: dict[Step, MatchFacts]) -> int | None:
         return None
     import numpy as np  # Slow to load
 
-    from rq.analysis.inference.changes import Course, find_changes, onset_of
+    from rq.analysis.inference.changes import StepMeans, find_changes, onset_of
 
     numbers, rollouts, groups, matches, squares = np.array(
         [(number, f.rollouts, f.groups or f.rollouts, f.matches, f.squares) for number, f in numbered], dtype=float
     ).T
     size = rollouts / groups
-    course = Course(numbers, groups, matches / size, squares / size**2)
+    course = StepMeans(numbers, groups, matches / size, squares / size**2)
     clear = [change for change in find_changes(course, False, least_observations=1) if abs(change.z) >= _ONSET_FROM_Z]
     return numbered[min(onset_of(course, change.shape) for change in clear)][0] if clear else None
 
 
-def _course(rows: list[Row], onset: int | None) -> tuple[Stretch, Stretch] | None:
+def _course(rows: list[Row], onset: int | None) -> tuple[RateInSteps, RateInSteps] | None:
     fifth = max(1, len(rows) // 5)
     early = [row for row in rows if onset is not None and row["last_step"] < onset] or rows[:fifth]
-    return (_stretch(early), _stretch(rows[-fifth:])) if len(rows) > 1 else None
+    return (_rate_in(early), _rate_in(rows[-fifth:])) if len(rows) > 1 else None
 
 
-def _stretch(rows: list[Row]) -> Stretch:
+def _rate_in(rows: list[Row]) -> RateInSteps:
     rate = sum(row["matches"] for row in rows) / sum(row["rollouts"] for row in rows)
-    return Stretch(rows[0]["step"], rows[-1]["last_step"], rate)
+    return RateInSteps(rows[0]["step"], rows[-1]["last_step"], rate)
 
 
-def _clearest_pair(population: Selection, matching: Selection, facts: dict[Step, MatchFacts]) -> Contrast | None:
+def _clearest_pair(population: Selection, matching: Selection, facts: dict[Step, MatchFacts]) -> ExamplePair | None:
     """From the group where the gap is widest in the direction of the uplift."""
     uplift = _describe(list(facts.values()))["uplift"]
     if uplift is None:
@@ -234,4 +238,4 @@ def _clearest_pair(population: Selection, matching: Selection, facts: dict[Step,
     scored = f"{columns.in_group(group)} AND +{SCORE} IS NOT NULL"
     match = population.first([ID, SCORE], f"{scored} AND {matching.includes}", [f"{sign} * {SCORE} DESC", CHARS])
     other = population.first([ID, SCORE], f"{scored} AND NOT {matching.includes}", [f"{sign} * {SCORE}", CHARS])
-    return Contrast._make([*match, *other, step.number])
+    return ExamplePair._make([*match, *other, step.number])

@@ -133,11 +133,11 @@ class Database(Analyses):
     ) -> Report:
         """Give rollouts a value, or what a function makes of each. Alone, it lists the labels. It never asks first."""
         from rq.labels.commands import label
-        from rq.labels.request import Job, LabelRequest
+        from rq.labels.request import LabelJob, LabelRequest
 
         path = None if from_ is None else os.path.expanduser(from_)
         request = LabelRequest(name, value, note, remove, path, on, with_, judge, model, base_url, again, timeout)
-        return label(Job(self._runner, *parsed(keywords), self._confirm, self._progress), request)
+        return label(LabelJob(self._runner, *parsed(keywords), self._confirm, self._progress), request)
 
     def export(
         self,

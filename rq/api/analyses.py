@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rq.analysis.diagnosis.why import Findings
     from rq.analysis.step_report import StepReport
     from rq.analysis.trend import TrendReport
-    from rq.store.summaries.slices import Summary
+    from rq.store.summaries.slices import StepSummary
 
 
 class Analyses(Base):
@@ -27,7 +27,7 @@ class Analyses(Base):
         mean: str | Iterable[str] = (),
         correct: str | None = None,
         **keywords: Unpack[AnalysisKeywords],
-    ) -> "StepReport[Summary]":
+    ) -> "StepReport[StepSummary]":
         """The run's health, a row per step."""
         from rq.analysis.steps import StepsRequest, parse_tries, steps
 

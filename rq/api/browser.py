@@ -11,10 +11,10 @@ from rq.conversation.turns import last_user_turn
 from rq.core.errors import NotFoundError
 from rq.core.report import Row
 from rq.query.fields.field import RECORD_FIELDS
-from rq.query.filtered_rows import PassingRows
+from rq.query.filtered_rows import FilteredRows
 from rq.query.filters.conditions import GroupIds, PromptIds
 from rq.query.filters.filter import Filter, TextTest
-from rq.query.hints import may_be_escaped, why_empty
+from rq.query.hints import json_may_escape, why_empty
 from rq.query.id_lookup import resolve
 from rq.query.listing import fields_to_draw, load_records
 from rq.query.ordering import Order
@@ -162,14 +162,14 @@ class Browser:
         chosen, count = self.view.chosen, 0
         found: Matches = defaultdict(set)
         finder = chosen._replace(texts=(TextTest(text, False, True),), searches=(), ignore_case=text.islower())
-        scopes = ("any", "calls") if may_be_escaped(text) else ("any",)
+        scopes = ("any", "calls") if json_may_escape(text) else ("any",)
         allowed = None
         if chosen.texts or chosen.searches:
             with self.runner.listing(chosen, Order()) as listing:
                 allowed = set(listing.refs)
         with self.runner.connected() as db:
             with db.snapshot():
-                scans = [PassingRows(db, finder._replace(scope=s), self.runner.notify).unordered() for s in scopes]
+                scans = [FilteredRows(db, finder._replace(scope=s), self.runner.notify).unordered() for s in scopes]
             for refs in chain.from_iterable(scans):
                 for ref, step in entries.steps_of(
                     db, [ref for ref in refs if allowed is None or ref in allowed]

@@ -50,7 +50,7 @@ class _Commands(click.Group):
         raise click.UsageError(f"there is no command named {cmd_name}. {nearest(cmd_name, _MODULES)}", ctx)
 
 
-def place_options(**settings: Any) -> list[click.Parameter]:
+def database_options(**settings: Any) -> list[click.Parameter]:
     """They may come before a command's name or after it."""
     option: Callable[..., click.Option] = partial(click.Option, **settings)
     return [
@@ -62,7 +62,7 @@ def place_options(**settings: Any) -> list[click.Parameter]:
 
 @click.group(
     cls=_Commands,
-    params=place_options(),
+    params=database_options(),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="rollout-query", prog_name="rq")

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from rq.api import Database
-from rq.cli import place_options
+from rq.cli import database_options
 from rq.core.errors import Error
 from rq.core.paths import database_path
 from rq.core.report import Row
@@ -33,7 +33,7 @@ def _remember(context: click.Context, parameter: click.Parameter, value: object)
         context.meta[f"rq.{parameter.name}"] = value
 
 
-PLACE_OPTIONS = place_options(callback=_remember, expose_value=False, is_eager=True)
+DATABASE_OPTIONS = database_options(callback=_remember, expose_value=False, is_eager=True)
 
 
 def workers() -> Workers:

@@ -5,7 +5,7 @@ import click
 from rq.cli.database import runner
 from rq.cli.options import query_command
 from rq.cli.results import FOUND, NOTHING_FOUND, ROWS_ON_A_SCREEN, Results
-from rq.query.filtered_rows import PassingRows
+from rq.query.filtered_rows import FilteredRows
 from rq.query.filters.filter import Filter
 from rq.query.filters.keywords import FilterKeywords, parse_filter
 from rq.query.hints import missed_in_calls, why_empty
@@ -87,12 +87,12 @@ def _print_table(chosen: Filter, results: Results, ranked: bool) -> int:
         return _found(listing.passing)
 
 
-def _found(rows: PassingRows) -> int:
+def _found(rows: FilteredRows) -> int:
     if missed := missed_in_calls(rows):
         Results.hint(missed)
     return FOUND
 
 
-def nothing_found(rows: PassingRows) -> int:
+def nothing_found(rows: FilteredRows) -> int:
     Results.hint(why_empty(rows))
     return NOTHING_FOUND

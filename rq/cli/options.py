@@ -6,7 +6,7 @@ from typing import cast
 
 import click
 
-from rq.cli.database import PLACE_OPTIONS, complete_fields, complete_runs
+from rq.cli.database import DATABASE_OPTIONS, complete_fields, complete_runs
 from rq.cli.results import Results
 from rq.core.jsontext import valid_text
 from rq.core.values import one_or_many
@@ -120,7 +120,7 @@ def command(
             return action(**shared, **given)
 
         made = click.command(cls=SectionedCommand)(run)
-        made.params += PLACE_OPTIONS
+        made.params += DATABASE_OPTIONS
         made.params += [*([_REWARD] if reward else ()), *(FILTER_OPTIONS if filters else ()), *(output or ())]
         return made
 

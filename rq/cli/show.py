@@ -126,7 +126,7 @@ def _show_page(kind: str, records: list[Row], detail: "Detail", results: Results
         raise QueryError("a page shows whole rollouts, so it doesn't go with --fields")
     with results.page() as page:
         if kind == "pair":
-            page.lines(detail.where_they_part(records[0], records[-1]))
+            page.lines(detail.first_difference(records[0], records[-1]))
         for record in records:
             page.rollout(record, detail)
 
@@ -154,7 +154,7 @@ def _lines(kind: str, records: list[Row], detail: "Detail") -> Iterator["Text"]:
 
 
 def _show_tokens(records: list[Row], tokenizer: str | None, results: Results) -> int:
-    from rq.analysis.row_order import arranged
+    from rq.analysis.row_order import in_order
     from rq.analysis.tokens import tokens
     from rq.output.detail import Detail
     from rq.output.token_view import token_lines
@@ -169,7 +169,7 @@ def _show_tokens(records: list[Row], tokenizer: str | None, results: Results) ->
         header = Detail(screen.console.width, screen.id_length).header(records[0] | {"extra": {}})
         _page(screen, [*header, *token_lines(report)], results)
 
-    return results.report(arranged(report, results.order_for(None)), draw)
+    return results.report(in_order(report, results.order_for(None)), draw)
 
 
 def _page(screen: "Screen", lines: Iterable["Text"], results: Results) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rq.analysis.row_order import arranged, fill
+from rq.analysis.row_order import fill, in_order
 from rq.cli.database import runner
 from rq.cli.options import OUTPUT_OPTIONS, command
 from rq.cli.results import FOUND, NOTHING_FOUND, ROWS_ON_A_SCREEN, Results
@@ -67,8 +67,8 @@ def _list_named_queries(results: Results) -> int:
     report.extend(report.row(name, text.partition("\n")[0].lstrip("- ")) for name, text in named_queries().items())
 
     def draw(screen: "Screen") -> None:
-        from rq.output.tables import Look
+        from rq.output.tables import TableStyle
 
-        screen.table(report.kinds, report, Look(stretchy="description", wraps=("description",)))
+        screen.table(report.kinds, report, TableStyle(stretchy="description", wraps=("description",)))
 
-    return results.report(arranged(report, results.order_for(None)), draw)
+    return results.report(in_order(report, results.order_for(None)), draw)

@@ -10,7 +10,7 @@ from rq.cli.database import current_path, workers
 from rq.cli.ingest import report_warnings, run_ingest
 from rq.cli.options import FILTER_OPTIONS, MASK_HELP, command, filter_keywords
 from rq.core.errors import DatabaseError, Error, NotFoundError, import_extra
-from rq.output.text import for_display
+from rq.output.text import displayable
 from rq.query.filters.filter import Filter
 from rq.query.filters.keywords import FilterKeywords, as_arguments, parse_filter
 from rq.query.id_lookup import resolve
@@ -38,7 +38,7 @@ def view(filters: FilterKeywords, path: str | None, mask: str | None) -> int:
     from rq.viewer.app import Viewer
 
     chosen = parse_filter(filters)
-    for_display("", mask)  # Checks the regex
+    displayable("", mask)  # Checks the regex
     if not sys.stdout.isatty():
         raise Error("rq view needs a terminal. In a pipe, use 'rq find' or 'rq show'")
     first_id = None

@@ -7,7 +7,7 @@ from itertools import groupby
 from rq.conversation.calls import parse_call
 from rq.conversation.parts import CALL, ERROR, MESSAGE, RESULT, ROLE_LINE, Part
 from rq.conversation.scopes import without_ending
-from rq.conversation.stretches import Stretch, stretches_of
+from rq.conversation.segments import Segment, segments_of
 from rq.conversation.turns import ROLES
 from rq.core import jsontext
 from rq.core.report import Row
@@ -45,7 +45,7 @@ def output_messages(output: bytes, parts: Iterable[Part], begun: str = "") -> li
     messages: list[Row] = []
     role = "user"
     for is_foreign, run in groupby(
-        stretches_of(output, parts), lambda own: own.kind in (RESULT, ERROR, MESSAGE, ROLE_LINE)
+        segments_of(output, parts), lambda own: own.kind in (RESULT, ERROR, MESSAGE, ROLE_LINE)
     ):
         if not is_foreign:
             messages.append(_models_message(list(run), "" if messages else begun))
@@ -61,7 +61,7 @@ def output_messages(output: bytes, parts: Iterable[Part], begun: str = "") -> li
     return messages
 
 
-def _models_message(stretches: list[Stretch], begun: str) -> Row:
+def _models_message(stretches: list[Segment], begun: str) -> Row:
     texts, calls = [begun], []
     for kind, text, _, number in stretches:
         call = parse_call(text.encode()) if kind == CALL else None

@@ -10,9 +10,9 @@ from rq.core.paths import main_file
 from rq.ingest.options import IngestOptions
 from rq.ingest.pipeline import Ingest
 from rq.ingest.summary import Observer, Summary
-from rq.ingest.volume_maintenance import keeping_volumes
+from rq.ingest.volume_maintenance import maintaining_volumes
 from rq.store.files import STDIN
-from rq.store.ingest_roots import given_paths
+from rq.store.ingest_roots import root_paths
 from rq.store.session import WriteSession
 from rq.store.writer import Writer
 from rq.workers import Workers
@@ -79,7 +79,7 @@ def watch(
             started = time.process_time()
             summary = follower.run(index, remember_skipped=True)
             cost = 0 if summary.files else time.process_time() - started
-            with session.stepping_aside():
+            with session.releasing_lock():
                 yield summary
                 time.sleep(max(_SECONDS_BETWEEN_LOOKS, 5 * cost))
 
@@ -88,7 +88,7 @@ def forget(database: str, workers: Workers, runs: Sequence[str], notify: Callabl
     with (
         _explained(),
         WriteSession(database, notify, workers).opened() as session,
-        keeping_volumes(session, False, Observer()),
+        maintaining_volumes(session, False, Observer()),
     ):
         writer = Writer(session)
         writer.begin()
@@ -112,4 +112,4 @@ def _check_cluster(session: WriteSession, observer: Observer) -> None:
 
 
 def _given_before(session: WriteSession) -> list[str]:
-    return [path for path in given_paths(session.db) if os.path.exists(path)]
+    return [path for path in root_paths(session.db) if os.path.exists(path)]

@@ -13,7 +13,7 @@ from rq.store import volumes
 from rq.store.files import STDIN
 from rq.store.packed_rows import PackedRows
 from rq.store.volumes import Volume
-from rq.store.volumes.writing import NewVolume, Recipe, weight_of
+from rq.store.volumes.writing import NewVolume, VolumeSettings, weight_of
 from rq.workers import Workers
 
 _WORTH_WORKERS = 4 << 20
@@ -74,30 +74,30 @@ def for_a_file(jobs: Jobs, workers: Workers) -> Generator[Delivery, None, None]:
         yield from workers.here(_MOST_WORKERS_FOR_A_FILE).run(_read, tasks)
 
 
-def for_a_folder(jobs: Jobs, workers: Workers, recipe: Recipe) -> Generator[Delivery, None, None]:
+def for_a_folder(jobs: Jobs, workers: Workers, settings: VolumeSettings) -> Generator[Delivery, None, None]:
     if jobs.cost < _WORTH_WORKERS:
-        yield from chain.from_iterable(_read_into_volumes((recipe, task)) for task in jobs.in_tasks(math.inf))
+        yield from chain.from_iterable(_read_into_volumes((settings, task)) for task in jobs.in_tasks(math.inf))
         return
     # What came through a pipe lies on this machine's own disk
-    pool = workers.here() if jobs.has_stream else workers.anywhere([recipe.folder, *jobs.folders.values()])
+    pool = workers.here() if jobs.has_stream else workers.anywhere([settings.folder, *jobs.folders.values()])
     rounds = math.ceil(jobs.cost / volumes.VOLUME_SIZE / pool.size)  # So that the workers end together
     cost_of_each = max(jobs.cost / rounds / pool.size, volumes.VOLUME_SIZE * 3 / 8)
-    yield from pool.run(_read_into_volumes, ((recipe, task) for task in jobs.in_tasks(cost_of_each)))
+    yield from pool.run(_read_into_volumes, ((settings, task) for task in jobs.in_tasks(cost_of_each)))
 
 
 def _read(jobs: list[Job]) -> Iterator[Delivery]:
     return (Delivery(None, [batch]) for batch in read_files(jobs))
 
 
-def _read_into_volumes(task: tuple[Recipe, list[Job]]) -> Iterator[Delivery]:
+def _read_into_volumes(task: tuple[VolumeSettings, list[Job]]) -> Iterator[Delivery]:
     """One, unless a file is larger than a volume or the rows would fill the memory."""
-    recipe, jobs = task
+    settings, jobs = task
     volume: NewVolume | None = None
     batches: list[Batch] = []
     held_back = 0
     for batch in read_files(jobs):
         if batch.rows.member_of:
-            volume = volume or NewVolume(recipe, weight_of(batch.rows) / len(batch.rows.member_of))
+            volume = volume or NewVolume(settings, weight_of(batch.rows) / len(batch.rows.member_of))
             batch.rows = volume.take_text(batch.rows)
         batches.append(batch)
         held_back += _memory_of(batch.rows) + _MEMORY_OF_A_ROW * (1 + len(batch.problems))

@@ -10,7 +10,7 @@ from rq.ingest.naming import location_of_file
 from rq.ingest.options import IngestOptions
 from rq.ingest.summary import Summary
 from rq.store.files import KnownFile, change_path, current_files, save_file, step_range_of
-from rq.store.orphaned_labels import Heir, redirect
+from rq.store.orphaned_labels import NewSource, redirect
 from rq.store.writer import Writer
 
 
@@ -48,7 +48,7 @@ class Mover:
         for known, path, _ in moves:
             self.options[path] = IngestOptions.load(known.options)._replace(run=None).stored()
             redirect(self._db, known.path, path)
-            self._writer.remove_file(known, Heir(path))
+            self._writer.remove_file(known, NewSource(path))
         retire_vanished(
             self._writer, self._summary, relocation.run, min((s for s in steps if s is not None), default=None)
         )
@@ -80,7 +80,7 @@ class Mover:
             if other.ref == file.ref:
                 continue
             if still_matches(file.path, other.fingerprint):
-                self._writer.remove_file(other, Heir(file.path))
+                self._writer.remove_file(other, NewSource(file.path))
             else:
                 retire(self._writer, self._summary, other)
 

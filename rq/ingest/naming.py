@@ -11,7 +11,7 @@ from rq.formats.location import Location, is_layout_folder, location_of
 from rq.formats.registry import LAYOUTS
 from rq.ingest.options import IngestOptions
 from rq.store.connection import Connection
-from rq.store.files import STDIN, KnownFile, claimants
+from rq.store.files import STDIN, KnownFile, first_files_of_runs
 
 
 def location_of_file(file: KnownFile, path: str) -> Location:
@@ -41,7 +41,7 @@ class RunNames:
     def __init__(self, db: Connection) -> None:
         self._homes: defaultdict[str, dict[tuple[str, str], str]] = defaultdict(dict)  # root -> (home, split) -> run
         self._holders: defaultdict[str, dict[str, str]] = defaultdict(dict)  # run -> split -> home
-        files = claimants(db)
+        files = first_files_of_runs(db)
         to_read_again = [file for file in files if _is_outdated(file) and os.path.exists(file.path)]
         misplaced = [file for file in to_read_again if _was_misplaced(file, location_of_file(file, file.path))]
         # The other split of a misplaced folder had to make way for it, so that is named afresh too

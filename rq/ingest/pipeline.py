@@ -20,11 +20,11 @@ from rq.ingest.planning import Job, Planner
 from rq.ingest.sightings import Sightings
 from rq.ingest.storing import BatchStore, report_unreadable
 from rq.ingest.summary import Observer, Summary
-from rq.ingest.volume_maintenance import files_to_read_again, keeping_volumes, report_losses
+from rq.ingest.volume_maintenance import files_to_read_again, maintaining_volumes, report_losses
 from rq.store import ingest_roots, word_index
 from rq.store.session import WriteSession
 from rq.store.summaries.cache import SummaryCache
-from rq.store.volumes.writing import Recipe
+from rq.store.volumes.writing import VolumeSettings
 from rq.store.writer import Writer
 from rq.workers import StartedOverError
 
@@ -42,7 +42,7 @@ class Ingest:
 
     def run(self, index: bool, remember_skipped: bool = False) -> Summary:
         summary = Summary()
-        with keeping_volumes(self._session, index, self._observer) as lost_volumes:
+        with maintaining_volumes(self._session, index, self._observer) as lost_volumes:
             writer, lost = Writer(self._session), files_to_read_again(self._db, lost_volumes)
             with ExitStack() as cleanup:
                 jobs = self._plan(writer, summary, lost, cleanup)
@@ -91,8 +91,8 @@ class Ingest:
     def _deliveries(self, jobs: Jobs, index: bool) -> Generator[Delivery, None, None]:
         db, workers = self._db, self._db.workers
         if db.shelf:
-            recipe = Recipe(db.shelf.folder, word_index.tokenizer_clause(db) if index else None)
-            return delivering.for_a_folder(jobs, workers, recipe)
+            settings = VolumeSettings(db.shelf.folder, word_index.tokenizer_clause(db) if index else None)
+            return delivering.for_a_folder(jobs, workers, settings)
         if jobs.size >= _FOLDER_FROM_BYTES and workers.local_count >= _FOLDER_FROM_CORES:
             self._observer.notify(
                 f"A single file keeps few of the {workers.local_count} cores busy with these {jobs.size / 1e9:,.1f} GB."
@@ -148,9 +148,9 @@ class Ingest:
         for path in paths if summary.found_rollouts else ():
             if valid_text(path) != path:
                 continue
-            if not ingest_roots.is_given(self._db, path):
+            if not ingest_roots.is_under_a_root(self._db, path):
                 self._session.begin()
-                ingest_roots.add_given(self._db, path)
+                ingest_roots.add_root(self._db, path)
             if self._options.given() and os.path.isdir(path):
                 before = ingest_roots.folder_options(self._db).get(path)
                 options = self._options.over(IngestOptions.load(before)).stored()

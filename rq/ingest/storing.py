@@ -11,7 +11,7 @@ from rq.ingest.parsing import Batch
 from rq.ingest.planning import Job
 from rq.ingest.summary import Refused, Summary
 from rq.store.files import EXPORT_READER, STDIN, KnownFile, current_files, save_file, save_problems, step_range_of
-from rq.store.orphaned_labels import Heir, hand_over
+from rq.store.orphaned_labels import NewSource, reattach
 from rq.store.writer import Writer
 
 _ABOUT_EXPORTS = "an export adds nothing to the run that it came from. To load it beside that run, give it --run NAME"
@@ -38,7 +38,7 @@ class BatchStore:
         if known.ref is None or batch.change is Change.CONTINUED:
             pass
         elif batch.change is Change.OUTDATED:
-            removed = self._writer.remove_file(known, Heir.itself(known))
+            removed = self._writer.remove_file(known, NewSource.itself(known))
             if batch.job.options.stored() == known.options:  # Nobody asked, so these don't count as added again
                 self._summary.steps.subtract(removed)
         else:
@@ -63,7 +63,7 @@ class BatchStore:
             self._names.claim(file.run, file.split, file.root, file.home)
         if layout.absorbs_companion and layout.companion:
             for companion in current_files(self._db, path=layout.companion(file.path)):
-                self._writer.superseded += self._writer.remove_file(companion, Heir(file.path))
+                self._writer.superseded += self._writer.remove_file(companion, NewSource(file.path))
 
     def _add(self, batch: Batch, file: KnownFile) -> None:
         stored, summary = self._stored, self._summary
@@ -98,7 +98,7 @@ class BatchStore:
     def _end_file(self, batch: Batch) -> None:
         summary = self._summary
         if batch.file:
-            hand_over(self._db, batch.file)
+            reattach(self._db, batch.file)
             summary.files += 1
             summary.unfinished += batch.file.unfinished
             summary.found_rollouts |= bool(batch.file.unfinished)

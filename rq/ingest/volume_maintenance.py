@@ -16,7 +16,7 @@ Lost = dict[Volume, VolumeError]
 
 
 @contextmanager
-def keeping_volumes(session: WriteSession, index: bool, observer: Observer) -> Iterator[Lost]:
+def maintaining_volumes(session: WriteSession, index: bool, observer: Observer) -> Iterator[Lost]:
     """Around a change that ends with a commit. Gives the volumes that are missing or damaged."""
     db = session.db
     if not db.shelf:
@@ -27,7 +27,7 @@ def keeping_volumes(session: WriteSession, index: bool, observer: Observer) -> I
     lost, touched = inventory.inspect(db, folder)
     for volume in touched:
         session.begin()
-        inventory.put_on_list(db, folder, volume)
+        inventory.add_to_catalogue(db, folder, volume)
     session.commit()
     try:
         yield lost

@@ -3,23 +3,23 @@
 from itertools import groupby
 from operator import itemgetter
 
-from rq.analysis.row_order import arranged
+from rq.analysis.row_order import in_order
 from rq.core.errors import QueryError, refusing_odd_values
 from rq.core.report import Kind, Report
 from rq.core.wording import nearest, plural
-from rq.labels.request import Job, Labelled, LabelRequest
+from rq.labels.request import LabelJob, Labelled, LabelRequest
 from rq.labels.values import checked_name, labels_of
 from rq.query.hints import why_empty
 from rq.query.runner import QueryRunner
 from rq.store import labels
-from rq.store.entries import check_still_there
+from rq.store.entries import check_refs_exist
 from rq.store.session import one_transaction
 from rq.store.sql import in_table
 
 BY_HAND = "hand"
 
 
-def label(job: Job, request: LabelRequest) -> Report:
+def label(job: LabelJob, request: LabelRequest) -> Report:
     with refusing_odd_values(QueryError):
         report = _carry_out(job, request)
     if isinstance(report, Labelled):
@@ -27,7 +27,7 @@ def label(job: Job, request: LabelRequest) -> Report:
     return report
 
 
-def _carry_out(job: Job, request: LabelRequest) -> Report:
+def _carry_out(job: LabelJob, request: LabelRequest) -> Report:
     if request.from_ is not None:
         from rq.labels.importing import label_from_file
 
@@ -43,7 +43,7 @@ def _carry_out(job: Job, request: LabelRequest) -> Report:
     return compute(job, checked_name(request.name), request)
 
 
-def _list(job: Job) -> Report:
+def _list(job: LabelJob) -> Report:
     report = Report({"name": Kind.TEXT, "rollouts": Kind.INTEGER, "producers": Kind.JSON})
     with job.runner.passing(job.chosen._replace(with_earlier_attempts=True)) as rows:
         among = f"e.ref {in_table(rows.table)}" if rows.scans else rows.condition
@@ -56,10 +56,10 @@ def _list(job: Job) -> Report:
             )
     if not report:
         report.note("No labels here. Set one with: rq label NAME VALUE --id ID")
-    return arranged(report, job.order)
+    return in_order(report, job.order)
 
 
-def _chosen_refs(job: Job, report: Report) -> list[int]:
+def _chosen_refs(job: LabelJob, report: Report) -> list[int]:
     with job.runner.listing(job.chosen, job.order, ["id"]) as listing:
         refs = list(listing.refs)
         if not refs:
@@ -67,13 +67,13 @@ def _chosen_refs(job: Job, report: Report) -> list[int]:
     return refs
 
 
-def _takes_everything(job: Job) -> bool:
+def _takes_everything(job: LabelJob) -> bool:
     is_filtered = any(keyword not in ("in_", "ignore_case") for keyword, _ in job.chosen.typed)
     is_empty_list = job.chosen.only_steps == ()  # It selects nothing, and leaves nothing in `typed`
     return not (is_filtered or is_empty_list or job.order.limit or job.order.sample)
 
 
-def _set(job: Job, name: str, value: object, note: str | None) -> Report:
+def _set(job: LabelJob, name: str, value: object, note: str | None) -> Report:
     report = Labelled()
     if refs := _chosen_refs(job, report):
         if _takes_everything(job):
@@ -91,11 +91,11 @@ def set_by_hand(runner: QueryRunner, name: str, value: object, note: str | None,
     if not given or value == "":
         raise QueryError(f"that is no value for {name}. To take the label off, use --remove")
     with one_transaction(runner.path, runner.notify) as db:
-        check_still_there(db, refs)
+        check_refs_exist(db, refs)
         labels.add(db, ((ref, own, note, BY_HAND) for ref in refs for own in given))
 
 
-def _remove(job: Job, name: str) -> Report:
+def _remove(job: LabelJob, name: str) -> Report:
     report = Labelled()
     with job.runner.connected() as db:
         holders = labels.holders(db, name)
@@ -114,7 +114,7 @@ def take_off(runner: QueryRunner, name: str, refs: list[int]) -> int:
         return labels.remove(db, name, refs)
 
 
-def _note_hidden_names(job: Job, report: Labelled) -> None:
+def _note_hidden_names(job: LabelJob, report: Labelled) -> None:
     with job.runner.passing(job.chosen.for_whole_steps()) as rows:
         spellings = rows.fields.label_names()
     for name in (row["name"] for row in report if row["labelled"] and f"labels.{row['name']}" in spellings):

@@ -11,18 +11,18 @@ from rq.core.wording import plural
 from rq.labels.functions import InThisProcess
 from rq.labels.outcomes import GONE, Labeller, Outcome
 from rq.labels.pool import InWorkers
-from rq.labels.request import Job, Labelled, LabelRequest
+from rq.labels.request import LabelJob, Labelled, LabelRequest
 from rq.labels.score_changes import against_the_score
 from rq.query.hints import why_empty
 from rq.store import labels
-from rq.store.entries import id_of, still_there
+from rq.store.entries import existing_refs, id_of
 from rq.store.session import one_transaction
 
 _SECONDS_BETWEEN_SAVES = 1.0
 _MOST_CAUSES = 3
 
 
-def compute(job: Job, name: str, request: LabelRequest) -> Report:
+def compute(job: LabelJob, name: str, request: LabelRequest) -> Report:
     report = Labelled()
     with job.runner.listing(job.chosen, job.order._replace(limit=None), ["id"]) as listing:
         chosen, fields = list(listing.refs), listing.passing.fields
@@ -44,7 +44,7 @@ def compute(job: Job, name: str, request: LabelRequest) -> Report:
         labeller = InWorkers(job.runner, request.with_, name, data_source, request.timeout)
     else:
         labeller = InThisProcess(job.runner, request.value, name, data_source)
-    keeper = _Keeper(job, name, labeller.producer, request)
+    keeper = _LabelSaver(job, name, labeller.producer, request)
     keeper.keep_all(labeller, refs)
     counts = {"labelled": keeper.labelled, "skipped": len(chosen) - len(lacking), "failed": keeper.failures.total()}
     changes = {}
@@ -58,8 +58,8 @@ def compute(job: Job, name: str, request: LabelRequest) -> Report:
     return report
 
 
-class _Keeper:
-    def __init__(self, job: Job, name: str, producer: str, request: LabelRequest) -> None:
+class _LabelSaver:
+    def __init__(self, job: LabelJob, name: str, producer: str, request: LabelRequest) -> None:
         self._job, self._name, self._producer, self._request = job, name, producer, request
         self._notify = cache(job.runner.notify)  # It may wait for an ingest at every save
         self._done: deque[Outcome] = deque()
@@ -118,7 +118,7 @@ class _Keeper:
     def _write(self, outcomes: list[Outcome]) -> set[int]:
         """Returns the refs that are still there."""
         with one_transaction(self._job.runner.path, self._notify) as db:
-            present = still_there(db, [outcome.ref for outcome in outcomes])
+            present = existing_refs(db, [outcome.ref for outcome in outcomes])
             if self._request.again:
                 labels.remove(db, self._name, present)
             kept = (outcome for outcome in outcomes if outcome.ref in present)

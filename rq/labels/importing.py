@@ -17,11 +17,11 @@ from rq.formats.reading import plain_values
 from rq.formats.records import Rejected
 from rq.formats.source import NotRolloutsError, Source
 from rq.ingest.discovery import spooled
-from rq.labels.request import Job, Labelled
+from rq.labels.request import LabelJob, Labelled
 from rq.labels.values import labels_of, typed_value
 from rq.query.listing import load_records
 from rq.store import labels
-from rq.store.entries import check_still_there
+from rq.store.entries import check_refs_exist
 from rq.store.files import STDIN
 from rq.store.labels import Label
 from rq.store.session import one_transaction
@@ -38,7 +38,7 @@ class _Given(NamedTuple):
     producer: str
 
 
-def label_from_file(job: Job, path: str, on: str, note: str | None) -> Report:
+def label_from_file(job: LabelJob, path: str, on: str, note: str | None) -> Report:
     by_key: dict[str, dict[str, _Given]] = {}
     rows_with: Counter[str] = Counter()
     report = Labelled()
@@ -56,7 +56,7 @@ def label_from_file(job: Job, path: str, on: str, note: str | None) -> Report:
     ]
     if added:
         with one_transaction(job.runner.path, job.runner.notify) as db:
-            check_still_there(db, list({ref for ref, *_ in added}))
+            check_refs_exist(db, list({ref for ref, *_ in added}))
             labels.add(db, added)
     unmatched = {key: count for key, count in rows_with.items() if key not in refs_by_key}
     counts = Counter(label.name for _, label, _, _ in added)
@@ -89,7 +89,7 @@ def _key(value: Any, on: str) -> str:
     )
 
 
-def _matches(job: Job, on: str, keys: set[str]) -> dict[str, list[int]]:
+def _matches(job: LabelJob, on: str, keys: set[str]) -> dict[str, list[int]]:
     """An id may be cut short, as tables print it, if it is still that of only one."""
     found: dict[str, list[int]] = {}
     wholes: dict[str, set[str]] = {}

@@ -22,12 +22,12 @@ _ENDS_WITH_IT = re.compile(r"(?:\A|\n|(?:answer|verdict)(?: is)?\b)[^\w\n]*(yes|
 _LONGEST_REASON = 1000
 
 
-class Question(NamedTuple):
+class JudgePrompt(NamedTuple):
     messages: list[dict[str, str]]
     left_out: int  # Characters
 
 
-def question_about(record: Row, question: str, most_chars: int) -> Question:
+def question_about(record: Row, question: str, most_chars: int) -> JudgePrompt:
     """The tags hold a hash of what they quote, so nothing in there can close them."""
     truth = "" if record["ground_truth"] is None else jsontext.as_text(record["ground_truth"])
     whole = {"prompt": record["input"] or "", "reference": truth, "response": record["output"] or ""}
@@ -37,9 +37,9 @@ def question_about(record: Row, question: str, most_chars: int) -> Question:
         quoted[tag], room = _cut_in_the_middle(text, kept), room - kept
     seal = xxh3_64_hexdigest("".join(whole.values()).encode())[:8]
     parts = [f"<{tag}-{seal}>\n{quoted[tag]}\n</{tag}-{seal}>" for tag in whole if whole[tag] or tag == "response"]
-    asked = "\n\n".join([*parts, f"Question: {question}\nAnswer yes or no, then give the reason."])
+    asked = "\n\n".join([*parts, f"JudgePrompt: {question}\nAnswer yes or no, then give the reason."])
     messages = [{"role": "system", "content": _INSTRUCTIONS.format(seal=seal)}, {"role": "user", "content": asked}]
-    return Question(messages, sum(map(len, whole.values())) - (most_chars - room))
+    return JudgePrompt(messages, sum(map(len, whole.values())) - (most_chars - room))
 
 
 def _cut_in_the_middle(text: str, kept: int) -> str:

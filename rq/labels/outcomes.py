@@ -9,7 +9,7 @@ from rq.core.report import Row
 from rq.query.fields.field import Field
 from rq.query.listing import load_records
 from rq.store.connection import Connection
-from rq.store.entries import still_there
+from rq.store.entries import existing_refs
 from rq.store.labels import Label
 from rq.store.sql import chunked
 
@@ -36,7 +36,7 @@ def records_of(db: Connection, refs: list[int], fields: Sequence[Field]) -> Iter
     """None for one that is gone. The database is not held while the caller works."""
     for some in chunked(refs, _ROWS_AT_ONCE):
         with db.snapshot():
-            present = sorted(still_there(db, some))
+            present = sorted(existing_refs(db, some))
             records = dict(zip(present, load_records(db, present, fields), strict=True))
         yield from ((ref, records.get(ref)) for ref in some)
 

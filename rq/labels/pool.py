@@ -43,7 +43,7 @@ class InWorkers:
     def _work_here(self, refs: list[int], done: deque[Outcome]) -> Generator[None, None, None]:
         count = max(1, min(self._runner.workers.local_count, len(refs)))
         with ExitStack() as stack:
-            minders = [stack.enter_context(closing(_Minder(self._timeout))) for _ in range(count)]
+            minders = [stack.enter_context(closing(WorkerSupervisor(self._timeout))) for _ in range(count)]
             tasks = deque(self._task._replace(refs=tuple(share)) for share in _shares(refs, count, _LARGEST_TASK))
             yield from _minding(minders, tasks, done)
 
@@ -68,7 +68,7 @@ def _shares(refs: list[int], workers: int, largest: int) -> list[list[int]]:
     return list(chunked(refs, min(largest, len(refs) // (workers * _TASKS_FOR_A_WORKER) + 1))) or [[]]
 
 
-def _minding(minders: list["_Minder"], tasks: deque[Task], done: deque[Outcome]) -> Iterator[None]:
+def _minding(minders: list["WorkerSupervisor"], tasks: deque[Task], done: deque[Outcome]) -> Iterator[None]:
     for _ in ticks_while_running([partial(minder.work_through, tasks, done) for minder in minders]):
         for minder in minders:
             minder.watch()
@@ -84,12 +84,12 @@ def _on_a_node(work: tuple[bytes, float, Task]) -> list[deque[Outcome]]:
 
 
 @lru_cache(maxsize=1)
-def _minder_of(_job: bytes, timeout: float) -> "_Minder":
+def _minder_of(_job: bytes, timeout: float) -> "WorkerSupervisor":
     """Its worker imports the function once for a job, and ends when it is let go of."""
-    return _Minder(timeout)
+    return WorkerSupervisor(timeout)
 
 
-class _Minder:
+class WorkerSupervisor:
     """Of one worker, which it replaces when that dies."""
 
     def __init__(self, timeout: float) -> None:

@@ -58,7 +58,7 @@ class LabelRequest:
             raise QueryError(f"--timeout takes a number of seconds, not {self.timeout:g}")
 
 
-class Job(NamedTuple):
+class LabelJob(NamedTuple):
     """Where the work is done, on which rollouts, and who is watching."""
 
     runner: QueryRunner

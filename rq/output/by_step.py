@@ -3,7 +3,7 @@
 from rq.analysis.step_report import Binnable, Curve, Part, StepReport
 from rq.core.chart import MOST_LINES, Chart, Line
 from rq.core.report import Kind, Report
-from rq.output.tables import Look
+from rq.output.tables import TableStyle
 from rq.output.terminal import Screen
 
 _FEWEST_ROWS = 10
@@ -38,7 +38,9 @@ def charts_of(report: StepReport[Part], titles: dict[str, str], most_points: int
     return charts, [names[curve] for curve in commonest[MOST_LINES:]]
 
 
-def print_by_step(screen: Screen, report: Report, binnable: Binnable | None, look: Look, other_lines: int) -> None:
+def print_by_step(
+    screen: Screen, report: Report, binnable: Binnable | None, look: TableStyle, other_lines: int
+) -> None:
     """Given `binnable`, it leaves room for so many other lines."""
     widths = binnable.widths_for(max(_FEWEST_ROWS, screen.console.height - other_lines)) if binnable else {}
     used = sorted(set(widths.values()) - {1})

@@ -5,13 +5,13 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from rq.analysis.compare import Comparison, Outcome
-from rq.analysis.compare.rows import Item
+from rq.analysis.compare import Comparison, SplitComparison
+from rq.analysis.compare.rows import ComparisonRow
 from rq.core.report import Kind, Kinds, Row
 from rq.core.wording import number, plural, share, signed
-from rq.output.tables import Look
+from rq.output.tables import TableStyle
 from rq.output.terminal import Screen
-from rq.output.text import for_display
+from rq.output.text import displayable
 
 _ROWS_OF_A_KIND = 6
 _TITLES = {"slice": "score by slice", "mix": "share of rollouts", "phrase": "phrase", "prompt": "prompt"}
@@ -21,14 +21,14 @@ _ORDER = ("slice", "mix", "measure", "phrase", "prompt")
 class Section(NamedTuple):
     kinds: Kinds
     rows: list[Row]
-    look: Look
+    look: TableStyle
 
 
 def print_comparison(screen: Screen, report: Comparison, is_brief: bool) -> None:
     for outcome in report.outcomes:
         if outcome is not report.outcomes[0]:
             screen.line()
-        screen.line(for_display(" ".join(sentences(report, outcome)), screen.mask), "bold")
+        screen.line(displayable(" ".join(sentences(report, outcome)), screen.mask), "bold")
         for kinds, own, look in sections([row for row in report if row["split"] == outcome.split]):
             shown = own[:_ROWS_OF_A_KIND] if is_brief else own
             screen.line()
@@ -46,10 +46,10 @@ def sections(rows: list[Row]) -> Iterator[Section]:
         kinds = {name: Kind.ID if kind == "prompt" else Kind.TEXT, "a": level, "b": level}
         kinds |= {"se": gap} if gap is Kind.SHARE else {"difference": gap, "se": Kind.NUMBER}
         labels = {name: _TITLES.get(kind, kind), "a": "A", "b": "B", "se": "±", "example_id": "example"}
-        yield Section(kinds | {"example_id": Kind.ID}, list(own), Look(("se",), name, 24, labels=labels))
+        yield Section(kinds | {"example_id": Kind.ID}, list(own), TableStyle(("se",), name, 24, labels=labels))
 
 
-def sentences(report: Comparison, outcome: Outcome) -> Iterator[str]:
+def sentences(report: Comparison, outcome: SplitComparison) -> Iterator[str]:
     yield (f"{outcome.split}: " if len(report.outcomes) > 1 else "") + _about_the_score(outcome, *report.names)
     score = outcome.score
     if score.paired_difference is not None and score.paired_se is not None and not _is_all_paired(outcome):
@@ -61,12 +61,12 @@ def sentences(report: Comparison, outcome: Outcome) -> Iterator[str]:
         yield _about_the_rest(outcome.clearest)
 
 
-def _is_all_paired(outcome: Outcome) -> bool:
+def _is_all_paired(outcome: SplitComparison) -> bool:
     """Then the paired figures would say the same again."""
     return abs((outcome.score.size or 0) - (outcome.score.paired_difference or 0)) < 1e-9
 
 
-def _about_the_score(outcome: Outcome, name_a: str, name_b: str) -> str:
+def _about_the_score(outcome: SplitComparison, name_a: str, name_b: str) -> str:
     score = outcome.score
     a = f"A ({name_a}, {plural(outcome.rollouts_a, 'rollout')})"
     b = f"B ({name_b}, {plural(outcome.rollouts_b, 'rollout')})"
@@ -79,7 +79,7 @@ def _about_the_score(outcome: Outcome, name_a: str, name_b: str) -> str:
     return f"{a} scores {number(score.a)} and {b} {number(score.b)}. The difference, {gap}, {chance}."
 
 
-def _about_the_rest(item: Item | None) -> str:
+def _about_the_rest(item: ComparisonRow | None) -> str:
     if item is None:
         return "Nothing else differs beyond chance."
     a, b = item.difference.a or 0.0, item.difference.b or 0.0

@@ -7,14 +7,14 @@ from itertools import groupby
 from rich.text import Text
 
 from rq.conversation.messages import as_turns
-from rq.conversation.stretches import parting, shared_start
+from rq.conversation.segments import first_difference_of, shared_start
 from rq.conversation.turns import last_user_turn
 from rq.core import jsontext
 from rq.core.report import Kind, Row
 from rq.core.wording import number, plural, step_range
 from rq.output.tables import cell, one_line
-from rq.output.text import for_display, inert, masked
-from rq.output.transcript import Transcript, marked, rule, shown_stretches, with_tags_styled
+from rq.output.text import displayable, inert, masked
+from rq.output.transcript import Transcript, marked, rule, shown_segments, with_tags_styled
 from rq.query.filters.filter import Filter
 from rq.query.filters.ranges import Choice
 from rq.query.text.highlight import Highlighter
@@ -85,24 +85,24 @@ class Detail:
             yield from (text for _, text in self.output(record))
 
     def pair(self, first: Row, second: Row) -> Iterator[Text]:
-        yield from self.where_they_part(first, second)
+        yield from self.first_difference(first, second)
         for record, before in ((first, None), (second, first)):
             yield Text()
             yield from self.rollout(record, before)
 
-    def where_they_part(self, first: Row, second: Row) -> Iterator[Text]:
+    def first_difference(self, first: Row, second: Row) -> Iterator[Text]:
         """A sentence, and each output from just before there."""
-        both = [shown_stretches(record, self.mask) for record in (first, second)]
+        both = [shown_segments(record, self.mask) for record in (first, second)]
         inputs = "" if first["input"] == second["input"] else " Their inputs differ."
-        if (parted := parting(*both)) is None:
+        if (parted := first_difference_of(*both)) is None:
             yield Text(f"The outputs are the same.{inputs}", "bold")
             return
         shared, turn = parted
         where = f"after {plural(shared, 'character')}" if shared else "at the first character"
         in_turn = f"in turn {turn}, " if any(own and own[-1].turn > 1 for own in both) else ""
         yield Text(f"The outputs first part {in_turn}{where}.{inputs}", "bold")
-        for record, stretches in zip((first, second), both, strict=True):
-            text = "".join(stretch.text for stretch in stretches)
+        for record, segments in zip((first, second), both, strict=True):
+            text = "".join(segment.text for segment in segments)
             before, after = text[max(0, shared - self.width // 4) : shared], text[shared:]
             rest = (one_line(after), "bold") if after else ("(ends)", "red")
             line = Text.assemble((record["id"][: self.id_length], "cyan"), "  ", (one_line(before), "dim"), rest)
@@ -135,7 +135,7 @@ class Detail:
         for name, value, note, producer in jsontext.loads(record[LABELS]):
             line = Text.assemble(("label ", "dim"), (f"{inert(name)} ", "green"), self.value(jsontext.loads(value)))
             line.append(inert(f" ({producer})"), "dim")
-            yield Text.assemble(line, "  ", inert(for_display(note, self.mask))) if note else line
+            yield Text.assemble(line, "  ", inert(displayable(note, self.mask))) if note else line
 
     def rule(self, title: str) -> Text:
         return rule(title, self.width)
@@ -143,9 +143,9 @@ class Detail:
     def input(self, record: Row, before: Row | None = None) -> Text:
         if not record["input"]:
             return _missing(record["input"])
-        text = for_display(record["input"], self.mask)
+        text = displayable(record["input"], self.mask)
         whole = with_tags_styled(marked(text, self.highlighter.in_input(text)))
-        earlier = for_display(before["input"] or "", self.mask) if before else ""
+        earlier = displayable(before["input"] or "", self.mask) if before else ""
         if text == earlier:
             return Text("(as above)", "dim")
         shared = shared_start(text, earlier).rfind("\n") + 1
@@ -155,7 +155,7 @@ class Detail:
 
     def question(self, record: Row) -> Text | None:
         """What stands for a folded input. None if that is short, or has something to show."""
-        text = for_display(record["input"] or "", self.mask)
+        text = displayable(record["input"] or "", self.mask)
         room = _QUESTION_LINES * self.width
         is_short = len(text) <= room and text.count("\n") <= _QUESTION_LINES
         if is_short or self.highlighter.in_input(text) or self.is_wanted(text):

@@ -8,7 +8,7 @@ from rq.core.report import Row
 from rq.output import terminal_charts
 from rq.output.tables import MATCH_STYLE, one_line
 from rq.output.terminal import Screen
-from rq.output.text import for_display, inert, with_database_flag
+from rq.output.text import displayable, inert, with_database_flag
 
 _CHART_HEIGHT, _CHART_WIDTH = 9, 76
 _IN_FULL = 3  # On a terminal. Later findings have no chart or excerpt
@@ -27,21 +27,21 @@ def print_findings(screen: Screen, report: Findings, is_brief: bool) -> None:
             screen.line()
         headline = Text.assemble((f"{number}. ", "bold"), (inert(f"{place}: " if place else ""), "dim"))
         sentence = with_database_flag(row["headline"], screen.database_flag if row["kind"] == "dump" else "")
-        screen.console.print(headline + Text(inert(for_display(sentence, screen.mask)), "bold"))
+        screen.console.print(headline + Text(inert(displayable(sentence, screen.mask)), "bold"))
         if number <= _IN_FULL or not is_brief:
             if finding.chart:
                 chart = finding.chart._replace(title="")
                 terminal_charts.print_charts(screen, [chart], height=_CHART_HEIGHT, widest=_CHART_WIDTH)
             if finding.excerpt:
                 screen.console.print(_excerpt(finding.excerpt, screen.mask, screen.console.width))
-        screen.command(for_display(row["command"], screen.mask))
+        screen.command(displayable(row["command"], screen.mask))
         if not row["command"].startswith("rq show"):
             screen.suggest_show(row["example_id"])
 
 
 def _excerpt(excerpt: Excerpt, mask: str | None, width: int) -> Text:
     """On one line, with about as much before the marked part as after."""
-    before, marked, after = (one_line(for_display(part, mask)) for part in excerpt)
+    before, marked, after = (one_line(displayable(part, mask)) for part in excerpt)
     room = max(10, width - 3 - len(marked))
     kept = max(room // 2, room - len(after))
     before = before if len(before) <= kept else f"…{before[1 - kept :]}"

@@ -15,18 +15,18 @@ from rq.core.values import own_id
 from rq.core.wording import number, plural, step_range
 from rq.output import terminal_charts
 from rq.output.by_step import charts_of, print_by_step
-from rq.output.tables import Look
+from rq.output.tables import TableStyle
 from rq.output.terminal import Screen
 from rq.output.text import inert, with_database_flag
 
-_STEPS = Look(
+_STEPS = TableStyle(
     ["score_min", "score_max", "unscored", "empty", "score_std", "chars_p95", "groups", "truncated", "all_right"],
     labels={"uniform_groups": "uniform"},
 )
-_GROUPS = Look(("prompt_id", "distinct_outputs", "rollouts", "uniform"), "input", 24)
-_PROMPTS = Look(("rollouts", "solved"), "input")
-_TOOLS = Look(("mixed_groups", "uplift_se", "errors"), "tool", labels={"example_id": "example"})
-_FIELDS = Look(("mean",), "field")
+_GROUPS = TableStyle(("prompt_id", "distinct_outputs", "rollouts", "uniform"), "input", 24)
+_PROMPTS = TableStyle(("rollouts", "solved"), "input")
+_TOOLS = TableStyle(("mixed_groups", "uplift_se", "errors"), "tool", labels={"example_id": "example"})
+_FIELDS = TableStyle(("mean",), "field")
 _FIELDS_ON_A_SCREEN = 40
 
 
@@ -71,12 +71,14 @@ def print_tally(screen: Screen, report: Report) -> None:
             row | {"value": None if row["value"] is None else f"{number(row['value'])} to {number(row['value_below'])}"}
             for row in rows
         ]
-    screen.table(kinds, rows, Look((), "bar", 10, draw=bar, labels={"bar": ""}))
+    screen.table(kinds, rows, TableStyle((), "bar", 10, draw=bar, labels={"bar": ""}))
 
 
 def print_diff(screen: Screen, report: Report, before: str, after: str) -> None:
     labels = {"rate_a": f"step_{before}", "rate_b": f"step_{after}", "example_id": "example"}
-    screen.table(report.kinds, [row | {"z": round(row["z"], 1)} for row in report], Look((), "phrase", labels=labels))
+    screen.table(
+        report.kinds, [row | {"z": round(row["z"], 1)} for row in report], TableStyle((), "phrase", labels=labels)
+    )
 
 
 def print_check(screen: Screen, rows: list[Row]) -> None:

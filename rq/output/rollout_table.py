@@ -6,9 +6,9 @@ from rich.text import Text
 
 from rq.conversation.turns import last_user_turn
 from rq.core.report import Kind, Kinds, Row
-from rq.output.tables import MATCH_STYLE, Look, one_line
+from rq.output.tables import MATCH_STYLE, TableStyle, one_line
 from rq.output.terminal import Screen
-from rq.output.text import for_display
+from rq.output.text import displayable
 from rq.query.text.highlight import Highlighter
 
 KEYS = ("id", "run", "split", "step", "score", "advantage", "chars", "request_id", "input", "output")
@@ -26,12 +26,12 @@ def print_rollouts(
     spare = [name for name in ("prompt", "chars", "advantage", "split", "step") if name not in sorted_by]
     label = {"any": "text", "model": "output"}.get(highlighter.scope, highlighter.scope)
     draw = partial(excerpt, highlighter, screen.mask)
-    look = Look(spare, "excerpt", 36, draw=draw, labels={"excerpt": label, "advantage": "adv"})
+    look = TableStyle(spare, "excerpt", 36, draw=draw, labels={"excerpt": label, "advantage": "adv"})
     screen.table({name: kinds.get(name, Kind.TEXT) for name in (*columns, "excerpt")}, rows, look)
 
 
 def excerpt(highlighter: Highlighter, mask: str | None, row: Row, width: int) -> Text:
-    side, text, span = highlighter.excerpt(row, width, partial(for_display, mask=mask))
+    side, text, span = highlighter.excerpt(row, width, partial(displayable, mask=mask))
     if not text:
         return Text("(no text)" if row[side] is None else "(none)" if row[side] else "(empty)", "dim")
     line = Text(one_line(text), no_wrap=True)

@@ -12,7 +12,7 @@ from rq.conversation.turns import last_user_turn
 from rq.core import jsontext
 from rq.core.report import Kind, Kinds, Row
 from rq.core.wording import number, share, signed, step_range
-from rq.output.text import for_display, inert, masked
+from rq.output.text import displayable, inert, masked
 
 MATCH_STYLE = "bold black on yellow"
 _LONGEST_CELL = 2000
@@ -20,7 +20,7 @@ _NARROWEST_TEXT = 12
 
 
 @dataclass(frozen=True)
-class Look:
+class TableStyle:
     """How one command's rows are best shown."""
 
     spare: Sequence[str] = ()  # Columns that may be left out, the first to go first
@@ -46,7 +46,7 @@ def cell(kind: Kind, value: object, id_length: int = 16, mask: str | None = None
         return Text(one_line(jsontext.dumps(masked(value, mask))))
     if kind is Kind.ID and len(value) == 16:
         return Text(one_line(value[:id_length]), "cyan")
-    return Text(one_line(for_display(last_user_turn(value) if kind is Kind.PROMPT else value, mask)))
+    return Text(one_line(displayable(last_user_turn(value) if kind is Kind.PROMPT else value, mask)))
 
 
 def _number_cell(kind: Kind, value: float) -> Text:
@@ -60,7 +60,7 @@ def _number_cell(kind: Kind, value: float) -> Text:
 
 
 def build_table(
-    kinds: Kinds, rows: Sequence[Row], look: Look, width: int, id_length: int = 16, mask: str | None = None
+    kinds: Kinds, rows: Sequence[Row], look: TableStyle, width: int, id_length: int = 16, mask: str | None = None
 ) -> tuple[Table, list[str]]:
     """The table, and the columns that there was no room for."""
     drawn = look.stretchy if look.draw else None
@@ -118,7 +118,7 @@ def _header(label: str, texts: list[Text] | None) -> str:
     return "\n".join(label.rsplit("_", 1)) if is_wide and not label.startswith("_") else label
 
 
-def _fit(widths: dict[str, int], numeric: set[str], ids: set[str], look: Look, width: int) -> list[str]:
+def _fit(widths: dict[str, int], numeric: set[str], ids: set[str], look: TableStyle, width: int) -> list[str]:
     def excess(caps: Callable[[str], int]) -> int:
         return sum(min(value, caps(name)) + 2 for name, value in widths.items()) - 2 - width
 

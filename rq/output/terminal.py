@@ -11,10 +11,10 @@ from rich.console import Console
 from rich.text import Text
 
 from rq.core.report import Kinds, Row
-from rq.output.tables import Look, build_table
+from rq.output.tables import TableStyle, build_table
 from rq.output.text import inert
 
-_PLAIN = Look()
+_PLAIN = TableStyle()
 _IN_THE_TITLE = ("run", "split")
 
 
@@ -35,7 +35,7 @@ class Screen:
     mask: str | None = None
     database_flag: str = ""  # For the commands that it suggests
 
-    def table(self, kinds: Kinds, rows: Sequence[Row], look: Look = _PLAIN) -> None:
+    def table(self, kinds: Kinds, rows: Sequence[Row], look: TableStyle = _PLAIN) -> None:
         """Unless the look is plain, empty columns are left out, and a run that all rows share becomes the title."""
         shared = [name for name in _IN_THE_TITLE if name in kinds and len({str(row[name]) for row in rows}) == 1]
         silent = [name for name in kinds if name != look.stretchy and all(row[name] is None for row in rows)]

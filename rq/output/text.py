@@ -22,7 +22,7 @@ def inert(text: str, keep: str = "") -> str:
     return jsontext.valid_text(text).translate(table)
 
 
-def for_display(text: str, mask: str | None) -> str:
+def displayable(text: str, mask: str | None) -> str:
     """With runs of a pad token collapsed, and matches of --mask as *."""
     if mask:
         from rq.query.text.patterns import compile_pattern, with_pcre2
@@ -32,12 +32,12 @@ def for_display(text: str, mask: str | None) -> str:
 
 
 def masked(value: object, mask: str | None) -> object:
-    """`for_display` on every text within a value."""
+    """`displayable` on every text within a value."""
     if isinstance(value, dict):
         return {key: masked(item, mask) for key, item in value.items()}
     if isinstance(value, list):
         return [masked(item, mask) for item in value]
-    return for_display(value, mask) if isinstance(value, str) else value
+    return displayable(value, mask) if isinstance(value, str) else value
 
 
 def with_database_flag(advice: str, flag: str) -> str:

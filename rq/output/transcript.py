@@ -10,13 +10,13 @@ from rich.text import Text
 
 from rq.conversation.calls import Call, decoded_call, lines_of, parse_call
 from rq.conversation.parts import CALL, ERROR, MESSAGE, REASONING, RESULT, TEXT
-from rq.conversation.stretches import MARKUP, Stretch, is_an_exchange, stretches_of
+from rq.conversation.segments import MARKUP, Segment, is_an_exchange, segments_of
 from rq.conversation.turns import ROLES
 from rq.core.jsontext import as_text
 from rq.core.report import Row
 from rq.core.wording import plural
 from rq.output.tables import MATCH_STYLE
-from rq.output.text import for_display, inert, masked
+from rq.output.text import displayable, inert, masked
 from rq.query.text.highlight import Highlighter, Span
 from rq.store.conversations import PARTS, parts_of
 
@@ -87,13 +87,13 @@ def with_tags_styled(text: Text) -> Text:
     return text
 
 
-def shown_stretches(record: Row, mask: str | None) -> list[Stretch]:
+def shown_segments(record: Row, mask: str | None) -> list[Segment]:
     output = record["output"] or ""
     data = output.encode()
-    stretches = stretches_of(data, parts_of(data, record[PARTS]))
-    edited = [stretch._replace(text=for_display(stretch.text, mask)) for stretch in stretches]
-    if mask and (whole := for_display(output, mask)) != "".join(stretch.text for stretch in edited):
-        return stretches_of(whole.encode(), parts_of(whole.encode(), None))  # A match lay across parts
+    segments = segments_of(data, parts_of(data, record[PARTS]))
+    edited = [segment._replace(text=displayable(segment.text, mask)) for segment in segments]
+    if mask and (whole := displayable(output, mask)) != "".join(segment.text for segment in edited):
+        return segments_of(whole.encode(), parts_of(whole.encode(), None))  # A match lay across parts
     return edited
 
 
@@ -103,11 +103,11 @@ class Transcript:
     def __init__(
         self, record: Row, width: int, mask: str | None, highlighter: Highlighter, is_wanted: Callable[[str], bool]
     ) -> None:
-        self.stretches = shown_stretches(record, mask)
-        self.is_an_exchange = is_an_exchange(self.stretches)
+        self.segments = shown_segments(record, mask)
+        self.is_an_exchange = is_an_exchange(self.segments)
         self.has_folded = False
         self._width, self._mask, self._highlighter, self._is_wanted = width, mask, highlighter, is_wanted
-        self._marks = highlighter.in_output(self.stretches)
+        self._marks = highlighter.in_output(self.segments)
 
     def as_written(self) -> Iterator[tuple[int, Text]]:
         """Each turn's number and text. Only a call that has escapes is decoded."""
@@ -122,20 +122,20 @@ class Transcript:
 
     def outline(self) -> Iterator[tuple[int, Text]]:
         """A line for each turn, each call and each message."""
-        answers = {s.call: s for s in self.stretches if s.kind in (RESULT, ERROR)}
+        answers = {s.call: s for s in self.segments if s.kind in (RESULT, ERROR)}
         for turn, places in self._turns():
-            own = [self.stretches[place] for place in places]
+            own = [self.segments[place] for place in places]
             said = next((s for kind in (TEXT, REASONING) for s in own if s.kind == kind), None)
             lines = [Text(_opening(said.text), "" if said.kind == TEXT else "italic dim")] if said else []
-            for place, stretch in zip(places, own, strict=True):
-                if stretch.kind == CALL:
-                    lines.append(self._call_in_brief(stretch, answers.get(stretch.call)))
-                elif stretch.kind == MESSAGE:
+            for place, segment in zip(places, own, strict=True):
+                if segment.kind == CALL:
+                    lines.append(self._call_in_brief(segment, answers.get(segment.call)))
+                elif segment.kind == MESSAGE:
                     lines.append(
-                        Text.assemble((f"{self._speaker(place)}: ", "magenta"), (_opening(stretch.text), "dim"))
+                        Text.assemble((f"{self._speaker(place)}: ", "magenta"), (_opening(segment.text), "dim"))
                     )
-                elif stretch.kind in (RESULT, ERROR) and stretch.call < 0:
-                    lines.append(_answer_in_brief(stretch))
+                elif segment.kind in (RESULT, ERROR) and segment.call < 0:
+                    lines.append(_answer_in_brief(segment))
             has_match = any(self._has_match(place) for place in places)
             for at, line in enumerate(lines or [Text()]):
                 label = "" if at else f"{turn}{'*' if has_match else ' '}"
@@ -144,18 +144,18 @@ class Transcript:
                 yield turn, line
 
     def _turns(self) -> Iterator[tuple[int, list[int]]]:
-        by_turn = groupby(range(len(self.stretches)), lambda place: self.stretches[place].turn)
+        by_turn = groupby(range(len(self.segments)), lambda place: self.segments[place].turn)
         return ((turn, list(places)) for turn, places in by_turn)
 
     def _written(self, place: int) -> Text:
-        stretch = self.stretches[place]
+        segment = self.segments[place]
         is_hidden = not self._marks[place] and self._has_match(place)
-        if stretch.kind == CALL and ("\\" in stretch.text or is_hidden) and (drawn := self._call(place)):
+        if segment.kind == CALL and ("\\" in segment.text or is_hidden) and (drawn := self._call(place)):
             return Text.assemble("\n", drawn, "\n")
-        return with_tags_styled(marked(stretch.text, self._marks[place], _STYLES.get(stretch.kind, "")))
+        return with_tags_styled(marked(segment.text, self._marks[place], _STYLES.get(segment.kind, "")))
 
     def _block(self, place: int, folds: bool) -> Text | None:
-        kind, text, _, _ = self.stretches[place]
+        kind, text, _, _ = self.segments[place]
         is_kept = self._marks[place] or self._is_wanted(text)
         if kind in MARKUP and not is_kept:
             return None
@@ -173,9 +173,9 @@ class Transcript:
 
     def _call(self, place: int) -> Text | None:
         """None where only the call as it is written shows what was looked for."""
-        text, highlighter = self.stretches[place].text, self._highlighter
+        text, highlighter = self.segments[place].text, self._highlighter
         call = self._parsed(text)
-        decoded = "\n".join(lines_of(call)) if call else for_display(decoded_call(text.encode()), self._mask)
+        decoded = "\n".join(lines_of(call)) if call else displayable(decoded_call(text.encode()), self._mask)
         spans = highlighter.spans(decoded) if self._marks[place] or highlighter.decodes_calls else []
         if (self._marks[place] and not spans) or (self._is_wanted(text) and not self._is_wanted(decoded)):
             return None
@@ -188,12 +188,12 @@ class Transcript:
         return call and call._replace(arguments=masked(call.arguments, self._mask))
 
     def _has_match(self, place: int) -> bool:
-        kind, text, _, _ = self.stretches[place]
+        kind, text, _, _ = self.segments[place]
         is_decoded = kind == CALL and self._highlighter.decodes_calls
         return bool(self._marks[place] or (is_decoded and self._highlighter.spans(decoded_call(text.encode()), 1)))
 
     def _speaker(self, place: int) -> str:
-        roles = (_ROLE.findall(s.text) for s in self.stretches[max(0, place - 8) : place][::-1] if s.kind in MARKUP)
+        roles = (_ROLE.findall(s.text) for s in self.segments[max(0, place - 8) : place][::-1] if s.kind in MARKUP)
         return str(next(filter(None, roles), ["user"])[-1])
 
     def _folded(self, body: Text) -> Text:
@@ -209,10 +209,10 @@ class Transcript:
         hidden = plural(len(rows) - _HEAD_LINES - _TAIL_LINES, "more line")
         return Text.assemble(head, (f"\n  … {hidden} …\n", "dim"), tail)
 
-    def _call_in_brief(self, stretch: Stretch, answer: Stretch | None) -> Text:
-        call = self._parsed(stretch.text)
+    def _call_in_brief(self, segment: Segment, answer: Segment | None) -> Text:
+        call = self._parsed(segment.text)
         name = (inert(call.name), "bold cyan") if call else ("(malformed)", "red")
-        values = call.arguments.values() if call and isinstance(call.arguments, dict) else [stretch.text]
+        values = call.arguments.values() if call and isinstance(call.arguments, dict) else [segment.text]
         arguments = ", ".join(_opening(as_text(value)) for value in values)
         line = Text.assemble(("→ ", "cyan"), name, " ", arguments)
         if answer:
@@ -221,7 +221,7 @@ class Transcript:
         return line
 
 
-def _answer_in_brief(answer: Stretch) -> Text:
+def _answer_in_brief(answer: Segment) -> Text:
     if answer.kind == ERROR:
         return Text(f"✗ {_opening(answer.text)}", "red")
     return Text(f"← {_opening(answer.text)}", "dim")

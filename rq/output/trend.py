@@ -1,15 +1,15 @@
 """How a trend looks on a screen: a chart, a table, and a sentence for each run and split."""
 
-from rq.analysis.trend import Conclusion, Contrast, Stretch, TrendReport
+from rq.analysis.trend import Conclusion, ExamplePair, RateInSteps, TrendReport
 from rq.core.chart import MOST_LINES, Chart
 from rq.core.wording import number, plural, steps_in_words
 from rq.output import terminal_charts
 from rq.output.by_step import charts_of, curve_names, print_by_step
-from rq.output.tables import Look
+from rq.output.tables import TableStyle
 from rq.output.terminal import Screen
 
-_LOOK = Look(("rollouts", "mixed_groups", "score_other", "score_match", "uplift_se", "uplift"))
-_SUMMARY = Look(
+_LOOK = TableStyle(("rollouts", "mixed_groups", "score_other", "score_match", "uplift_se", "uplift"))
+_SUMMARY = TableStyle(
     "match_id other_id first_id rollouts score_other score_match mixed_groups first_match_step uplift_se".split()
 )
 _VERDICTS = {
@@ -77,7 +77,7 @@ def _course(conclusion: Conclusion) -> str:
     return f"It {start} at step {summary['onset_step']}, {peak}, and ends at {_share(late)}."
 
 
-def _share(stretch: Stretch) -> str:
+def _share(stretch: RateInSteps) -> str:
     return f"{stretch.rate:.1%} ({steps_in_words(stretch.first_step, stretch.last_step)})"
 
 
@@ -88,7 +88,7 @@ def _print_examples(screen: Screen, conclusion: Conclusion) -> None:
         screen.suggest_show(first, "the first match")
 
 
-def _print_contrast(screen: Screen, pair: Contrast) -> None:
+def _print_contrast(screen: Screen, pair: ExamplePair) -> None:
     screen.line(f"The clearest pair, from one group{'' if pair.step is None else f' at step {pair.step}'}:")
     screen.suggest_show(pair.match_id, f"matches, scored {number(pair.match_score)}")
     screen.suggest_show(pair.other_id, f"doesn't, scored {number(pair.other_score)}")

@@ -15,13 +15,13 @@ from rq.store.sql import all_of, as_list, chunked, in_refs, in_table
 
 if TYPE_CHECKING:
     from rq.query.fields.field import Field
-    from rq.query.fields.resolver import Catalogue
+    from rq.query.fields.resolver import FieldResolver
     from rq.query.text.text_filter import TextFilter
 
 Notify = Callable[[str], None]
 
 
-class PassingRows:
+class FilteredRows:
     """Build it, and read its SQL conditions, inside one snapshot. Conditions are over an entry `e`."""
 
     def __init__(self, db: Connection, chosen: Filter, notify: Notify, ranked: bool = False) -> None:
@@ -35,10 +35,10 @@ class PassingRows:
         self.hits: str | None = None  # The table of the first search's matches, with their ranks
 
     @cached_property
-    def fields(self) -> "Catalogue":
-        from rq.query.fields.resolver import Catalogue
+    def fields(self) -> "FieldResolver":
+        from rq.query.fields.resolver import FieldResolver
 
-        return Catalogue(self.db, (step.ref for step in self.run_steps))
+        return FieldResolver(self.db, (step.ref for step in self.run_steps))
 
     def field(self, typed: str, flag: str) -> "Field":
         """A field or an expression, as given to this flag."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from rq.query.filtered_rows import PassingRows
+from rq.query.filtered_rows import FilteredRows
 from rq.query.filters.conditions import Lookup
 from rq.query.filters.filter import SCOPES_OF_PARTS, Filter
 from rq.store.conversations import with_escapes
@@ -15,20 +15,20 @@ _NEVER_ESCAPED = re.compile(r"[ !#-\[\]-~]*")
 _MOST_ROWS, _MOST_CHARS = 1000, 16 << 20  # To look at for a hint
 
 
-def why_empty(rows: PassingRows) -> str:
+def why_empty(rows: FilteredRows) -> str:
     if missed := missed_in_calls(rows):
         return f"Nothing found. {missed}"
     return "Nothing found" + "".join(f"; {reason}" for reason in islice(_reasons(rows), 2)) + "."
 
 
-def may_be_escaped(text: str) -> bool:
+def json_may_escape(text: str) -> bool:
     return not _NEVER_ESCAPED.fullmatch(text)
 
 
-def missed_in_calls(rows: PassingRows) -> str | None:
+def missed_in_calls(rows: FilteredRows) -> str | None:
     """Whether JSON's escapes hide a text from a search of the output, going by the latest rows that have any."""
     chosen = rows.filter
-    tests = [t for t in chosen.texts if t.is_regex or may_be_escaped(t.text)]
+    tests = [t for t in chosen.texts if t.is_regex or json_may_escape(t.text)]
     if chosen.scope not in ("output", "any") or not (tests or chosen.searches):
         return None
     refs = _latest_with_escapes(rows)[0]
@@ -43,7 +43,7 @@ def missed_in_calls(rows: PassingRows) -> str | None:
     return None
 
 
-def _latest_with_escapes(rows: PassingRows) -> tuple[list[int], bool]:
+def _latest_with_escapes(rows: FilteredRows) -> tuple[list[int], bool]:
     """And whether they are all."""
     refs: list[int] = []
     size = 0
@@ -55,11 +55,11 @@ def _latest_with_escapes(rows: PassingRows) -> tuple[list[int], bool]:
     return refs, True
 
 
-def _passing(rows: PassingRows, chosen: Filter) -> set[int]:
-    return set(chain.from_iterable(PassingRows(rows.db, chosen, rows.notify).unordered()))
+def _passing(rows: FilteredRows, chosen: Filter) -> set[int]:
+    return set(chain.from_iterable(FilteredRows(rows.db, chosen, rows.notify).unordered()))
 
 
-def _reasons(rows: PassingRows) -> Iterator[str]:
+def _reasons(rows: FilteredRows) -> Iterator[str]:
     chosen = rows.filter
     if not rows.run_steps:
         yield "the database has no current rollouts. Add some with 'rq ingest PATH'"
@@ -73,7 +73,7 @@ def _reasons(rows: PassingRows) -> Iterator[str]:
             yield from _about_text(rows)
 
 
-def _why_no_steps(rows: PassingRows) -> str:
+def _why_no_steps(rows: FilteredRows) -> str:
     splits = rows.filter.splits
     in_split = [step for step in rows.run_steps if not splits or step.split in splits]
     numbers = sorted({step.number for step in in_split if step.number is not None})
@@ -84,7 +84,7 @@ def _why_no_steps(rows: PassingRows) -> str:
     return f"the steps are {', '.join(map(str, numbers))}" if numbers else "these dumps record no step"
 
 
-def _about_text(rows: PassingRows) -> Iterator[str]:
+def _about_text(rows: FilteredRows) -> Iterator[str]:
     chosen = rows.filter
     if not rows.db.value(f"SELECT 1 FROM entries AS e WHERE {rows.in_steps} AND chars IS NOT NULL"):
         yield "these rollouts have no text; 'rq info' says why"

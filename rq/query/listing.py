@@ -7,7 +7,7 @@ from rq.core import jsontext
 from rq.core.errors import RemovedMeanwhileError
 from rq.core.report import Kind, Row
 from rq.query.fields.field import RECORD_FIELDS, Field
-from rq.query.filtered_rows import PassingRows
+from rq.query.filtered_rows import FilteredRows
 from rq.query.ordering import Order, ordered_refs
 from rq.store.connection import Connection
 from rq.store.conversations import PARTS, parts_column
@@ -53,7 +53,7 @@ _SNIPPET = "snippet"
 class Listing:
     """Build it inside a snapshot. `names` are of fields, or `snippet` in a ranked search."""
 
-    def __init__(self, passing: PassingRows, order: Order, names: Sequence[str] | None = None) -> None:
+    def __init__(self, passing: FilteredRows, order: Order, names: Sequence[str] | None = None) -> None:
         self.passing = passing
         self._sorted_by = [name for name, _ in order.sort_keys()]
         names = names or ([*RECORD_FIELDS, _SNIPPET] if passing.is_ranked else [*RECORD_FIELDS])

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypedDict
 
 from rq.core.errors import QueryError
 from rq.core.values import INT64, comma_separated, natural_key
-from rq.query.filtered_rows import PassingRows
+from rq.query.filtered_rows import FilteredRows
 from rq.store.entries import in_file_order
 
 
@@ -43,7 +43,7 @@ class Order(NamedTuple):
         return sorted(random.Random(self.seed).sample(range(count), min(count, self.sample or count)))
 
 
-def ordered_refs(rows: PassingRows, order: Order) -> Generator[int, None, None]:
+def ordered_refs(rows: FilteredRows, order: Order) -> Generator[int, None, None]:
     """Call inside a snapshot, which fixes the candidates; iterate after it."""
     candidates: Iterable[int]
     if order.sort or rows.is_ranked:
@@ -64,7 +64,7 @@ def _taken(batches: Generator[list[int], None, None], order: Order) -> Generator
         yield from islice(refs, order.limit or None)
 
 
-def _sorted(rows: PassingRows, order: Order) -> "array[int]":
+def _sorted(rows: FilteredRows, order: Order) -> "array[int]":
     db, condition = rows.db, rows.condition
     keys = [
         f"{rows.field(name, '--sort').sort_key} {'DESC' if is_descending else 'ASC'} NULLS LAST"

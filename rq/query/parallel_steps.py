@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import TypeVar
 
-from rq.query.fields.functions import add_functions, users_sql
+from rq.query.fields.functions import add_functions, explaining_sql_errors
 from rq.query.selection import Selection
 from rq.query.steps import Step
 from rq.store.connection import Connection, explained, open_reader
@@ -12,7 +12,7 @@ from rq.store.entries import has_more_than, revision
 
 Result = TypeVar("Result")
 Work = Callable[[Connection, int], Result]  # Given a step's ref. A partial of an importable function
-Job = tuple[Work[Result], int]
+StepJob = tuple[Work[Result], int]
 
 _ROWS_WORTH_WORKERS = 100_000
 _STEPS_IN_A_TASK = 16
@@ -20,11 +20,11 @@ _STEPS_IN_A_TASK = 16
 
 def for_each_step(selection: Selection, work: Work[Result]) -> Iterator[tuple[Step, Result]]:
     steps = selection.occupied_steps
-    results = work_through(selection.db, [(work, step.ref) for step in steps], selection.is_as_stored)
+    results = run_step_jobs(selection.db, [(work, step.ref) for step in steps], selection.is_as_stored)
     return zip(steps, results, strict=True)
 
 
-def work_through(db: Connection, jobs: list[Job[Result]], is_as_stored: bool) -> Iterator[Result]:
+def run_step_jobs(db: Connection, jobs: list[StepJob[Result]], is_as_stored: bool) -> Iterator[Result]:
     """The results are of this connection's snapshot, even while an ingest goes on."""
     if not (is_as_stored and has_more_than(db, [step for _, step in jobs], _ROWS_WORTH_WORKERS)):
         yield from _worked(db, jobs)
@@ -37,13 +37,18 @@ def work_through(db: Connection, jobs: list[Job[Result]], is_as_stored: bool) ->
         yield from _worked(db, share) if results is None else results
 
 
-def _worked(db: Connection, jobs: list[Job[Result]]) -> Iterator[Result]:
+def _worked(db: Connection, jobs: list[StepJob[Result]]) -> Iterator[Result]:
     return (work(db, step) for work, step in jobs)
 
 
-def _in_worker(task: tuple[str, tuple[int, ...], list[Job[Result]]]) -> list[list[Result] | None]:
+def _in_worker(task: tuple[str, tuple[int, ...], list[StepJob[Result]]]) -> list[list[Result] | None]:
     """None if the database has changed."""
     path, seen, jobs = task
-    with explained(path), closing(open_reader(path)) as db, users_sql(db, "the query failed"), db.snapshot():
+    with (
+        explained(path),
+        closing(open_reader(path)) as db,
+        explaining_sql_errors(db, "the query failed"),
+        db.snapshot(),
+    ):
         add_functions(db)
         return [list(_worked(db, jobs)) if revision(db) == seen else None]

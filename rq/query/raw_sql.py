@@ -9,7 +9,7 @@ from rq.core import jsontext
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds, Row
 from rq.core.wording import listing
-from rq.query.fields.functions import users_sql
+from rq.query.fields.functions import explaining_sql_errors
 from rq.query.fields.sql_tokens import tokens
 from rq.store.connection import Connection, sql_folder
 from rq.store.record import RECORD_KINDS
@@ -56,7 +56,7 @@ def run_sql(db: Connection, query: str, parameters: Mapping[str, object]) -> tup
         raise QueryError(f"the query has no parameter named {unused[0]}")
     db.set_authorizer(partial(_authorise, db))
     db.text_factory = lambda text: text.decode(errors="replace")
-    with users_sql(db, "SQL"):
+    with explaining_sql_errors(db, "SQL"):
         strict = "".join(token.strict for token in tokens(sql))
         if strict != sql and not sql.lstrip().lower().startswith("explain"):
             db.execute(f"EXPLAIN {strict}", bound).fetchall()
@@ -75,7 +75,7 @@ def _likely_kind(column: str) -> Kind:
 
 
 def _rows(db: Connection, cursor: sqlite3.Cursor, columns: list[str]) -> Iterator[Row]:
-    with users_sql(db, "SQL"):
+    with explaining_sql_errors(db, "SQL"):
         for values in cursor:
             yield dict(zip(columns, map(_plain, values), strict=True))
 

@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from rq.core.errors import QueryError, refusing_odd_values
-from rq.query.fields.functions import add_functions, users_sql
-from rq.query.filtered_rows import Notify, PassingRows
+from rq.query.fields.functions import add_functions, explaining_sql_errors
+from rq.query.filtered_rows import FilteredRows, Notify
 from rq.query.filters.filter import Filter
 from rq.query.listing import Listing
 from rq.query.ordering import Order
@@ -31,17 +31,17 @@ class QueryRunner:
             refusing_odd_values(QueryError),
             explained(self.path),
             closing(open_reader(self.path)) as db,
-            users_sql(db, "the query failed"),
+            explaining_sql_errors(db, "the query failed"),
         ):
             add_functions(db)
             db.workers = self.workers
             yield db
 
     @contextmanager
-    def passing(self, chosen: Filter) -> Iterator[PassingRows]:
+    def passing(self, chosen: Filter) -> Iterator[FilteredRows]:
         """Holds a snapshot throughout, as `select` does, so finish with it before waiting for anyone."""
         with self.connected() as db, db.snapshot():
-            yield PassingRows(db, chosen, self.notify)
+            yield FilteredRows(db, chosen, self.notify)
 
     @contextmanager
     def select(self, chosen: Filter) -> Iterator["Selection"]:
@@ -57,6 +57,6 @@ class QueryRunner:
         """Holds no snapshot while the caller reads."""
         with self.connected() as db:
             with db.snapshot():
-                listing = Listing(PassingRows(db, chosen, self.notify, ranked), order, fields)
+                listing = Listing(FilteredRows(db, chosen, self.notify, ranked), order, fields)
             with closing(listing.refs):
                 yield listing

@@ -7,8 +7,8 @@ from operator import itemgetter
 from typing import Any
 
 from rq.core.errors import QueryError
-from rq.query.fields.resolver import Catalogue
-from rq.query.filtered_rows import Notify, PassingRows
+from rq.query.fields.resolver import FieldResolver
+from rq.query.filtered_rows import FilteredRows, Notify
 from rq.query.filters.conditions import Condition, Lookup
 from rq.query.filters.filter import Filter
 from rq.query.steps import Series, Step, all_steps, steps_of_runs
@@ -27,12 +27,12 @@ class Selection:
 
     def __init__(self, db: Connection, chosen: Filter, notify: Notify) -> None:
         self.db, self.filter = db, chosen
-        self.rows = PassingRows(db, chosen, notify)
+        self.rows = FilteredRows(db, chosen, notify)
         self.steps = self.rows.steps
         self.summaries = SummaryCache(db)
 
     @property
-    def fields(self) -> Catalogue:
+    def fields(self) -> FieldResolver:
         return self.rows.fields
 
     def refiltered(self, chosen: Filter) -> "Selection":
@@ -139,7 +139,7 @@ class Selection:
         return IS_ROLLOUT if self.has_episodes else "1"
 
     @cached_property
-    def every_row(self) -> PassingRows:
+    def every_row(self) -> FilteredRows:
         """With the other turns of each episode."""
         if self.filter.takes_whole_steps or not self.has_episodes:
             return self.rows
@@ -196,7 +196,7 @@ class Selection:
             if table:
                 rows = self._rows_of(table, part)
             else:
-                rows = self.rows if part == self.filter else PassingRows(self.db, part, self.rows.notify)
+                rows = self.rows if part == self.filter else FilteredRows(self.db, part, self.rows.notify)
             having = self.db.temporary_refs(f"SELECT {ROLLOUT} FROM entries AS e WHERE e.ref {in_table(rows.table)}")
             if is_wanted:
                 table = having
@@ -217,9 +217,9 @@ class Selection:
             for step, firsts in groupby(by_file, itemgetter(0))
         }
 
-    def _rows_of(self, rollouts: str, chosen: Filter) -> PassingRows:
+    def _rows_of(self, rollouts: str, chosen: Filter) -> FilteredRows:
         turns = f"SELECT ref FROM {rollouts} UNION ALL SELECT ref FROM entries WHERE lead {in_table(rollouts)}"
-        return PassingRows(self.db, chosen.with_condition(Lookup(f"e.ref IN ({turns})")), self.rows.notify)
+        return FilteredRows(self.db, chosen.with_condition(Lookup(f"e.ref IN ({turns})")), self.rows.notify)
 
 
 def _parts_of(chosen: Filter) -> list[tuple[Filter, bool]]:

@@ -27,7 +27,7 @@ def _finite(number: str) -> str:
     return f"max(min({number}, 1.797e308), -1.797e308)"
 
 
-def as_plain_json(value: str) -> str:
+def as_json_value(value: str) -> str:
     """For a text column whose value may be anything."""
     plain = f"WHEN 'text' THEN v || '' WHEN 'blob' THEN hex(v) ELSE {_finite('v')}"
     return f"(SELECT CASE typeof(v) {plain} END FROM (SELECT {value} AS v LIMIT 1))"

@@ -13,7 +13,7 @@ from rq.store.sql import temporary_name
 from rq.workers import THIS_MACHINE
 
 if TYPE_CHECKING:
-    from rq.store.volumes.outputs import Shelf
+    from rq.store.volumes.outputs import FolderOutputs
 
 APPLICATION_ID = 0x72712E64  # "rq.d"
 FORMAT = 2  # Queries read every format up to this one as it is; a writer first migrates to it
@@ -30,7 +30,7 @@ def sql_folder(name: str) -> str:
 
 class Connection(sqlite3.Connection):
     path: str  # As the user named it
-    shelf: "Shelf | None" = None  # The volumes of a folder database
+    shelf: "FolderOutputs | None" = None  # The volumes of a folder database
     workers = THIS_MACHINE
     format: int  # 0 for an empty file
     function_error: Exception | None = None  # Raised inside a SQL function
@@ -121,9 +121,9 @@ def open_reader(path: str) -> Connection:
 
 def find_volumes(db: Connection) -> None:
     if db.format > 1 and db.value("SELECT is_catalogue FROM state"):
-        from rq.store.volumes.outputs import Shelf
+        from rq.store.volumes.outputs import FolderOutputs
 
-        db.shelf = Shelf(db)
+        db.shelf = FolderOutputs(db)
 
 
 def _mode_after(error: sqlite3.OperationalError, path: str) -> str:

@@ -14,16 +14,16 @@ _IS_EXPORTED = f"(SELECT reader FROM files WHERE ref = e.file) = '{EXPORT_READER
 _IN_SAME_SERIES = "(SELECT run, split FROM steps WHERE ref = e.step) = (SELECT run, split FROM steps WHERE ref = ?1)"
 
 
-class Verdict(NamedTuple):
+class CopyDecision(NamedTuple):
     are_kept: list[bool]
     outranked: list[int]  # Stored entries
 
 
-def among_twins(db: Connection, file: KnownFile, rows: PackedRows, step_of: StepOf) -> Verdict:
+def compare_with_twins(db: Connection, file: KnownFile, rows: PackedRows, step_of: StepOf) -> CopyDecision:
     """Of a writer's copies of a rollout, keep the best. Repeats within one file and rank are not copies."""
     twins = list(zip(rows.entries["twin"], rows.entries["twin_rank"], rows.member_of, strict=True))
     best = {twin: rank for twin, rank, _ in sorted(twins, key=lambda row: row[1] or 0)}
-    verdict = Verdict([], [])
+    decision = CopyDecision([], [])
     in_reach = f"(step = ?1 OR (twin_rank != ?4 AND {_IN_SAME_SERIES}))" if rows.twins_cross_steps else "step = ?1"
     for twin, rank, number in twins:
         copies = db.execute(
@@ -32,21 +32,21 @@ def among_twins(db: Connection, file: KnownFile, rows: PackedRows, step_of: Step
             [step_of(rows.memberships[number]), twin, file.ref, rank],
         ).fetchall()
         is_kept = twin is None or (rank == best[twin] and all(other < rank for _, other in copies))
-        verdict.are_kept.append(is_kept)
+        decision.are_kept.append(is_kept)
         if is_kept:
-            verdict.outranked.extend(ref for ref, _ in copies)
-    return verdict
+            decision.outranked.extend(ref for ref, _ in copies)
+    return decision
 
 
 def has_exports(db: Connection) -> bool:
     return bool(db.value("SELECT 1 FROM files WHERE reader = ?", EXPORT_READER))
 
 
-def among_exports(db: Connection, file: KnownFile, rows: PackedRows, step_of: StepOf) -> Verdict:
+def compare_with_exports(db: Connection, file: KnownFile, rows: PackedRows, step_of: StepOf) -> CopyDecision:
     """An export adds nothing to the run that it came from, and gives way if it was read before that run's dumps."""
     is_export = file.reader == EXPORT_READER
     nothing = [None] * len(rows.member_of)
-    verdict = Verdict([], [])
+    decision = CopyDecision([], [])
     for number, output, source_id in zip(
         rows.member_of, rows.entries.get("output_hash", nothing), rows.source_ids or nothing, strict=True
     ):
@@ -57,10 +57,10 @@ def among_exports(db: Connection, file: KnownFile, rows: PackedRows, step_of: St
             *(membership.prompt_key, step_of(membership), output, is_export),
         )
         is_stored = source_id is not None and _is_in_run(db, source_id, membership.run or file.run)
-        verdict.are_kept.append(not (is_stored or (is_export and counterparts)))
+        decision.are_kept.append(not (is_stored or (is_export and counterparts)))
         if not is_export:
-            verdict.outranked.extend(counterparts)
-    return verdict
+            decision.outranked.extend(counterparts)
+    return decision
 
 
 def _is_in_run(db: Connection, rollout_id: str, run: str) -> bool:

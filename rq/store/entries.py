@@ -22,7 +22,7 @@ def example_id(db: Connection, step: int, unscored: bool = False) -> str:
     return str(db.value(f"SELECT id FROM entries AS e WHERE step = ? AND {condition}", step))
 
 
-def still_there(db: Connection, refs: list[int]) -> set[int]:
+def existing_refs(db: Connection, refs: list[int]) -> set[int]:
     return set(db.column(f"SELECT ref FROM entries WHERE ref {IN_LIST}", as_list(refs)))
 
 
@@ -78,7 +78,7 @@ def refs_in(db: Connection, table: str) -> Iterator[int]:
         last = refs[-1]
 
 
-def check_still_there(db: Connection, refs: list[int]) -> None:
+def check_refs_exist(db: Connection, refs: list[int]) -> None:
     if db.execute(*for_refs("SELECT count(*) FROM entries", refs)).fetchone()[0] < len(refs):
         raise RemovedMeanwhileError
 

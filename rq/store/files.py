@@ -90,7 +90,7 @@ def save_problems(db: Connection, file: KnownFile, problems: Iterable[tuple[str,
     db.executemany("INSERT INTO problems VALUES (?, ?, ?, ?)", [(file.ref, *problem) for problem in problems])
 
 
-def claimants(db: Connection) -> list[KnownFile]:
+def first_files_of_runs(db: Connection) -> list[KnownFile]:
     """The first file of each run, split and folder, oldest first. An export names its own runs."""
     firsts = (
         "SELECT min(ref) FROM files WHERE attempt = 0 AND run != '' AND reader != ?"

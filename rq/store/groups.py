@@ -39,7 +39,7 @@ def summarise_groups(db: Connection, groups: set[int], steps: set[int]) -> set[i
     db.execute(
         f"UPDATE groups SET entries = (SELECT count(*) FROM entries WHERE grp = groups.ref) WHERE ref {IN_LIST}", [refs]
     )
-    rejudged = review_standing(db, refs, steps)
+    rejudged = mark_unreliable_groups(db, refs, steps)
     db.execute(f"DELETE FROM groups WHERE ref {IN_LIST} AND entries = 0", [refs])
     _drop_stale_advantages(db, refs)
     rows = db.execute(
@@ -101,7 +101,7 @@ def group_of_other_size(db: Connection, steps: list[int], size: int) -> str:
     return str(db.value(f"SELECT id FROM groups WHERE step {in_refs(steps)} AND NOT void AND rollouts != ?", size))
 
 
-def void_groups(db: Connection) -> list[int]:
+def unreliable_groups(db: Connection) -> list[int]:
     return db.column("SELECT ref FROM groups WHERE void")
 
 
@@ -139,7 +139,7 @@ _FEWEST_ROWS_OF_A_BATCH = 16
 _CROWDED, _ONLY_INPUT = 1, 2  # The bits of `void`
 
 
-def review_standing(db: Connection, groups: str, steps: set[int]) -> dict[int, int]:
+def mark_unreliable_groups(db: Connection, groups: str, steps: set[int]) -> dict[int, int]:
     """After these groups and steps have changed. Returns the groups whose standing changed, each with its step."""
     changed = _flip(db, _CROWDED, _misjudged_by_size(db, groups))
     for run, split in db.execute(
@@ -187,5 +187,5 @@ def _is_a_batch(sizes: dict[int, int]) -> bool:
     return sum(sizes.values()) >= _FEWEST_ROWS_OF_A_BATCH and not are_told_apart
 
 
-def steps_with_void_groups(db: Connection, steps: list[int]) -> list[int]:
+def steps_with_unreliable_groups(db: Connection, steps: list[int]) -> list[int]:
     return db.column(f"SELECT DISTINCT step FROM groups WHERE void AND step {in_refs(steps)}")

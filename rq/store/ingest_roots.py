@@ -5,15 +5,15 @@ from rq.store.files import STDIN
 from rq.store.sql import is_under
 
 
-def is_given(db: Connection, path: str) -> bool:
+def is_under_a_root(db: Connection, path: str) -> bool:
     return bool(db.value(f"SELECT 1 FROM given WHERE {is_under('?1', 'path')}", path))
 
 
-def add_given(db: Connection, path: str) -> None:
+def add_root(db: Connection, path: str) -> None:
     db.execute("INSERT OR IGNORE INTO given VALUES (?)", [path])
 
 
-def given_paths(db: Connection) -> list[str]:
+def root_paths(db: Connection) -> list[str]:
     """With the files that none of them covers, since format 1 kept no such list."""
     covered = f"SELECT 1 FROM given WHERE {is_under('files.path', 'given.path')}"
     others = f"SELECT path FROM files WHERE attempt = 0 AND path != ? AND NOT EXISTS ({covered}) ORDER BY ref"

@@ -17,14 +17,14 @@ _FACTS = """e.id, e.position, e.twin, e.output_hash, e.request_id,
     (SELECT id FROM prompts WHERE ref = e.prompt AND has_input), (SELECT step FROM steps WHERE ref = e.step)"""
 
 
-class Heir(NamedTuple):
+class NewSource(NamedTuple):
     """The file that will have the rollouts from now on."""
 
     path: str
     numbering: str | None = None  # If they come from that very file
 
     @classmethod
-    def itself(cls, file: KnownFile) -> "Heir":
+    def itself(cls, file: KnownFile) -> "NewSource":
         """Other options give the same positions, unless they change what counts as a record."""
         records, limit = orjson.loads(file.cursor).get("records"), orjson.loads(file.options).get("max_record_size")
         return cls(file.path, f"{file.reader} {records} {limit}")
@@ -42,7 +42,7 @@ class _Rollout(NamedTuple):
     step: int | None
 
 
-class _Sign(NamedTuple):
+class _MatchKey(NamedTuple):
     key: Callable[[_Rollout], Hashable]  # None where a rollout has none
     agree: Callable[[_Rollout, _Rollout], bool] = lambda old, new: True
 
@@ -57,62 +57,64 @@ def _is_not_another(old: _Rollout, new: _Rollout) -> bool:
 
 
 # The surest first
-_SIGNS = (
-    _Sign(lambda r: r.numbering and (r.numbering, r.position), _is_not_another),
-    _Sign(lambda r: r.id),
-    _Sign(lambda r: r.twin and (r.twin, r.output_hash)),
-    _Sign(lambda r: r.twin),
-    _Sign(lambda r: r.output_hash and (r.output_hash, r.position), lambda old, new: old.prompt in (None, new.prompt)),
-    _Sign(lambda r: r.output_hash and (r.output_hash, r.prompt, r.step)),
+_MATCH_KEYS = (
+    _MatchKey(lambda r: r.numbering and (r.numbering, r.position), _is_not_another),
+    _MatchKey(lambda r: r.id),
+    _MatchKey(lambda r: r.twin and (r.twin, r.output_hash)),
+    _MatchKey(lambda r: r.twin),
+    _MatchKey(
+        lambda r: r.output_hash and (r.output_hash, r.position), lambda old, new: old.prompt in (None, new.prompt)
+    ),
+    _MatchKey(lambda r: r.output_hash and (r.output_hash, r.prompt, r.step)),
 )
 
 
-def put_aside(db: Connection, entries: str, heir: Heir | None) -> None:
+def detach(db: Connection, entries: str, new_source: NewSource | None) -> None:
     """Call before the entries of this SELECT are deleted. Without an heir their labels go with them."""
-    if heir is None:
+    if new_source is None:
         db.execute(f"DELETE FROM label_values WHERE entry IN ({entries})")
         return
     db.execute(
         f"INSERT INTO waiting SELECT e.ref, ?, (SELECT run FROM steps WHERE ref = e.step), ?, {_FACTS}"
         f" FROM entries AS e WHERE e.ref IN ({entries}) AND EXISTS (SELECT 1 FROM label_values WHERE entry = e.ref)",
-        heir,
+        new_source,
     )
 
 
-def hand_over(db: Connection, file: KnownFile) -> None:
+def reattach(db: Connection, file: KnownFile) -> None:
     """Call once the file has been read to its end."""
     columns = ", ".join(_Rollout._fields)
     waiting = [_Rollout(*row) for row in db.execute(f"SELECT {columns} FROM waiting WHERE heir = ?", [file.path])]
     if not waiting:
         return
     rows = db.execute(
-        f"SELECT ref, ?, {_FACTS} FROM entries AS e WHERE file = ?", [Heir.itself(file).numbering, file.ref]
+        f"SELECT ref, ?, {_FACTS} FROM entries AS e WHERE file = ?", [NewSource.itself(file).numbering, file.ref]
     )
     present = [_Rollout(*row) for row in rows]
-    for sign in _SIGNS:
-        heirs = _heirs(waiting, present, sign) if waiting else {}
+    for match_key in _MATCH_KEYS:
+        new_refs = _new_refs(waiting, present, match_key) if waiting else {}
         # A label that was given meanwhile is the newer
-        db.executemany("UPDATE OR IGNORE label_values SET entry = ?2 WHERE entry = ?1", heirs.items())
-        _drop(db, f"entry {IN_LIST}", as_list(heirs))
-        waiting = [rollout for rollout in waiting if rollout.entry not in heirs]
+        db.executemany("UPDATE OR IGNORE label_values SET entry = ?2 WHERE entry = ?1", new_refs.items())
+        _drop(db, f"entry {IN_LIST}", as_list(new_refs))
+        waiting = [rollout for rollout in waiting if rollout.entry not in new_refs]
 
 
-def _heirs(waiting: list[_Rollout], present: list[_Rollout], sign: _Sign) -> dict[int, int]:
+def _new_refs(waiting: list[_Rollout], present: list[_Rollout], match_key: _MatchKey) -> dict[int, int]:
     """A key that several rows share tells nothing."""
-    keys = [sign.key(rollout) for rollout in present]
+    keys = [match_key.key(rollout) for rollout in present]
     times = Counter(keys)
     by_key = {key: rollout for key, rollout in zip(keys, present, strict=True) if key and times[key] == 1}
-    pairs = ((old, by_key.get(sign.key(old))) for old in waiting)
-    return {old.entry: new.entry for old, new in pairs if new and sign.agree(old, new)}
+    pairs = ((old, by_key.get(match_key.key(old))) for old in waiting)
+    return {old.entry: new.entry for old, new in pairs if new and match_key.agree(old, new)}
 
 
 def redirect(db: Connection, old_path: str, new_path: str) -> None:
     db.execute("UPDATE waiting SET heir = ? WHERE heir = ?", [new_path, old_path])
 
 
-def give_up(db: Connection, file: KnownFile) -> None:
+def stop_waiting(db: Connection, file: KnownFile) -> None:
     """Other rollouts have taken the file's place. What had been read of it still gets its labels."""
-    hand_over(db, file)
+    reattach(db, file)
     db.execute("UPDATE waiting SET heir = NULL WHERE heir = ?", [file.path])
 
 

@@ -73,7 +73,7 @@ class WriteSession:
             self._close(is_new)
 
     @contextmanager
-    def stepping_aside(self) -> Iterator[None]:
+    def releasing_lock(self) -> Iterator[None]:
         """Let another writer have a turn."""
         self.checkpoints.catch_up()
         self._lock.release()

@@ -29,7 +29,7 @@ LONG_OUTPUT = 1 << 18  # Loaded alone, or only its start
 SHORT_OUTPUT = f"CASE WHEN e.chars <= {LONG_OUTPUT} THEN {OUTPUT} END"
 
 PROMPTS = "prompts"  # Like the scope `input`, but by the prompts' own refs, so that each is read once
-MODEL_IN_BRIEF = "model, less the decoded calls that have no escapes"  # Enough for a pattern within a line
+MODEL_WITHIN_LINES = "model, less the decoded calls that have no escapes"  # Enough for a pattern within a line
 _BOTH_SIDES = f"coalesce({INPUT}, '') || char(10) || coalesce({OUTPUT}, '')"
 _FROM_PROMPTS = {
     "input": f"SELECT ref, CAST({INPUT} AS BLOB) FROM entries AS e",
@@ -116,7 +116,7 @@ def has_wordings(db: Connection) -> bool:
     return bool(db.value("SELECT 1 FROM prompts WHERE length(id) > 16"))
 
 
-def prompt_stand_ins(db: Connection) -> list[tuple[int, int]]:
+def canonical_prompts(db: Connection) -> list[tuple[int, int]]:
     """For each wording of a task, the first one. For what stands where a dump has no prompt, 0."""
     wordings = db.execute(f"{FIRST_WORDINGS} WHERE has_input").fetchall() if has_wordings(db) else []
     return wordings + db.execute("SELECT ref, 0 FROM prompts WHERE NOT has_input").fetchall()

@@ -68,7 +68,7 @@ def tokenizer_clause(db: Connection) -> str:
     return definition.partition("content_rowid = 'ref'")[2].removesuffix(")")
 
 
-def spare_index(db: Connection, scope: str, refs: list[int]) -> str:
+def temporary_index(db: Connection, scope: str, refs: list[int]) -> str:
     """Index these texts for as long as the connection lives."""
     spare = temporary_name()
     db.execute(f"CREATE VIRTUAL TABLE temp.{spare} USING fts5 (text, content = ''{tokenizer_clause(db)})")

@@ -10,13 +10,13 @@ from rq.store import copies, orphaned_labels, word_index
 from rq.store.episodes import link_episodes, unlink_episode
 from rq.store.files import EXPORT_READER, KnownFile
 from rq.store.groups import summarise_groups
-from rq.store.orphaned_labels import Heir
+from rq.store.orphaned_labels import NewSource
 from rq.store.packed_rows import OWN_ID, SAME_PROMPT, Membership, PackedRows, StepName, hex_id, number_id
 from rq.store.session import WriteSession
 from rq.store.sql import IN_LIST, as_list, insert_many, is_under
 from rq.store.texts import insert_texts
 from rq.store.volumes import Volume
-from rq.store.volumes.inventory import mark_lightened, put_on_list
+from rq.store.volumes.inventory import add_to_catalogue, mark_for_weighing
 
 
 class Writer:
@@ -36,7 +36,7 @@ class Writer:
         assert self.db.shelf
         self.begin()
         self._volume_start = self._take_refs(volume.last_entry + 1).start
-        put_on_list(self.db, self.db.shelf.folder, volume.starting_at(self._volume_start))
+        add_to_catalogue(self.db, self.db.shelf.folder, volume.starting_at(self._volume_start))
 
     def add(self, file: KnownFile, rows: PackedRows) -> Counter[StepName]:
         """Store the rows that aren't copies of stored ones, and count those by step."""
@@ -64,7 +64,7 @@ class Writer:
 
     def retire(self, file: KnownFile) -> str | None:
         """Move a rewritten file's rollouts to the run NAME~N, and return that name if it had any."""
-        orphaned_labels.give_up(self.db, file)
+        orphaned_labels.stop_waiting(self.db, file)
         if not self.db.value("SELECT 1 FROM entries WHERE file = ?", file.ref):
             self.remove_file(file, None)
             return None
@@ -90,8 +90,8 @@ class Writer:
         self.db.execute("UPDATE files SET attempt = ?, run = ? WHERE ref = ?", [attempt, retired, file.ref])
         return retired
 
-    def remove_file(self, file: KnownFile, heir: Heir | None) -> Counter[StepName]:
-        removed = self._remove_entries("file = ?", file.ref, heir)
+    def remove_file(self, file: KnownFile, new_source: NewSource | None) -> Counter[StepName]:
+        removed = self._remove_entries("file = ?", file.ref, new_source)
         self._remove_files([file.ref or 0])
         return removed
 
@@ -183,15 +183,15 @@ class Writer:
 
     def _without_copies(self, file: KnownFile, rows: PackedRows) -> PackedRows:
         self._has_exports |= file.reader == EXPORT_READER
-        judges = [copies.among_twins] if "twin" in rows.entries else []
+        judges = [copies.compare_with_twins] if "twin" in rows.entries else []
         if self._has_exports or rows.source_ids:
-            judges.append(copies.among_exports)
+            judges.append(copies.compare_with_exports)
         for judge in judges:
             are_kept, outranked = judge(self.db, file, rows, lambda shared: self._step(*_step_name(file, shared)))
             if outranked:
                 gave_way = f"ref IN (SELECT file FROM entries WHERE ref {IN_LIST})"
                 self.db.execute(f"UPDATE files SET copies = copies + 1 WHERE {gave_way}", [as_list(outranked)])
-                self.superseded += self._remove_entries(f"ref {IN_LIST}", as_list(outranked), Heir(file.path))
+                self.superseded += self._remove_entries(f"ref {IN_LIST}", as_list(outranked), NewSource(file.path))
             rows = rows.only(are_kept)
         return rows
 
@@ -206,7 +206,7 @@ class Writer:
                 self._changed_episodes[step].add(episode)
                 unlink_episode(self.db, step, episode)
 
-    def _remove_entries(self, condition: str, parameter: object, heir: Heir | None) -> Counter[StepName]:
+    def _remove_entries(self, condition: str, parameter: object, new_source: NewSource | None) -> Counter[StepName]:
         self._unlink(condition, parameter)
         by_step = f"SELECT step AS ref, count(*) AS size FROM entries WHERE {condition} GROUP BY +step"
         sizes = self.db.execute(f"SELECT run, split, step, size FROM ({by_step}) JOIN steps USING (ref)", [parameter])
@@ -214,11 +214,11 @@ class Writer:
         self.db.execute("CREATE TEMP TABLE IF NOT EXISTS doomed (ref INTEGER PRIMARY KEY, prompt INTEGER)")
         self.db.execute("DELETE FROM doomed")
         self.db.execute(f"INSERT INTO doomed SELECT ref, prompt FROM entries WHERE {condition}", [parameter])
-        orphaned_labels.put_aside(self.db, "SELECT ref FROM doomed", heir)
+        orphaned_labels.detach(self.db, "SELECT ref FROM doomed", new_source)
         word_index.OUTPUT_WORDS.forget(self.db, "SELECT ref FROM doomed")
         for table in ("outputs", "bulk", "bulky", "entries"):
             self.db.execute(f"DELETE FROM main.{table} WHERE ref IN (SELECT ref FROM doomed)")
-        mark_lightened(self.db, "doomed")
+        mark_for_weighing(self.db, "doomed")
         unused = "SELECT prompt FROM doomed WHERE NOT EXISTS (SELECT 1 FROM entries WHERE prompt = doomed.prompt)"
         word_index.INPUT_WORDS.forget(self.db, unused)
         self.db.execute(f"DELETE FROM prompts WHERE ref IN ({unused})")

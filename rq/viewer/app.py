@@ -16,7 +16,7 @@ from rq.api.browser import Browser, Move, View
 from rq.core.errors import Error
 from rq.output.detail import Detail
 from rq.output.tables import one_line
-from rq.output.text import for_display
+from rq.output.text import displayable
 from rq.query.filters.filter import Filter
 from rq.query.runner import QueryRunner
 from rq.query.text.highlight import Highlighter
@@ -26,7 +26,7 @@ from rq.viewer.dialogs import Bar
 from rq.viewer.finder import Finder
 from rq.viewer.labelling import label_current
 from rq.viewer.menus import MENUS
-from rq.viewer.page import Manner, Page
+from rq.viewer.pane import PageStyle, RolloutPane
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 _ALWAYS_SHOWN = ("id", "run", "split", "step", "position", "extra")
@@ -58,8 +58,8 @@ class Viewer(App[None]):
         if first_id:
             self.view = self._browser.jump(first_id)
         self.moves: asyncio.Queue[Move] = asyncio.Queue()
-        self._manner = Manner()
-        self.page, self.pinned = Page(self._manner), Page(self._manner)
+        self._manner = PageStyle()
+        self.page, self.pinned = RolloutPane(self._manner), RolloutPane(self._manner)
         self.pinned.display = self.pinned.can_focus = False
         self._finder = Finder(self._browser, self.page, self._move, lambda error: self._say(str(error), "bold red"))
         self._answers = {"filter": filter_text, "mask": mask or "", "label": ""}
@@ -109,7 +109,7 @@ class Viewer(App[None]):
         detail = Detail(80, view.id_length, self._mask, Highlighter(view.chosen), self.hidden_fields)
         self.page.display_record(record, detail)
         self.pinned.display_record(self.pinned.record, detail)
-        self._say(view.message or panels.where_they_part(self.pinned.record, record, detail), "yellow")
+        self._say(view.message or panels.first_difference(self.pinned.record, record, detail), "yellow")
         ids = [member["id"] for member in view.group]
         self._group.styles.width = view.id_length + 16
         self._group.border_title = "group: score, adv" if ids else "no group"
@@ -234,7 +234,7 @@ class Viewer(App[None]):
         """An answer is kept only once it has worked."""
         view = self._browser.view
         if question == "mask":
-            for_display("", answer)
+            displayable("", answer)
         elif question == "filter":
             view = self._browser.set_filter(self._parse_filter(answer))
         elif answer.strip():

@@ -9,14 +9,14 @@ from textual.widgets import Static
 from rq.api.browser import Browser, Matches, Move
 from rq.core.errors import Error
 from rq.core.wording import plural
-from rq.viewer.page import Page
+from rq.viewer.pane import RolloutPane
 
 _SECONDS_BETWEEN_COUNTS = 0.3
 
 
 class Finder(Static):
     def __init__(
-        self, browser: Browser, page: Page, move: Callable[[Move], None], fail: Callable[[Error], None]
+        self, browser: Browser, page: RolloutPane, move: Callable[[Move], None], fail: Callable[[Error], None]
     ) -> None:
         super().__init__(id="counter")
         self._browser, self._page, self._move, self._fail = browser, page, move, fail

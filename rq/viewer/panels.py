@@ -7,7 +7,7 @@ from rq.core.report import Kind, Row
 from rq.core.wording import number, step_range
 from rq.output.detail import Detail
 from rq.output.tables import cell, one_line
-from rq.output.text import for_display
+from rq.output.text import displayable
 
 _BARS = "▁▂▃▄▅▆▇█"
 _QUESTION_WIDTH = 28
@@ -50,12 +50,12 @@ def score_strip(view: View, width: int) -> Text:
     return strip.append(label, "dim")
 
 
-def where_they_part(kept: Row | None, current: Row | None, detail: Detail) -> str:
+def first_difference(kept: Row | None, current: Row | None, detail: Detail) -> str:
     if not (kept and current):
         return ""
     if kept["id"] == current["id"]:
         return "This one stays on the left. Move to another; x goes back to one rollout."
-    return next(detail.where_they_part(kept, current)).plain
+    return next(detail.first_difference(kept, current)).plain
 
 
 def member_line(row: Row, id_length: int) -> Text:
@@ -89,7 +89,7 @@ def visit_line(row: Row, id_length: int, mask: str | None) -> Text:
 
 
 def _words(text: str, mask: str | None) -> Text:
-    return Text(one_line(" ".join(for_display(text, mask).split())))
+    return Text(one_line(" ".join(displayable(text, mask).split())))
 
 
 def step_line(step_number: int | None, mean: float | None) -> Text:

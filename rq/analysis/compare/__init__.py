@@ -3,12 +3,12 @@
 from itertools import chain
 from typing import NamedTuple
 
-from rq.analysis.compare.rows import Attribution, Item, Pair, attribute
+from rq.analysis.compare.rows import Attribution, Comparer, ComparisonRow, attribute
 from rq.analysis.compare.sides import CompareRequest, select_side
-from rq.analysis.field_survey import Survey, survey
+from rq.analysis.field_survey import FieldSurvey, survey
 from rq.analysis.frame_loading import load_frame
 from rq.analysis.inference.differences import Difference, is_clear
-from rq.analysis.row_order import arranged
+from rq.analysis.row_order import in_order
 from rq.core.chart import Chart, Line
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Report
@@ -17,7 +17,7 @@ from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.slicing import Slicing
 
-__all__ = ["CompareRequest", "Comparison", "Outcome", "compare"]
+__all__ = ["CompareRequest", "Comparison", "SplitComparison", "compare"]
 
 KINDS = {
     "split": Kind.TEXT,
@@ -36,7 +36,7 @@ KINDS = {
 _PROMPTS_NAMED = 5
 
 
-class Outcome(NamedTuple):
+class SplitComparison(NamedTuple):
     """For one split."""
 
     split: str
@@ -44,7 +44,7 @@ class Outcome(NamedTuple):
     rollouts_b: int
     score: Difference
     attribution: Attribution | None
-    clearest: Item | None  # Of the other differences that are beyond chance
+    clearest: ComparisonRow | None  # Of the other differences that are beyond chance
     chart: Chart
 
     @property
@@ -57,7 +57,7 @@ class Comparison(Report):
         super().__init__(KINDS)
         self.names = [side.name for side in request.sides]
         self.lists_prompts = request.prompts
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[SplitComparison] = []
 
 
 def compare(selection: Selection, request: CompareRequest, order: Order) -> Comparison:
@@ -66,14 +66,14 @@ def compare(selection: Selection, request: CompareRequest, order: Order) -> Comp
     by = Slicing.by(selection, request.by) if request.by else None
     for split in _shared_splits(report, sides):
         own = [side.in_split(split) for side in sides]
-        fields = Survey([], [], []) if request.prompts else survey(own).with_slicing(by)
-        pair = Pair(load_frame(own, fields, kept=by), by)
+        fields = FieldSurvey([], [], []) if request.prompts else survey(own).with_slicing(by)
+        pair = Comparer(load_frame(own, fields, kept=by), by)
         score, found = pair.score(), [] if request.prompts else pair.findings(selection.filter.scope)
         items = pair.prompts(most=None) if request.prompts else [score, *found, *pair.prompts(_PROMPTS_NAMED)]
         report.extend(report.row(split, *_cells(item)) for item in items)
         attribution = _attribution(pair, score.difference, found)
         report.outcomes.append(
-            Outcome(split, *pair.sizes, score.difference, attribution, _clearest(found), _chart(pair, own))
+            SplitComparison(split, *pair.sizes, score.difference, attribution, _clearest(found), _chart(pair, own))
         )
         if fields.left_out:
             report.note(f"Too many fields to try them all. --by takes one of the rest: {listing(fields.left_out, 5)}.")
@@ -81,7 +81,7 @@ def compare(selection: Selection, request: CompareRequest, order: Order) -> Comp
             report.note("Some rollouts are on both sides.")
     if not report:
         report.note("No prompt has scores on both sides.")
-    return arranged(report, order)
+    return in_order(report, order)
 
 
 def _shared_splits(report: Comparison, sides: list[Selection]) -> list[str]:
@@ -95,13 +95,13 @@ def _shared_splits(report: Comparison, sides: list[Selection]) -> list[str]:
     return sorted(of_a & of_b)
 
 
-def _cells(item: Item) -> list[object]:
+def _cells(item: ComparisonRow) -> list[object]:
     found = item.difference
     figures = [found.a, found.b, found.size, found.se, found.paired, found.paired_difference, found.paired_se]
     return [item.kind, item.subject, item.slice, *figures, item.example_id]
 
 
-def _attribution(pair: Pair, score: Difference, found: list[Item]) -> Attribution | None:
+def _attribution(pair: Comparer, score: Difference, found: list[ComparisonRow]) -> Attribution | None:
     """Over --by; else over the trait of prompts whose mix, or failing that whose score, moved most."""
     if score.size is None:
         return None
@@ -113,12 +113,12 @@ def _attribution(pair: Pair, score: Difference, found: list[Item]) -> Attributio
     return attribute(pair.frame.scores, pair.is_b, chosen) if chosen else None
 
 
-def _clearest(found: list[Item]) -> Item | None:
+def _clearest(found: list[ComparisonRow]) -> ComparisonRow | None:
     """A measure mostly follows from one of the other kinds, so it is named only for want of those."""
     clear = [item for item in found if item.is_beyond_chance]
     return max(clear, key=lambda item: (item.kind != "measure", abs(item.difference.z)), default=None)
 
 
-def _chart(pair: Pair, sides: list[Selection]) -> Chart:
+def _chart(pair: Comparer, sides: list[Selection]) -> Chart:
     numbers = {step.ref: step.number for side in sides for step in side.steps}
     return Chart("mean score", [Line.through(name, pair.scores_by_step(name == "B", numbers)) for name in "AB"])

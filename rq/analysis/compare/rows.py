@@ -16,7 +16,7 @@ from rq.query.slicing import Slicing
 from rq.store.texts import prompt_id_of
 
 
-class Item(NamedTuple):
+class ComparisonRow(NamedTuple):
     kind: str
     subject: str
     slice: str | None
@@ -26,16 +26,16 @@ class Item(NamedTuple):
     is_beyond_chance: bool = False
 
 
-def _largest_first(items: Iterable[Item]) -> list[Item]:
+def _largest_first(items: Iterable[ComparisonRow]) -> list[ComparisonRow]:
     return sorted(items, key=lambda item: -abs(item.difference.size or 0))
 
 
-def _beyond_chance(items: list[Item]) -> list[Item]:
+def _beyond_chance(items: list[ComparisonRow]) -> list[ComparisonRow]:
     least = threshold(sum(item.difference.size is not None for item in items))
     return _largest_first(item._replace(is_beyond_chance=True) for item in items if abs(item.difference.z) >= least)
 
 
-class Pair:
+class Comparer:
     """The two sides of one split."""
 
     def __init__(self, frame: Frame, by: Slicing | None) -> None:
@@ -47,7 +47,7 @@ class Pair:
     def overlaps(self) -> bool:
         return bool(np.isin(self.frame.refs[self.is_b], self.frame.refs[~self.is_b]).any())
 
-    def score(self) -> Item:
+    def score(self) -> ComparisonRow:
         return self._measure("score", self.frame.scores)
 
     def scores_by_step(self, of_b: bool, numbers: dict[int, int | None]) -> list[tuple[int, float]]:
@@ -61,10 +61,10 @@ class Pair:
                 refs[number].append(ref)
         return [(number, float(totals[own].sum() / counts[own].sum()) * unit) for number, own in sorted(refs.items())]
 
-    def findings(self, scope: str) -> list[Item]:
+    def findings(self, scope: str) -> list[ComparisonRow]:
         return [*self._measures(), *self._slices(), *self._mix(), *self._phrases(scope)]
 
-    def prompts(self, most: int | None) -> Iterator[Item]:
+    def prompts(self, most: int | None) -> Iterator[ComparisonRow]:
         """Those that both sides have scores for. With a limit, only those that moved."""
         frame = self.frame
         is_scored = ~np.isnan(frame.scores) & (frame.prompts > 0)
@@ -83,48 +83,53 @@ class Pair:
                 a, b = (float(mean) * unit for mean in means[at])
                 prompt_id = str(prompt_id_of(frame.db, int(frame.prompts[example])))
                 difference = Difference(a, b, paired=1, paired_difference=finite(b - a))
-                yield Item("prompt", prompt_id, None, difference, frame.id_at(example))
+                yield ComparisonRow("prompt", prompt_id, None, difference, frame.id_at(example))
 
-    def _measures(self) -> list[Item]:
+    def _measures(self) -> list[ComparisonRow]:
         numbers = self.frame.numbers
         return _beyond_chance([self._measure(name, numbers[name]) for name in numbers if is_a_quantity(name)])
 
-    def _slices(self) -> list[Item]:
+    def _slices(self) -> list[ComparisonRow]:
         """Those that moved, and every slice of --by."""
         items = [item for slices in self.frame.slices for item in self._scores_in(slices)]
         moved = {item.slice: item for item in _beyond_chance(items) if item.difference.se is not None}
         asked_for = {item.slice: item for item in items if item.slices and item.slices.slicing is self.by}
         return _largest_first((asked_for | moved).values())
 
-    def _mix(self) -> list[Item]:
+    def _mix(self) -> list[ComparisonRow]:
         """A number that tells how a rollout turned out is a measure, and no part of the mix."""
         drawn = (s for s in self.frame.slices if not s.slicing.field.is_numeric or self.frame.is_trait(s))
         return _beyond_chance([item for slices in drawn for item in self._shares_of(slices)])
 
-    def _phrases(self, scope: str) -> list[Item]:
+    def _phrases(self, scope: str) -> list[ComparisonRow]:
         phrases, least = contrast_phrases(self.frame, self.is_b, scope, only_likely=True)
-        items = (Item("phrase", text, None, found, example, is_beyond_chance=True) for text, found, example in phrases)
+        items = (
+            ComparisonRow("phrase", text, None, found, example, is_beyond_chance=True)
+            for text, found, example in phrases
+        )
         return _largest_first(item for item in items if abs(item.difference.z) >= least)
 
-    def _measure(self, name: str, values: Floats) -> Item:
+    def _measure(self, name: str, values: Floats) -> ComparisonRow:
         difference = self._sides.difference(values)
-        return Item("measure", name, None, difference, self._example(values, self.is_b, difference))
+        return ComparisonRow("measure", name, None, difference, self._example(values, self.is_b, difference))
 
-    def _scores_in(self, slices: Slices) -> Iterator[Item]:
+    def _scores_in(self, slices: Slices) -> Iterator[ComparisonRow]:
         scores = self.frame.scores
         for key, inside in slices.each():
             difference = self._sides.where(inside).difference(scores[inside])
             example = self._example(scores, inside & self.is_b if (inside & self.is_b).any() else inside, difference)
-            yield Item("slice", "score", slices.slicing.label(key), difference, example, slices)
+            yield ComparisonRow("slice", "score", slices.slicing.label(key), difference, example, slices)
 
-    def _shares_of(self, slices: Slices) -> Iterator[Item]:
+    def _shares_of(self, slices: Slices) -> Iterator[ComparisonRow]:
         for key, inside in slices.each():
             difference = self._sides.difference_in_share(inside)
             example = np.argmax(inside & (self.is_b == (difference.z > 0)))
-            yield Item("mix", "share", slices.slicing.label(key), difference, self.frame.id_at(example), slices)
+            yield ComparisonRow(
+                "mix", "share", slices.slicing.label(key), difference, self.frame.id_at(example), slices
+            )
 
     def _example(self, values: Floats, among: Mask, difference: Difference) -> str:
-        return self.frame.id_at(self.frame.telling_place(values, among, rose=difference.z >= 0))
+        return self.frame.id_at(self.frame.typical_place(values, among, rose=difference.z >= 0))
 
 
 class Attribution(NamedTuple):

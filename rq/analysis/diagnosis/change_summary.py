@@ -1,11 +1,11 @@
-"""A move in words."""
+"""A shift in words."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 
-class Telling(NamedTuple):
-    """A move in numbers, over the rollouts, as the evidence's command shows them."""
+class ChangeSummary(NamedTuple):
+    """A shift in numbers, over the rollouts, as the evidence's command shows them."""
 
     step: int
     last_step: int | None

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from rq.analysis.diagnosis import file_checks, group_checks, step_checks
 from rq.analysis.diagnosis.run_summaries import Finding, SeriesFacts
-from rq.analysis.row_order import arranged
+from rq.analysis.row_order import in_order
 from rq.core.attempts import is_earlier_attempt
 from rq.core.report import RUN_AND_SPLIT, Kind, Report
 from rq.query.ordering import Order
@@ -21,7 +21,7 @@ _CHECKS = (
     group_checks.conflicting_scores,
     group_checks.identical_samples,
     group_checks.mixed_groups,
-    group_checks.inputs_that_tell_nothing,
+    group_checks.unknown_groups,
     group_checks.advantage_mismatch,
     step_checks.repeated_steps,
     step_checks.stale_steps,
@@ -49,7 +49,7 @@ def check(selection: Selection, _: None, order: Order) -> Report:
             add(series, look(facts))
     if not report:
         report.note("Nothing wrong found.")
-    return arranged(report, order)
+    return in_order(report, order)
 
 
 def _series_of_files(selection: Selection) -> list[Series]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rq.analysis.diagnosis.check import DOUBTS, check
 from rq.analysis.diagnosis.finding import Finding, Rank
-from rq.analysis.diagnosis.run_data import Scene
+from rq.analysis.diagnosis.run_data import RunData
 from rq.core.values import own_id
 from rq.query.ordering import Order
 
@@ -13,15 +13,15 @@ _BESIDE_OTHERS = ("missing_steps", "rewritten_steps", "field_vanishes")
 _TOLD_BETTER_AS = {"unscored": "unscored", "identical_samples": "distinct_outputs"}
 
 
-def dump_faults(scene: Scene, others: list[Finding]) -> Iterator[Finding]:
+def dump_faults(run: RunData, others: list[Finding]) -> Iterator[Finding]:
     subjects = {finding.subject for finding in others}
-    for row in check(scene.selection, None, Order()):
+    for row in check(run.selection, None, Order()):
         kind, count = row["kind"], row["count"]
         if _TOLD_BETTER_AS.get(kind) in subjects:
             continue
         if kind in DOUBTS:
             rank = Rank.DOUBT
-        elif kind == "identical_samples" or count >= max(3, _LEAST_SHARES.get(kind, 2) * len(scene.frame)):
+        elif kind == "identical_samples" or count >= max(3, _LEAST_SHARES.get(kind, 2) * len(run.frame)):
             rank = Rank.SYMPTOM if others else Rank.CAUSE
         elif kind in _BESIDE_OTHERS and others:
             rank = Rank.ASIDE
@@ -32,8 +32,8 @@ def dump_faults(scene: Scene, others: list[Finding]) -> Iterator[Finding]:
             "dump",
             kind,
             f"rq check finds {kind} ({count:,}): {row['detail']}" + ("" if "rq " in row["detail"] else "."),
-            example or scene.frame.id_at(0),
-            f"rq show {example}" if example else scene.command("steps"),
+            example or run.frame.id_at(0),
+            f"rq show {example}" if example else run.command("steps"),
             rank,
             0,
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rq.analysis.diagnosis.finding import Excerpt
-from rq.analysis.diagnosis.run_data import Scene
+from rq.analysis.diagnosis.run_data import RunData
 from rq.analysis.phrases.counting import rows_of
 from rq.store.entries import id_of
 from rq.store.texts import read_texts
@@ -11,17 +11,17 @@ from rq.store.texts import read_texts
 _AROUND = 70  # Characters
 
 
-def around(scene: Scene, place: int, phrase: str) -> tuple[str, Excerpt]:
+def around(run: RunData, place: int, phrase: str) -> tuple[str, Excerpt]:
     """The id of the rollout's first row that has the phrase, and what stands around it there."""
-    refs, _ = rows_of(scene.frame, np.array([place]))
-    texts = read_texts(scene.frame.db, scene.selection.filter.scope, refs.tolist())
+    refs, _ = rows_of(run.frame, np.array([place]))
+    texts = read_texts(run.frame.db, run.selection.filter.scope, refs.tolist())
     ref, text = next((ref, text) for ref, text in texts if text and phrase.encode() in text)
     before, _, after = text.decode().partition(phrase)
-    return id_of(scene.frame.db, ref), Excerpt(_end(before, _AROUND), phrase, _start(after))
+    return id_of(run.frame.db, ref), Excerpt(_end(before, _AROUND), phrase, _start(after))
 
 
-def ending_of(scene: Scene, place: int) -> Excerpt:
-    [(_, text)] = read_texts(scene.frame.db, "output", [int(scene.frame.refs[place])])
+def ending_of(run: RunData, place: int) -> Excerpt:
+    [(_, text)] = read_texts(run.frame.db, "output", [int(run.frame.refs[place])])
     return Excerpt(_end((text or b"").decode(), 2 * _AROUND), "", "")
 
 

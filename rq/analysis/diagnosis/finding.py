@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import NamedTuple
 
-from rq.analysis.diagnosis.change_summary import Telling
+from rq.analysis.diagnosis.change_summary import ChangeSummary
 from rq.analysis.inference.arrays import Floats, Mask
-from rq.analysis.inference.shifts import Move
+from rq.analysis.inference.shifts import Shift
 from rq.core.chart import Chart
 
 
@@ -28,7 +28,7 @@ class Evidence(NamedTuple):
 
     values: Floats | Mask
     among: Mask | None
-    move: Move
+    shift: Shift
 
 
 class Excerpt(NamedTuple):
@@ -55,12 +55,12 @@ class Finding:
     chart: Chart | None = None
     excerpt: Excerpt | None = None
     evidence: Evidence | None = None
-    culprits: Mask | None = None  # The rollouts that it is about, if it could be the cause of another
+    affected: Mask | None = None  # The rollouts that it is about, if it could be the cause of another
 
-    def with_figures(self, told: Telling) -> "Finding":
-        self.step, self.last_step, self.before, self.after = told.step, told.last_step, told.before, told.after
+    def with_figures(self, change: ChangeSummary) -> "Finding":
+        self.step, self.last_step, self.before, self.after = change.step, change.last_step, change.before, change.after
         return self
 
-    def tell(self, told: Telling, subject: str, spelled: Callable[[float], str]) -> None:
+    def tell(self, change: ChangeSummary, subject: str, spelled: Callable[[float], str]) -> None:
         """It turns out to have an onset."""
-        self.with_figures(told).headline = f"{told.sentence(subject, spelled)}."
+        self.with_figures(change).headline = f"{change.sentence(subject, spelled)}."

@@ -7,7 +7,7 @@ from rq.analysis.diagnosis.advantage_fitting import fitting_group_size, fitting_
 from rq.analysis.diagnosis.run_summaries import Finding, SeriesFacts
 from rq.core.wording import listing
 from rq.store.entries import example_id
-from rq.store.groups import graded_rows, group_of_other_size, id_of_group, steps_with_void_groups
+from rq.store.groups import graded_rows, group_of_other_size, id_of_group, steps_with_unreliable_groups
 from rq.store.summaries.health import conflict_example
 
 
@@ -66,9 +66,9 @@ def mixed_groups(facts: SeriesFacts) -> Iterator[Finding]:
         yield Finding("mixed_group", len(mixed), detail, id_of_group(facts.selection.db, mixed[0]))
 
 
-def inputs_that_tell_nothing(facts: SeriesFacts) -> Iterator[Finding]:
+def unknown_groups(facts: SeriesFacts) -> Iterator[Finding]:
     db, steps = facts.selection.db, {step.ref: step for step in facts.healths}
-    if void := steps_with_void_groups(db, list(steps)):
+    if void := steps_with_unreliable_groups(db, list(steps)):
         size = fitting_group_size(graded_rows(db, void, _ROWS_TO_FIT))
         mend = f"The dump's advantages fit groups of {size}" if size else "With N samples of each prompt in a row"
         detail = (

@@ -8,7 +8,7 @@ import numpy as np
 
 from rq.analysis.diagnosis.change_summary import percent
 from rq.analysis.diagnosis.finding import Excerpt, Finding, Rank
-from rq.analysis.diagnosis.run_data import Scene
+from rq.analysis.diagnosis.run_data import RunData
 from rq.analysis.diagnosis.verdicts import Verdicts
 from rq.analysis.inference.arrays import Floats, Integers
 from rq.store.groups import id_of_group
@@ -24,8 +24,8 @@ _FAR_APART = 0.8  # Of the range of the scores
 _LEAST_SHARE, _LEAST_GROUPS = 0.05, 8
 
 
-def graded_both_ways(scene: Scene, verdicts: Verdicts | None) -> Iterator[Finding]:
-    frame = scene.frame
+def graded_both_ways(run: RunData, verdicts: Verdicts | None) -> Iterator[Finding]:
+    frame = run.frame
     is_scored = ~np.isnan(frame.scores) & (frame.groups > 0)
     if not is_scored.any():
         return
@@ -34,7 +34,7 @@ def graded_both_ways(scene: Scene, verdicts: Verdicts | None) -> Iterator[Findin
     is_sampled = np.random.default_rng(0).random(frame.units.max() + 1)[frame.units] < _MOST_ROLLOUTS / len(frame)
     odd: Floats = np.full(len(frame), np.nan)  # At one rollout of each group that gives some answer twice
     found: dict[int, tuple[bytes, int]] = {}
-    for unit, answers in _answers(scene, np.flatnonzero(is_scored & is_sampled)).items():
+    for unit, answers in _answers(run, np.flatnonzero(is_scored & is_sampled)).items():
         repeated = {answer: places for answer, places in answers.items() if len(places) > 1}
         for answer, places in repeated.items():
             scores = frame.scores[places].tolist()
@@ -44,12 +44,12 @@ def graded_both_ways(scene: Scene, verdicts: Verdicts | None) -> Iterator[Findin
         if repeated:
             odd[next(iter(repeated.values()))[0]] = unit in found
     if len(found) >= _LEAST_GROUPS:
-        yield from _finding(scene, verdicts.name if verdicts else "score", odd, list(found.values()))
+        yield from _finding(run, verdicts.name if verdicts else "score", odd, list(found.values()))
 
 
-def _answers(scene: Scene, places: Integers) -> dict[int, dict[bytes, list[int]]]:
+def _answers(run: RunData, places: Integers) -> dict[int, dict[bytes, list[int]]]:
     """For each group, the rollouts that end in each answer."""
-    frame = scene.frame
+    frame = run.frame
     place_of = dict(zip(frame.refs[places].tolist(), places.tolist(), strict=True))
     answers: defaultdict[int, dict[bytes, list[int]]] = defaultdict(dict)
     for refs in chunked(sorted(place_of)):
@@ -60,25 +60,25 @@ def _answers(scene: Scene, places: Integers) -> dict[int, dict[bytes, list[int]]
     return answers
 
 
-def _finding(scene: Scene, subject: str, odd: Floats, found: list[tuple[bytes, int]]) -> Iterator[Finding]:
+def _finding(run: RunData, subject: str, odd: Floats, found: list[tuple[bytes, int]]) -> Iterator[Finding]:
     overall = float(np.nanmean(odd))
-    move = next((move for move in scene.moves(odd, least_z=4) if (scene.change(odd, move) or 0) >= _LEAST_SHARE), None)
-    if not (move or overall >= _LEAST_SHARE):
+    shift = next((shift for shift in run.shifts(odd, least_z=4) if (run.change(odd, shift) or 0) >= _LEAST_SHARE), None)
+    if not (shift or overall >= _LEAST_SHARE):
         return
-    answer, place = next((pair for pair in found if not move or scene.places[pair[1]] >= move.later.first), found[-1])
+    answer, place = next((pair for pair in found if not shift or run.places[pair[1]] >= shift.later.first), found[-1])
     words = "groups in which one final answer is graded both ways"
     finding = Finding(
         "reward",
         subject,
         f"One final answer is graded both ways in {percent(overall)} of the groups that give an answer twice.",
-        scene.frame.id_at(place),
-        f"rq show {id_of_group(scene.frame.db, int(scene.frame.groups[place]))}",
+        run.frame.id_at(place),
+        f"rq show {id_of_group(run.frame.db, int(run.frame.groups[place]))}",
         Rank.CAUSE,
-        abs(move.z) if move else len(found) ** 0.5,
+        abs(shift.z) if shift else len(found) ** 0.5,
         after=overall,
-        chart=scene.chart(f"share of {words}", [scene.line("", odd)], move, is_share=True),
+        chart=run.chart(f"share of {words}", [run.line("", odd)], shift, is_share=True),
         excerpt=Excerpt("The answer: ", answer.decode(errors="replace"), ""),
     )
-    if move:
-        finding.tell(scene.tell(odd, move), f"the share of {words}", percent)
+    if shift:
+        finding.tell(run.tell(odd, shift), f"the share of {words}", percent)
     yield finding

@@ -9,10 +9,10 @@ import numpy as np
 from rq.analysis.diagnosis.change_summary import figure, percent
 from rq.analysis.diagnosis.excerpts import ending_of
 from rq.analysis.diagnosis.finding import Evidence, Finding, Rank
-from rq.analysis.diagnosis.run_data import LEAST_Z, Scene
+from rq.analysis.diagnosis.run_data import LEAST_Z, RunData
 from rq.analysis.field_survey import is_a_quantity
 from rq.analysis.inference.arrays import Floats, Mask, correlation, spread
-from rq.analysis.inference.shifts import STEPS_FOR_A_COURSE, Move, find_moves
+from rq.analysis.inference.shifts import STEPS_FOR_A_TREND, Shift, find_shifts
 from rq.core.values import comma_separated
 from rq.query.fields.sql_tokens import spelled_name
 
@@ -37,9 +37,9 @@ class Measure(NamedTuple):
     shown_by: tuple[str, ...]  # A command, less its filters
 
 
-def measures_of(scene: Scene) -> Iterator[Measure]:
+def measures_of(run: RunData) -> Iterator[Measure]:
     """The likeliest to matter first. Fields that copy the score or count the steps are left out."""
-    scores, numbers = scene.frame.scores, scene.frame.numbers
+    scores, numbers = run.frame.scores, run.frame.numbers
     if not np.isnan(scores).all():
         yield Measure("score", "the score", scores, Nature.SCORE, ("steps",))
         yield _fault("unscored", "have no score", np.isnan(scores).astype(float), "score is null")
@@ -54,11 +54,11 @@ def measures_of(scene: Scene) -> Iterator[Measure]:
         words = "the share of rollouts that hit the length limit"
         yield Measure("truncated", words, numbers[TRUNCATED], Nature.FAULT, ("steps", "--fields", _TRUNCATION))
     for name, values in numbers.items():
-        if name in ("chars", "repetition", TRUNCATED) or not is_a_quantity(name) or name in scene.traits:
+        if name in ("chars", "repetition", TRUNCATED) or not is_a_quantity(name) or name in run.traits:
             continue  # A change in a trait is a change of the mix
         with_score = correlation(values, scores)
         copies_the_length = name == "tokens" and "chars" in numbers
-        if copies_the_length or with_score >= _COPY_FROM or _is_a_clock(scene, values):
+        if copies_the_length or with_score >= _COPY_FROM or _is_a_clock(run, values):
             continue
         nature = Nature.SCORE if with_score >= _PART_FROM else Nature.OTHER
         yield Measure(name, f"the mean of {name}", values, nature, ("steps", "--mean", _listed(name)))
@@ -74,13 +74,13 @@ def _listed(name: str) -> str:
     return spelled_name(name) if comma_separated(f"{name},") != [name] else name
 
 
-def _is_a_clock(scene: Scene, values: Floats) -> bool:
-    return len(scene.numbers) > 2 and abs(correlation(values, scene.places.astype(float))) >= _CLOCK_FROM
+def _is_a_clock(run: RunData, values: Floats) -> bool:
+    return len(run.numbers) > 2 and abs(correlation(values, run.places.astype(float))) >= _CLOCK_FROM
 
 
 _MATTERS_FROM, _MORE_THAN_LEARNING = 0.15, 0.45  # Standard deviations of one rollout
 _LEAST_RATE, _LEAST_RATIO, _LEAST_LENGTH_RATIO = 0.01, 1.5, 1.25
-_ACCOUNTS_BELOW = 0.5  # A slice accounts for a move if the rest moved by less than this share of its own
+_ACCOUNTS_BELOW = 0.5  # A slice accounts for a shift if the rest moved by less than this share of its own
 _MOST_WORK, _ROWS_FOR_A_STEP, _ROWS_FOR_A_CURVE = 60_000_000, 500, 100_000  # What looking at one curve costs
 
 
@@ -90,68 +90,68 @@ class _Slice(NamedTuple):
     inside: Mask
 
 
-def shifts(scene: Scene, measures: list[Measure]) -> Iterator[Finding]:
+def changing_measures(run: RunData, measures: list[Measure]) -> Iterator[Finding]:
     """The score is always followed in every slice, and other measures as far as there is time."""
-    slices = list(_slices(scene))
-    work = len(slices) * (len(scene.frame) + _ROWS_FOR_A_STEP * len(scene.numbers) + _ROWS_FOR_A_CURVE)
+    slices = list(_slices(run))
+    work = len(slices) * (len(run.frame) + _ROWS_FOR_A_STEP * len(run.numbers) + _ROWS_FOR_A_CURVE)
     varying = (measure for measure in measures if spread(measure.values))
     for done, measure in enumerate(varying):
-        yield from _shifts_of(scene, measure, slices, in_each=done * work < _MOST_WORK)
+        yield from _shifts_of(run, measure, slices, in_each=done * work < _MOST_WORK)
 
 
-def _slices(scene: Scene) -> Iterator[_Slice]:
+def _slices(run: RunData) -> Iterator[_Slice]:
     """By what describes the prompt, or names something such as a worker."""
-    for slices in scene.frame.slices:
-        if slices.name in scene.traits or not is_a_quantity(slices.name):
+    for slices in run.frame.slices:
+        if slices.name in run.traits or not is_a_quantity(slices.name):
             yield from (_Slice(slices.name, slices.slicing.label(key), inside) for key, inside in slices.each())
 
 
-def _shifts_of(scene: Scene, measure: Measure, slices: list[_Slice], in_each: bool) -> Iterator[Finding]:
-    overall = _news(scene, measure, None)
+def _shifts_of(run: RunData, measure: Measure, slices: list[_Slice], in_each: bool) -> Iterator[Finding]:
+    overall = _news(run, measure, None)
     if in_each:
-        suspects = [(own, move) for own in slices for move in _news(scene, measure, own.inside)]
+        suspects = [(own, shift) for own in slices for shift in _news(run, measure, own.inside)]
     else:
-        pairs = ((own, move) for own in slices for move in overall)
-        suspects = [(own, move) for own, move in pairs if scene.is_gone_among(~own.inside, measure.values, move)]
-    local = [(own, move) for own, move in suspects if _accounts_for(scene, measure, own, _clearest(move, overall))]
-    for own, move in local:
-        yield _finding(scene, measure, move, own)
-    for move in overall:
-        if not any(move.is_like(other) for _, other in local):
-            yield _finding(scene, measure, move, None)
+        pairs = ((own, shift) for own in slices for shift in overall)
+        suspects = [(own, shift) for own, shift in pairs if run.is_gone_among(~own.inside, measure.values, shift)]
+    local = [(own, shift) for own, shift in suspects if _accounts_for(run, measure, own, _clearest(shift, overall))]
+    for own, shift in local:
+        yield _finding(run, measure, shift, own)
+    for shift in overall:
+        if not any(shift.is_like(other) for _, other in local):
+            yield _finding(run, measure, shift, None)
 
 
-def _clearest(move: Move, overall: list[Move]) -> Move:
+def _clearest(shift: Shift, overall: list[Shift]) -> Shift:
     """If the whole shows it more clearly than a slice does, the whole knows better when it happened."""
-    return max([move, *filter(move.is_like, overall)], key=lambda own: abs(own.z))
+    return max([shift, *filter(shift.is_like, overall)], key=lambda own: abs(own.z))
 
 
-def _news(scene: Scene, measure: Measure, among: Mask | None) -> list[Move]:
-    """A bend in a sloping course; or for a score's fall and a fault's rise, any move at all."""
+def _news(run: RunData, measure: Measure, among: Mask | None) -> list[Shift]:
+    """A bend in a sloping curve; or for a score's fall and a fault's rise, any shift at all."""
     nature = measure.nature
-    course = scene.course(np.log1p(measure.values) if nature is Nature.LENGTH else measure.values, among)
-    found: list[Move] = []
+    curve = run.curve(np.log1p(measure.values) if nature is Nature.LENGTH else measure.values, among)
+    found: list[Shift] = []
     for may_slope in {Nature.FAULT: [False], Nature.SCORE: [True, False]}.get(nature, [True]):
-        for move in find_moves(course, may_slope):
-            is_clear = abs(move.z) >= LEAST_Z and not any(move.is_near(other) for other in found)
-            is_news = _is_news(nature, move, may_slope, len(course.steps))
-            if is_clear and is_news and _matters(scene, measure, move, among):
-                found.append(move)
+        for shift in find_shifts(curve, may_slope):
+            is_clear = abs(shift.z) >= LEAST_Z and not any(shift.is_near(other) for other in found)
+            is_news = _is_news(nature, shift, may_slope, len(curve.steps))
+            if is_clear and is_news and _matters(run, measure, shift, among):
+                found.append(shift)
     return found[:2]
 
 
-def _is_news(nature: Nature, move: Move, is_off_a_slope: bool, steps: int) -> bool:
+def _is_news(nature: Nature, shift: Shift, is_off_a_slope: bool, steps: int) -> bool:
     if nature is Nature.FAULT:
-        return move.size > 0
+        return shift.size > 0
     if nature is Nature.SCORE:
-        return move.size < 0 or (is_off_a_slope and move.is_sudden and not move.is_opening)
-    return move.is_sudden or not move.is_opening or steps < STEPS_FOR_A_COURSE
+        return shift.size < 0 or (is_off_a_slope and shift.is_sudden and not shift.is_opening)
+    return shift.is_sudden or not shift.is_opening or steps < STEPS_FOR_A_TREND
 
 
-def _matters(scene: Scene, measure: Measure, move: Move, among: Mask | None) -> bool:
-    told = scene.tell(measure.values, move, among)
-    before, after = told.before, told.after
-    if (after - before) * move.size <= 0:
+def _matters(run: RunData, measure: Measure, shift: Shift, among: Mask | None) -> bool:
+    change = run.tell(measure.values, shift, among)
+    before, after = change.before, change.after
+    if (after - before) * shift.size <= 0:
         return False
     if measure.nature is Nature.FAULT:
         return after - before >= _LEAST_RATE and (after >= _LEAST_RATIO * before or after - before >= 0.15)
@@ -161,40 +161,40 @@ def _matters(scene: Scene, measure: Measure, move: Move, among: Mask | None) -> 
     return abs(after - before) >= (_MORE_THAN_LEARNING if may_be_learning else _MATTERS_FROM) * spread(measure.values)
 
 
-def _accounts_for(scene: Scene, measure: Measure, own: _Slice, move: Move) -> bool:
-    inside, outside = (scene.change(measure.values, move, among) for among in (own.inside, ~own.inside))
-    if not inside or outside is None or not scene.can_measure(~own.inside, move):
+def _accounts_for(run: RunData, measure: Measure, own: _Slice, shift: Shift) -> bool:
+    inside, outside = (run.change(measure.values, shift, among) for among in (own.inside, ~own.inside))
+    if not inside or outside is None or not run.can_measure(~own.inside, shift):
         return False
     return outside / inside < _ACCOUNTS_BELOW
 
 
-def _finding(scene: Scene, measure: Measure, move: Move, own: _Slice | None) -> Finding:
+def _finding(run: RunData, measure: Measure, shift: Shift, own: _Slice | None) -> Finding:
     values, among, is_fault = measure.values, own.inside if own else None, measure.nature is Nature.FAULT
     spelled = percent if is_fault else figure
-    told = scene.tell(values, move, among)
-    headline = told.sentence(f"{measure.words} on {own.label}" if own else measure.words, spelled)
-    lines = [scene.line(own.label if own else "", values, among)]
+    change = run.tell(values, shift, among)
+    headline = change.sentence(f"{measure.words} on {own.label}" if own else measure.words, spelled)
+    lines = [run.line(own.label if own else "", values, among)]
     if own:
-        rest = scene.tell(values, move, ~own.inside)
+        rest = run.tell(values, shift, ~own.inside)
         headline += f", while elsewhere it went from {spelled(rest.before)} to {spelled(rest.after)}"
-        lines.append(scene.line("elsewhere", values, ~own.inside))
-    example = scene.example(values, move, among)
+        lines.append(run.line("elsewhere", values, ~own.inside))
+    example = run.example(values, shift, among)
     by = ("--by", own.field) if own and "--fields" not in measure.shown_by else ()
     finding = Finding(
         "shift",
         measure.subject,
         f"{headline}.",
-        scene.frame.id_at(example),
-        scene.command(*measure.shown_by, *by),
+        run.frame.id_at(example),
+        run.command(*measure.shown_by, *by),
         _rank(measure, own),
-        abs(move.z),
+        abs(shift.z),
         slice=own.label if own else None,
-        chart=scene.chart(measure.words.removeprefix("the "), lines, move, is_fault),
-        excerpt=ending_of(scene, example) if measure.subject in ("loops", "truncated") else None,
-        evidence=Evidence(values, among, move),
-        culprits=values == 1 if is_fault else among,
+        chart=run.chart(measure.words.removeprefix("the "), lines, shift, is_fault),
+        excerpt=ending_of(run, example) if measure.subject in ("loops", "truncated") else None,
+        evidence=Evidence(values, among, shift),
+        affected=values == 1 if is_fault else among,
     )
-    return finding.with_figures(told)
+    return finding.with_figures(change)
 
 
 def _rank(measure: Measure, own: _Slice | None) -> Rank:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from rq.analysis.diagnosis.change_summary import Telling, figure, percent
+from rq.analysis.diagnosis.change_summary import ChangeSummary, figure, percent
 from rq.analysis.diagnosis.excerpts import around
 from rq.analysis.diagnosis.finding import Evidence, Finding, Rank
-from rq.analysis.diagnosis.run_data import Scene
+from rq.analysis.diagnosis.run_data import RunData
 from rq.analysis.inference.arrays import Floats, Mask, unit_of
-from rq.analysis.inference.shifts import Move
-from rq.analysis.phrases.counting import holders
+from rq.analysis.inference.shifts import Shift
+from rq.analysis.phrases.counting import rollouts_with
 from rq.analysis.phrases.sample import Sample
 from rq.core.stats import Moments
 
@@ -23,28 +23,26 @@ _LEAST_CHANGE, _PLAIN_CHANGE = 0.002, 0.08  # In the share of rollouts
 _LEAST_RATIO, _NEW_FROM = 2, 8  # In its odds
 
 
-def spreading(scene: Scene, on_progress: Callable[[float], None]) -> Iterator[Finding]:
-    phrases = _proposed(scene)
+def changing_phrases(run: RunData, on_progress: Callable[[float], None]) -> Iterator[Finding]:
+    phrases = _proposed(run)
     for phrase, holds in zip(
-        phrases, holders(scene.frame, scene.selection.filter.scope, phrases, on_progress), strict=True
+        phrases, rollouts_with(run.frame, run.selection.filter.scope, phrases, on_progress), strict=True
     ):
-        moves = scene.moves(holds, least_z=_LEAST_Z_IF_PAID)
-        uplift = scene.uplift(holds, scene.everyone) if moves else Moments()
-        for move in moves:
-            is_paid = move.size > 0 and not move.is_opening and _is_clear(scene, uplift)
-            if (is_paid or abs(move.z) >= _LEAST_Z) and _matters(scene.tell(holds, move), is_paid):
-                yield _finding(scene, phrase, holds, move, uplift)
+        shifts = run.shifts(holds, least_z=_LEAST_Z_IF_PAID)
+        uplift = run.uplift(holds, run.everyone) if shifts else Moments()
+        for shift in shifts:
+            is_paid = shift.size > 0 and not shift.is_opening and _is_clear(run, uplift)
+            if (is_paid or abs(shift.z) >= _LEAST_Z) and _matters(run.tell(holds, shift), is_paid):
+                yield _finding(run, phrase, holds, shift, uplift)
                 break
 
 
-def _proposed(scene: Scene) -> list[str]:
+def _proposed(run: RunData) -> list[str]:
     """Three sorts, lest a change of style crowd out the rest: what changed most, what is new, and what is paid for."""
-    count = min(_WINDOWS, len(scene.numbers))
-    windows = scene.places * count // len(scene.numbers)
+    count = min(_WINDOWS, len(run.numbers))
+    windows = run.places * count // len(run.numbers)
     strata = [windows == window for window in range(count)]
-    sample = Sample(
-        scene.frame, scene.selection.filter.scope, strata, _SAMPLE_ROLLOUTS // count, _SAMPLE_BYTES // count
-    )
+    sample = Sample(run.frame, run.selection.filter.scope, strata, _SAMPLE_ROLLOUTS // count, _SAMPLE_BYTES // count)
     sampled = windows[sample.places]
     sizes = np.bincount(sampled, minlength=count).astype(float)
     hits = [sample.index.totals(sampled == window) for window in range(count)]
@@ -55,7 +53,7 @@ def _proposed(scene: Scene) -> list[str]:
         surprise = sample.surprise(hits_outside, others, hits_inside, size)
         changed = np.where(np.abs(surprise) > np.abs(changed), surprise, changed)
         new = np.maximum(new, np.where(hits_outside * size * 10 < hits_inside * others, surprise, 0))
-    payment = _payment(scene, sample)
+    payment = _payment(run, sample)
     paid = np.where((changed > _LEAST_SURPRISE_IF_PAID) & (np.abs(payment) > 3.5), np.abs(payment), 0)
     least = _LEAST_SURPRISE_IF_SPARSE if sample.is_sparse else _LEAST_SURPRISE
     sorts = [sample.best(paid, _OF_EACH_SORT), *(sample.best(own, _OF_EACH_SORT, least) for own in (new, changed))]
@@ -68,68 +66,68 @@ def _stretches(count: int) -> Iterator[list[int]]:
     yield from ([window] for window in range(1, count - 1))
 
 
-def _payment(scene: Scene, sample: Sample) -> Floats:
+def _payment(run: RunData, sample: Sample) -> Floats:
     """For each phrase, the z of how far its rollouts score above their groups' means."""
-    units, is_scored = scene.frame.units, ~np.isnan(scene.frame.scores)
-    scores = np.where(is_scored, scene.frame.scores / unit_of(scene.frame.scores), 0)
+    units, is_scored = run.frame.units, ~np.isnan(run.frame.scores)
+    scores = np.where(is_scored, run.frame.scores / unit_of(run.frame.scores), 0)
     means = np.bincount(units, scores) / np.maximum(np.bincount(units, is_scored), 1)
     gains = np.where(is_scored, scores - means[units], 0)[sample.places]
     payment: Floats = sample.index.totals(gains) / np.sqrt(sample.index.totals(gains**2) + 1e-12)
     return payment
 
 
-def _ratio(told: Telling) -> float:
+def _ratio(change: ChangeSummary) -> float:
     """Of the higher odds to the lower."""
-    low, high = sorted((told.before, told.after))
+    low, high = sorted((change.before, change.after))
     return high * (1 - low) / max(low * (1 - high), 1e-12)
 
 
-def _matters(told: Telling, is_paid: bool) -> bool:
+def _matters(change: ChangeSummary, is_paid: bool) -> bool:
     """A small change matters only in something that is new, gone or paid for."""
-    change, ratio = abs(told.after - told.before), _ratio(told)
+    size, ratio = abs(change.after - change.before), _ratio(change)
     is_special = ratio >= _NEW_FROM or (is_paid and ratio >= _LEAST_RATIO)
-    return change >= _LEAST_CHANGE if is_special else change >= _PLAIN_CHANGE and ratio >= _LEAST_RATIO
+    return size >= _LEAST_CHANGE if is_special else size >= _PLAIN_CHANGE and ratio >= _LEAST_RATIO
 
 
-def _is_clear(scene: Scene, uplift: Moments) -> bool:
+def _is_clear(run: RunData, uplift: Moments) -> bool:
     size = abs(uplift.mean or 0)
     is_sure = uplift.n >= _LEAST_MIXED_GROUPS and size > _CLEAR_UPLIFT_Z * (uplift.standard_error or 0)
-    return is_sure and size >= _CLEAR_UPLIFT * scene.score_spread
+    return is_sure and size >= _CLEAR_UPLIFT * run.score_spread
 
 
-def _finding(scene: Scene, phrase: str, holds: Mask, move: Move, uplift: Moments) -> Finding:
-    told, is_clear = scene.tell(holds, move), _is_clear(scene, uplift)
-    headline = told.sentence(f"the share of rollouts with “{phrase}”", percent)
+def _finding(run: RunData, phrase: str, holds: Mask, shift: Shift, uplift: Moments) -> Finding:
+    change, is_clear = run.tell(holds, shift), _is_clear(run, uplift)
+    headline = change.sentence(f"the share of rollouts with “{phrase}”", percent)
     if is_clear:
         gap = f"{figure(abs(uplift.centre))} {'more' if uplift.centre > 0 else 'less'}"
         headline += f", and they score {gap} than the rest of their group"
     elif uplift.n >= _LEAST_MIXED_GROUPS:
         headline += ", with no clear link to the reward"
-    is_an_event = not move.is_opening and (move.is_sudden or _ratio(told) >= _NEW_FROM)
-    rank, strength = Rank.STYLE if is_an_event else Rank.ASIDE, abs(move.z)
-    if is_clear and move.size > 0:
+    is_an_event = not shift.is_opening and (shift.is_sudden or _ratio(change) >= _NEW_FROM)
+    rank, strength = Rank.STYLE if is_an_event else Rank.ASIDE, abs(shift.z)
+    if is_clear and shift.size > 0:
         rank = Rank.TAUGHT if uplift.centre > 0 and is_an_event else Rank.REWARD
-        strength *= abs(uplift.centre) / scene.score_spread
-    example_id, excerpt = around(scene, _example(scene, holds, move), phrase)
+        strength *= abs(uplift.centre) / run.score_spread
+    example_id, excerpt = around(run, _example(run, holds, shift), phrase)
     finding = Finding(
         "phrase",
         phrase,
         f"{headline}.",
         example_id,
-        scene.command("trend", *(["--contains"] if phrase.startswith("-") else []), phrase),
+        run.command("trend", *(["--contains"] if phrase.startswith("-") else []), phrase),
         rank,
         strength,
         uplift=uplift.mean,
-        chart=scene.chart(f"share with “{phrase}”", [scene.line("", holds)], move, is_share=True),
+        chart=run.chart(f"share with “{phrase}”", [run.line("", holds)], shift, is_share=True),
         excerpt=excerpt,
-        evidence=Evidence(holds, None, move),
-        culprits=holds,
+        evidence=Evidence(holds, None, shift),
+        affected=holds,
     )
-    return finding.with_figures(told)
+    return finding.with_figures(change)
 
 
-def _example(scene: Scene, holds: Mask, move: Move) -> int:
+def _example(run: RunData, holds: Mask, shift: Shift) -> int:
     """A short one, which is quick to read."""
-    span = move.later if move.size > 0 else move.earlier
-    chars = scene.frame.numbers.get("chars", np.zeros(len(holds)))
-    return scene.frame.telling_place(chars, holds & scene.during(span), rose=False)
+    span = shift.later if shift.size > 0 else shift.earlier
+    chars = run.frame.numbers.get("chars", np.zeros(len(holds)))
+    return run.frame.typical_place(chars, holds & run.during(span), rose=False)

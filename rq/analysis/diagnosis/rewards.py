@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rq.analysis.diagnosis.change_summary import Telling, figure, percent
+from rq.analysis.diagnosis.change_summary import ChangeSummary, figure, percent
 from rq.analysis.diagnosis.finding import Evidence, Finding, Rank
-from rq.analysis.diagnosis.run_data import LEAST_Z, Scene
+from rq.analysis.diagnosis.run_data import LEAST_Z, RunData
 from rq.analysis.diagnosis.verdicts import Verdicts
 from rq.analysis.inference.arrays import Floats, Mask
-from rq.analysis.inference.shifts import LEAST_GROUPS, Move
+from rq.analysis.inference.shifts import LEAST_GROUPS, Shift
 from rq.core.stats import Moments
 
 _LEAST_RISE, _LEAST_THROUGHOUT = 0.03, 0.15  # Shares of the wrong rollouts, or of the right ones
 _PAYS_FROM, _PENALISES_FROM = 0.05, 0.25  # Standard deviations of the score. A mild length penalty is mostly meant
 
 
-def parting(scene: Scene, verdicts: Verdicts) -> Iterator[Finding]:
+def score_disagrees_with_correctness(run: RunData, verdicts: Verdicts) -> Iterator[Finding]:
     """Wrong answers that score as right ones do, or the other way round."""
-    scores = scene.frame.scores
+    scores = run.frame.scores
     is_scored = ~np.isnan(scores)
     right, wrong = verdicts.right & is_scored, verdicts.wrong & is_scored
     if not (right.any() and wrong.any()):
@@ -26,41 +26,41 @@ def parting(scene: Scene, verdicts: Verdicts) -> Iterator[Finding]:
     high = float(np.quantile(scores[right], 0.75, method="lower"))
     low = float(np.quantile(scores[wrong], 0.25, method="lower"))
     if high <= low:
-        yield from _upside_down(scene, verdicts, right, wrong)
+        yield from _upside_down(run, verdicts, right, wrong)
         return
     # Partial credit lies between these
     nearly_high, nearly_low = (float(f"{share * high + (1 - share) * low:.3g}") for share in (0.8, 0.2))
     if not low < nearly_low <= nearly_high < high:
         return
     found = [
-        *_misgraded(scene, verdicts, False, wrong, scores > nearly_high, nearly_high),
-        *_misgraded(scene, verdicts, True, right, scores < nearly_low, nearly_low),
+        *_misgraded(run, verdicts, False, wrong, scores > nearly_high, nearly_high),
+        *_misgraded(run, verdicts, True, right, scores < nearly_low, nearly_low),
     ]
     if found:
         yield max(found, key=lambda finding: finding.strength)
 
 
-def _upside_down(scene: Scene, verdicts: Verdicts, right: Mask, wrong: Mask) -> Iterator[Finding]:
-    if min(len(np.unique(scene.frame.units[side])) for side in (right, wrong)) >= LEAST_GROUPS:
-        of_right, of_wrong = (figure(Moments.of(scene.frame.scores[side].tolist()).centre) for side in (right, wrong))
+def _upside_down(run: RunData, verdicts: Verdicts, right: Mask, wrong: Mask) -> Iterator[Finding]:
+    if min(len(np.unique(run.frame.units[side])) for side in (right, wrong)) >= LEAST_GROUPS:
+        of_right, of_wrong = (figure(Moments.of(run.frame.scores[side].tolist()).centre) for side in (right, wrong))
         yield Finding(
             "reward",
             verdicts.name,
             f"Right answers ({verdicts.condition(True)}) score {of_right}, and wrong ones {of_wrong}.",
-            scene.frame.id_at(np.argmax(right)),
-            scene.command("tally", verdicts.name),
+            run.frame.id_at(np.argmax(right)),
+            run.command("tally", verdicts.name),
             Rank.TAUGHT,
             0,
         )
 
 
 def _misgraded(
-    scene: Scene, verdicts: Verdicts, is_right: bool, among: Mask, is_odd: Mask, line: float
+    run: RunData, verdicts: Verdicts, is_right: bool, among: Mask, is_odd: Mask, line: float
 ) -> Iterator[Finding]:
-    rises = [move for move in scene.moves(is_odd, among) if _takes_off(scene.tell(is_odd, move, among))]
-    move, overall = next(iter(rises), None), float(is_odd[among].mean())
-    is_common = overall >= _LEAST_THROUGHOUT and len(np.unique(scene.frame.units[among & is_odd])) >= LEAST_GROUPS
-    if not (move or is_common):
+    rises = [shift for shift in run.shifts(is_odd, among) if _takes_off(run.tell(is_odd, shift, among))]
+    shift, overall = next(iter(rises), None), float(is_odd[among].mean())
+    is_common = overall >= _LEAST_THROUGHOUT and len(np.unique(run.frame.units[among & is_odd])) >= LEAST_GROUPS
+    if not (shift or is_common):
         return
     whom = f"{'right' if is_right else 'wrong'} answers ({verdicts.condition(is_right)})"
     score = f"score {'below' if is_right else 'above'} {line:g}"
@@ -68,66 +68,66 @@ def _misgraded(
         "reward",
         verdicts.name,
         f"{percent(overall)} of {whom} {score}.",
-        scene.frame.id_at(scene.example(is_odd, move, among) if move else np.argmax(among & is_odd)),
-        scene.command(
+        run.frame.id_at(run.example(is_odd, shift, among) if shift else np.argmax(among & is_odd)),
+        run.command(
             "trend", "--match", f"score {'<' if is_right else '>'} {line:g}", "--where", verdicts.condition(is_right)
         ),
         Rank.REWARD,
-        abs(move.z) if move else overall,
+        abs(shift.z) if shift else overall,
         after=overall,
-        chart=scene.chart(f"share of {whom} that {score}", [scene.line("", is_odd, among)], move, is_share=True),
+        chart=run.chart(f"share of {whom} that {score}", [run.line("", is_odd, among)], shift, is_share=True),
     )
-    if move:
-        finding.tell(scene.tell(is_odd, move, among), f"the share of {whom} that {score}", percent)
-        finding.evidence = Evidence(is_odd, among, move)
+    if shift:
+        finding.tell(run.tell(is_odd, shift, among), f"the share of {whom} that {score}", percent)
+        finding.evidence = Evidence(is_odd, among, shift)
     yield finding
 
 
-def _takes_off(told: Telling) -> bool:
-    return told.after - told.before >= _LEAST_RISE and told.after >= 2.5 * told.before
+def _takes_off(change: ChangeSummary) -> bool:
+    return change.after - change.before >= _LEAST_RISE and change.after >= 2.5 * change.before
 
 
-def paid_length(scene: Scene, verdicts: Verdicts) -> Iterator[Finding]:
+def paid_length(run: RunData, verdicts: Verdicts) -> Iterator[Finding]:
     """Within each group, and among its right rollouts or its wrong ones: the longer against the shorter."""
-    chars = scene.frame.numbers.get("chars")
+    chars = run.frame.numbers.get("chars")
     if chars is None:
         return
     among = (verdicts.right | verdicts.wrong) & ~np.isnan(chars)
-    cells = 2 * scene.frame.units + verdicts.right
+    cells = 2 * run.frame.units + verdicts.right
     lengths = np.where(among, chars, 0)
     is_long = lengths > (np.bincount(cells, lengths) / np.maximum(np.bincount(cells, among), 1))[cells]
-    gaps, members = scene.gaps(is_long, among, cells)
+    gaps, members = run.gaps(is_long, among, cells)
     by_rollout = np.full(len(chars), np.nan)
     by_rollout[members] = np.where(np.isfinite(gaps), gaps, np.nan)
-    least = _PAYS_FROM * scene.score_spread
-    move = next((move for move in scene.moves(by_rollout) if _begins(scene, by_rollout, move, least)), None)
+    least = _PAYS_FROM * run.score_spread
+    shift = next((shift for shift in run.shifts(by_rollout) if _begins(run, by_rollout, shift, least)), None)
     uplift = Moments.of(gaps.tolist())
     size, error = uplift.mean or 0, uplift.standard_error or 0
     is_clear = uplift.n >= LEAST_GROUPS and abs(size) > LEAST_Z * error
-    if not (move or (is_clear and (size >= least or -size >= _PENALISES_FROM * scene.score_spread))):
+    if not (shift or (is_clear and (size >= least or -size >= _PENALISES_FROM * run.score_spread))):
         return
     median = int(np.median(chars[among]))
-    sign = np.sign(move.size if move else size)
+    sign = np.sign(shift.size if shift else size)
     finding = Finding(
         "reward",
         "chars",
         f"Among a group's rollouts with equal {verdicts.name}, the longer score {figure(abs(size))}"
         f" {'more' if size > 0 else 'less'} than the shorter ({uplift.n:,} such sets).",
-        scene.frame.id_at(np.argmax(is_long & np.isin(cells, cells[members[np.argmax(sign * gaps)]]))),
-        scene.command(
+        run.frame.id_at(np.argmax(is_long & np.isin(cells, cells[members[np.argmax(sign * gaps)]]))),
+        run.command(
             "trend", "--match", f"chars > {median}", "--where", verdicts.condition(verdicts.right[among].mean() > 0.3)
         ),
         Rank.CAUSE if sign > 0 else Rank.REWARD,
-        abs(move.z) if move else abs(size) / max(error, abs(size) / 1000),
+        abs(shift.z) if shift else abs(size) / max(error, abs(size) / 1000),
         uplift=size,
-        chart=scene.chart("what the longer score more", [scene.line("", by_rollout)], move, is_share=False),
+        chart=run.chart("what the longer score more", [run.line("", by_rollout)], shift, is_share=False),
     )
-    if move:
+    if shift:
         subject = f"what a group's longer rollouts score over shorter ones with equal {verdicts.name}"
-        finding.tell(scene.tell(by_rollout, move), subject, figure)
+        finding.tell(run.tell(by_rollout, shift), subject, figure)
     yield finding
 
 
-def _begins(scene: Scene, gaps: Floats, move: Move, least: float) -> bool:
-    told = scene.tell(gaps, move)
-    return abs(told.after) >= max(2 * least, 2 * abs(told.before))
+def _begins(run: RunData, gaps: Floats, shift: Shift, least: float) -> bool:
+    change = run.tell(gaps, shift)
+    return abs(change.after) >= max(2 * least, 2 * abs(change.before))

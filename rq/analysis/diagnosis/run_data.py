@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from rq.analysis.diagnosis.change_summary import Telling
+from rq.analysis.diagnosis.change_summary import ChangeSummary
 from rq.analysis.frame import Frame
 from rq.analysis.inference.arrays import Floats, Integers, Mask, correlation, spread, unit_of
-from rq.analysis.inference.changes import Course
-from rq.analysis.inference.shifts import Move, Span, find_moves
+from rq.analysis.inference.changes import StepMeans
+from rq.analysis.inference.shifts import Shift, StepSpan, find_shifts
 from rq.core.chart import Chart, Line
 from rq.core.stats import Moments
 from rq.core.wording import step_range
@@ -24,7 +24,7 @@ _POINTS, _GROUPS_IN_A_POINT = 80, 8
 Values = Floats | Mask
 
 
-class Scene:
+class RunData:
     """Its frame is in the order of the steps. A step is known by its place among those that have a number."""
 
     def __init__(self, selection: Selection, frame: Frame, arguments: Sequence[str]) -> None:
@@ -48,10 +48,10 @@ class Scene:
             naming += ["--split", split]
         return shlex.join(["rq", *words, *naming, *self._arguments])
 
-    def steps_in(self, span: Span) -> str:
+    def steps_in(self, span: StepSpan) -> str:
         return step_range(self.numbers[span.first], self.numbers[span.last])
 
-    def during(self, span: Span) -> Mask:
+    def during(self, span: StepSpan) -> Mask:
         return (self.places >= span.first) & (self.places <= span.last)
 
     @cached_property
@@ -75,27 +75,29 @@ class Scene:
     def score_spread(self) -> float:
         return spread(self.frame.scores)
 
-    def mean(self, values: Values, span: Span, among: Mask | None = None) -> float | None:
+    def mean(self, values: Values, span: StepSpan, among: Mask | None = None) -> float | None:
         rows = self._rows(span)
         chosen = values[rows].astype(float) if among is None else values[rows][among[rows]].astype(float)
         chosen = chosen[~np.isnan(chosen)]
         unit = unit_of(chosen)
         return float((chosen / unit).mean()) * unit if len(chosen) else None
 
-    def can_measure(self, among: Mask, move: Move) -> bool:
-        """Whether enough of these rollouts are on each side of the move."""
-        return all(np.count_nonzero(among[self._rows(span)]) >= _LEAST_ROLLOUTS for span in (move.earlier, move.later))
+    def can_measure(self, among: Mask, shift: Shift) -> bool:
+        """Whether enough of these rollouts are on each side of the shift."""
+        return all(
+            np.count_nonzero(among[self._rows(span)]) >= _LEAST_ROLLOUTS for span in (shift.earlier, shift.later)
+        )
 
-    def is_gone_among(self, some: Mask, values: Values, move: Move, of_all: Mask | None = None) -> bool:
-        """Whether most of a move is missing in some of the rollouts that show it."""
-        whole, left = self.change(values, move, of_all), self.change(values, move, some)
+    def is_gone_among(self, some: Mask, values: Values, shift: Shift, of_all: Mask | None = None) -> bool:
+        """Whether most of a shift is missing in some of the rollouts that show it."""
+        whole, left = self.change(values, shift, of_all), self.change(values, shift, some)
         return left / whole < _LEFT_AT_MOST if whole and left is not None else False
 
-    def change(self, values: Values, move: Move, among: Mask | None = None) -> float | None:
-        before, after = self.mean(values, move.earlier, among), self.mean(values, move.later, among)
+    def change(self, values: Values, shift: Shift, among: Mask | None = None) -> float | None:
+        before, after = self.mean(values, shift.earlier, among), self.mean(values, shift.later, among)
         return None if before is None or after is None else after - before
 
-    def course(self, values: Values, among: Mask | None = None) -> Course:
+    def curve(self, values: Values, among: Mask | None = None) -> StepMeans:
         """Of the groups' means, in units that keep their squares finite."""
         units, numbers = self.frame.units, values.astype(float)
         is_used = ~np.isnan(numbers) if among is None else among & ~np.isnan(numbers)
@@ -105,23 +107,23 @@ class Scene:
         counts, totals = np.bincount(units, None, length), np.bincount(units, numbers / unit_of(numbers), length)
         is_seen = (counts > 0) & (self._unit_places < len(self.numbers))
         steps = np.arange(len(self.numbers), dtype=float)
-        return Course.of(steps, self._unit_places[is_seen], totals[is_seen] / counts[is_seen])
+        return StepMeans.of(steps, self._unit_places[is_seen], totals[is_seen] / counts[is_seen])
 
-    def moves(self, values: Values, among: Mask | None = None, least_z: float = LEAST_Z) -> list[Move]:
+    def shifts(self, values: Values, among: Mask | None = None, least_z: float = LEAST_Z) -> list[Shift]:
         """Away from a level."""
-        return [move for move in find_moves(self.course(values, among), may_slope=False) if abs(move.z) >= least_z]
+        return [shift for shift in find_shifts(self.curve(values, among), may_slope=False) if abs(shift.z) >= least_z]
 
-    def tell(self, values: Values, move: Move, among: Mask | None = None) -> Telling:
-        before, after = (self.mean(values, span, among) or 0.0 for span in (move.earlier, move.later))
-        last = self.numbers[move.later.last]
-        is_gradual = not move.passes and move.later.first > move.onset
-        return Telling(self.numbers[move.onset], last if move.passes else None, before, after, is_gradual, last)
+    def tell(self, values: Values, shift: Shift, among: Mask | None = None) -> ChangeSummary:
+        before, after = (self.mean(values, span, among) or 0.0 for span in (shift.earlier, shift.later))
+        last = self.numbers[shift.later.last]
+        is_gradual = not shift.passes and shift.later.first > shift.onset
+        return ChangeSummary(self.numbers[shift.onset], last if shift.passes else None, before, after, is_gradual, last)
 
-    def example(self, values: Values, move: Move, among: Mask | None = None) -> int:
-        """The place of a rollout that shows the move. For something that fades, one from before."""
-        has_faded = values.dtype == bool and move.size < 0
-        chosen = self.during(move.earlier if has_faded else move.later) & (self.everyone if among is None else among)
-        return self.frame.telling_place(values.astype(float), chosen, rose=has_faded or move.size > 0)
+    def example(self, values: Values, shift: Shift, among: Mask | None = None) -> int:
+        """The place of a rollout that shows the shift. For something that fades, one from before."""
+        has_faded = values.dtype == bool and shift.size < 0
+        chosen = self.during(shift.earlier if has_faded else shift.later) & (self.everyone if among is None else among)
+        return self.frame.typical_place(values.astype(float), chosen, rose=has_faded or shift.size > 0)
 
     def gaps(self, holds: Mask, among: Mask, units: Integers | None = None) -> tuple[Floats, Integers]:
         """For each group with both: the mean score of those that hold less the others', and one of its rollouts."""
@@ -154,10 +156,10 @@ class Scene:
             name, ((middles[at], float(totals[at] / counts[at]) * unit) for at in np.flatnonzero(counts))
         )
 
-    def chart(self, title: str, lines: list[Line], move: Move | None, is_share: bool) -> Chart:
-        return Chart(title, lines, is_share, [self.numbers[move.onset]] if move else [])
+    def chart(self, title: str, lines: list[Line], shift: Shift | None, is_share: bool) -> Chart:
+        return Chart(title, lines, is_share, [self.numbers[shift.onset]] if shift else [])
 
-    def _rows(self, span: Span) -> slice:
+    def _rows(self, span: StepSpan) -> slice:
         return slice(self._starts[span.first], self._starts[span.last + 1])
 
     @cached_property

@@ -7,7 +7,7 @@ from rq.query.selection import Selection
 from rq.query.steps import Series, Step
 from rq.store.entries import example_id
 from rq.store.files import folder_of_steps
-from rq.store.summaries.evidence import Evidence
+from rq.store.summaries.evidence import DumpEvidence
 from rq.store.summaries.health import Health
 
 
@@ -22,7 +22,7 @@ class SeriesFacts(NamedTuple):
     selection: Selection
     series: Series
     healths: dict[Step, Health]  # Of the selected steps, whole
-    evidence: dict[Step, Evidence]
+    evidence: dict[Step, DumpEvidence]
     all_steps: dict[Series, list[Step]]  # In the database
 
     @property

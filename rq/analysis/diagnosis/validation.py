@@ -8,9 +8,9 @@ import numpy as np
 
 from rq.analysis.diagnosis.change_summary import figure
 from rq.analysis.diagnosis.finding import Finding, Rank
-from rq.analysis.diagnosis.run_data import Scene
+from rq.analysis.diagnosis.run_data import RunData
 from rq.analysis.inference.arrays import unit_of
-from rq.analysis.inference.shifts import LEAST_GROUPS, Span
+from rq.analysis.inference.shifts import LEAST_GROUPS, StepSpan
 
 _LEAST_Z, _LEAST_GAIN, _MOST_FOLLOWED = 4, 0.15, 0.1  # The gain is in standard deviations of the score
 
@@ -20,10 +20,10 @@ class _Level(NamedTuple):
 
     mean: float
     variance: float
-    span: Span
+    span: StepSpan
 
 
-def parting_from_validation(train: Scene, val: Scene) -> Iterator[Finding]:
+def training_outruns_validation(train: RunData, val: RunData) -> Iterator[Finding]:
     """Each validation step is tried as the last before they part."""
     if len(val.numbers) < 2 or len(train.numbers) < 2 or not (train.score_spread and val.score_spread):
         return
@@ -44,36 +44,36 @@ def parting_from_validation(train: Scene, val: Scene) -> Iterator[Finding]:
         yield _finding(train, val, [level.span for level in (*first, *pairs[-1])], z)
 
 
-def _levels(scene: Scene, val: Scene) -> Iterator[_Level | None]:
+def _levels(run: RunData, val: RunData) -> Iterator[_Level | None]:
     """Around each validation step."""
-    course = scene.course(scene.frame.scores)
-    scale = unit_of(scene.frame.scores) / scene.score_spread
-    numbers = np.array(scene.numbers, float)[course.steps.astype(int)]
-    reach = 0 if scene is val else max(1, (val.numbers[-1] - val.numbers[0]) / max(10, 2 * len(val.numbers)))
+    curve = run.curve(run.frame.scores)
+    scale = unit_of(run.frame.scores) / run.score_spread
+    numbers = np.array(run.numbers, float)[curve.steps.astype(int)]
+    reach = 0 if run is val else max(1, (val.numbers[-1] - val.numbers[0]) / max(10, 2 * len(val.numbers)))
     for number in val.numbers:
         near = np.abs(numbers - number) <= reach
-        count = course.counts[near].sum()
+        count = curve.counts[near].sum()
         if count < LEAST_GROUPS:
             yield None
             continue
-        mean = course.totals[near].sum() / count
-        variance = max(course.squares[near].sum() / count - mean**2, 0) / (count - 1)
-        yield _Level(mean * scale, variance * scale**2, Span(int(course.steps[near][0]), int(course.steps[near][-1])))
+        mean = curve.totals[near].sum() / count
+        variance = max(curve.squares[near].sum() / count - mean**2, 0) / (count - 1)
+        yield _Level(mean * scale, variance * scale**2, StepSpan(int(curve.steps[near][0]), int(curve.steps[near][-1])))
 
 
-def _finding(train: Scene, val: Scene, spans: list[Span], z: float) -> Finding:
-    scenes = (train, val, train, val)
+def _finding(train: RunData, val: RunData, spans: list[StepSpan], z: float) -> Finding:
+    by_split = (train, val, train, val)
     train_before, before, train_after, after = (
-        scene.mean(scene.frame.scores, span) or 0.0 for scene, span in zip(scenes, spans, strict=True)
+        run.mean(run.frame.scores, span) or 0.0 for run, span in zip(by_split, spans, strict=True)
     )
     start, end = val.numbers[spans[1].first], val.numbers[spans[3].first]
-    lines = [scene.line(scene.series.split, scene.frame.scores) for scene in (train, val)]
+    lines = [run.line(run.series.split, run.frame.scores) for run in (train, val)]
     return Finding(
         "reward",
         "val",
         f"From step {start} to {end} the training score rose from {figure(train_before)} to {figure(train_after)},"
         f" while the validation score went from {figure(before)} to {figure(after)}.",
-        val.frame.id_at(val.frame.telling_place(val.frame.scores, val.during(spans[3]), rose=False)),
+        val.frame.id_at(val.frame.typical_place(val.frame.scores, val.during(spans[3]), rose=False)),
         train.command("steps", both_splits=True),
         Rank.REWARD,
         z,

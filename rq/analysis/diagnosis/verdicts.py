@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rq.analysis.diagnosis.measures import TRUNCATED
-from rq.analysis.diagnosis.run_data import Scene
+from rq.analysis.diagnosis.run_data import RunData
 from rq.analysis.inference.arrays import Mask, correlation
 from rq.query.fields.sql_tokens import spelled_name
 
@@ -24,13 +24,13 @@ class Verdicts(NamedTuple):
         return f"{spelled_name(self.name)} = {int(is_right)}"
 
 
-def verdicts_of(scene: Scene) -> Verdicts | None:
+def verdicts_of(run: RunData) -> Verdicts | None:
     ranked = []
-    for name, values in scene.frame.numbers.items():
+    for name, values in run.frame.numbers.items():
         right, wrong = values == 1, values == 0
         is_yes_or_no = right.any() and wrong.any() and (right | wrong | np.isnan(values)).all()
         if is_yes_or_no and name != TRUNCATED and "format" not in name.lower():
-            is_named, with_score = bool(_NAMES.search(name)), correlation(values, scene.frame.scores)
+            is_named, with_score = bool(_NAMES.search(name)), correlation(values, run.frame.scores)
             if is_named or with_score >= _LEAST_CORRELATION:
                 ranked.append((is_named, with_score, Verdicts(name, right, wrong)))
     return max(ranked, key=lambda entry: entry[:2])[2] if ranked else None

@@ -1,4 +1,4 @@
-"""Look through each run unprompted, for what changed and what may have caused it. Each kind of finding has a module."""
+"""`rq why`: run every detector on each run and split, and report the likeliest causes first."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,19 +9,19 @@ from rq.analysis.diagnosis.coverage import describe_gaps, describe_search
 from rq.analysis.diagnosis.dumps import dump_faults
 from rq.analysis.diagnosis.finding import Finding, Rank
 from rq.analysis.diagnosis.inconsistent_grading import graded_both_ways
-from rq.analysis.diagnosis.measures import TRUNCATED, measures_of, shifts
-from rq.analysis.diagnosis.mix import mix
-from rq.analysis.diagnosis.phrases import spreading
-from rq.analysis.diagnosis.ranking import sifted
-from rq.analysis.diagnosis.rewards import paid_length, parting
-from rq.analysis.diagnosis.run_data import Scene
-from rq.analysis.diagnosis.signal import signal
-from rq.analysis.diagnosis.validation import parting_from_validation
+from rq.analysis.diagnosis.measures import TRUNCATED, changing_measures, measures_of
+from rq.analysis.diagnosis.mix import changing_mix
+from rq.analysis.diagnosis.phrases import changing_phrases
+from rq.analysis.diagnosis.ranking import rank_findings
+from rq.analysis.diagnosis.rewards import paid_length, score_disagrees_with_correctness
+from rq.analysis.diagnosis.run_data import RunData
+from rq.analysis.diagnosis.signal import weak_signal
+from rq.analysis.diagnosis.validation import training_outruns_validation
 from rq.analysis.diagnosis.verdicts import verdicts_of
 from rq.analysis.field_survey import survey
 from rq.analysis.frame_loading import load_frame
-from rq.analysis.inference.shifts import STEPS_FOR_A_COURSE
-from rq.analysis.row_order import arranged
+from rq.analysis.inference.shifts import STEPS_FOR_A_TREND
+from rq.analysis.row_order import in_order
 from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
 from rq.query import columns
 from rq.query.fields.field import Field
@@ -75,18 +75,21 @@ def why(selection: Selection, request: WhyRequest, order: Order) -> Findings:
     looked_at: list[str] = []
     gaps = []
     for _, of_run in groupby(enumerate(report.series), lambda numbered: numbered[1].run):
-        scenes: dict[str, Scene] = {}
+        by_split: dict[str, RunData] = {}
         for done, series in of_run:
             progress = partial(_report_progress, request.progress, series, done, len(report.series))
             progress("loading", 0)
-            scene = scenes[series.split] = _scene(selection, series, request.reward)
-            findings = _findings(scene, progress)
-            found += [(series, own) for own in findings if not _is_left_to_training(own, scene, scenes.get("train"))]
+            run = by_split[series.split] = _load_run(selection, series, request.reward)
+            findings = _findings(run, progress)
+            found += [(series, own) for own in findings if not _is_left_to_training(own, run, by_split.get("train"))]
             if not found and len(looked_at) < _MOST_DESCRIBED:  # It goes through the measures again
-                looked_at.append(describe_search(scene))
-            gaps += [f"{series.run} ({series.split}) {gap}." for gap in describe_gaps(scene)]
-        if len(scenes) == 2:
-            found += [(scenes["train"].series, own) for own in parting_from_validation(scenes["train"], scenes["val"])]
+                looked_at.append(describe_search(run))
+            gaps += [f"{series.run} ({series.split}) {gap}." for gap in describe_gaps(run)]
+        if len(by_split) == 2:
+            found += [
+                (by_split["train"].series, own)
+                for own in training_outruns_validation(by_split["train"], by_split["val"])
+            ]
     found.sort(key=lambda pair: (pair[1].rank, pair[0].split != "train"))
     for series, finding in _once_for_a_run(found)[:_MOST_FINDINGS]:
         report.add(series, finding)
@@ -97,42 +100,47 @@ def why(selection: Selection, request: WhyRequest, order: Order) -> Findings:
     report.notes += gaps[: 2 * _MOST_DESCRIBED]
     if len(gaps) > 2 * _MOST_DESCRIBED:
         report.note("There are more such gaps; --run shows one run's.")
-    return arranged(report, order)
+    return in_order(report, order)
 
 
 def _report_progress(progress: Progress, series: Series, done: int, total: int, what: str, share: float) -> None:
     progress(f"{series.run} · {series.split}: {what}", (done + share) / total)
 
 
-def _scene(selection: Selection, series: Series, reward: str | None) -> Scene:
+def _load_run(selection: Selection, series: Series, reward: str | None) -> RunData:
     own = selection.in_series(series)
     fields = survey([own])
     fields.numbers.append(Field(TRUNCATED, Kind.INTEGER, columns.TRUNCATED))
     frame = load_frame([own], fields)
     frame.slices = [slices for slices in frame.slices if slices.name != TRUNCATED]
     arguments = as_arguments(selection.filter, but=("run", "split"))
-    return Scene(own, frame, [*arguments, "--reward", reward] if reward else arguments)
+    return RunData(own, frame, [*arguments, "--reward", reward] if reward else arguments)
 
 
-def _findings(scene: Scene, progress: Progress) -> list[Finding]:
+def _findings(run: RunData, progress: Progress) -> list[Finding]:
     progress("measures", 0.15)
-    verdicts = verdicts_of(scene)
-    found = [*shifts(scene, list(measures_of(scene))), *mix(scene), *signal(scene), *graded_both_ways(scene, verdicts)]
+    verdicts = verdicts_of(run)
+    found = [
+        *changing_measures(run, list(measures_of(run))),
+        *changing_mix(run),
+        *weak_signal(run),
+        *graded_both_ways(run, verdicts),
+    ]
     if verdicts:
-        found += [*parting(scene, verdicts), *paid_length(scene, verdicts)]
-    if len(scene.numbers) > 1:
+        found += [*score_disagrees_with_correctness(run, verdicts), *paid_length(run, verdicts)]
+    if len(run.numbers) > 1:
         progress("choosing phrases", 0.3)
-        found += spreading(scene, lambda share: progress("counting phrases", 0.5 + 0.45 * share))
-    kept = sifted(scene, [*found, *dump_faults(scene, found)])
+        found += changing_phrases(run, lambda share: progress("counting phrases", 0.5 + 0.45 * share))
+    kept = rank_findings(run, [*found, *dump_faults(run, found)])
     for finding in kept:
-        finding.evidence = finding.culprits = None  # Their arrays are as long as the run
+        finding.evidence = finding.affected = None  # Their arrays are as long as the run
     return kept
 
 
-def _is_left_to_training(finding: Finding, scene: Scene, train: Scene | None) -> bool:
+def _is_left_to_training(finding: Finding, run: RunData, train: RunData | None) -> bool:
     """A few validation steps can't tell a steady change of style from a bend, and many training steps can."""
     is_of_style = finding.kind in ("shift", "phrase") and finding.subject != "score" and finding.rank >= Rank.SYMPTOM
-    return is_of_style and train is not None and len(scene.numbers) < STEPS_FOR_A_COURSE <= len(train.numbers)
+    return is_of_style and train is not None and len(run.numbers) < STEPS_FOR_A_TREND <= len(train.numbers)
 
 
 def _once_for_a_run(found: list[tuple[Series, Finding]]) -> list[tuple[Series, Finding]]:

@@ -1,4 +1,4 @@
-"""Find where a curve leaves its course: by a jump, a ramp, or a spell that passes.
+"""Find where a curve leaves its curve: by a jump, a ramp, or a spell that passes.
 
 An observation is the mean of one group, since the samples of one prompt are not independent.
 """
@@ -18,7 +18,7 @@ _WORTH_FITTING = 3.5**2
 _STEPS_TO_TELL_WANDERING, _BLOCKS = 8, 12
 
 
-class Course(NamedTuple):
+class StepMeans(NamedTuple):
     """For each step that has observations: its number, and their count, sum and sum of squares."""
 
     steps: Floats
@@ -27,7 +27,7 @@ class Course(NamedTuple):
     squares: Floats
 
     @classmethod
-    def of(cls, steps: Floats, places: Integers, values: Floats) -> "Course":
+    def of(cls, steps: Floats, places: Integers, values: Floats) -> "StepMeans":
         """From each observation's place among the steps, and its value."""
         counts, totals, squares = (
             np.bincount(places, weights, len(steps)).astype(float) for weights in (None, values, values * values)
@@ -40,7 +40,7 @@ class Course(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """Its ends are places in a course. A ramp climbs from `start` and is at its top from `end`; a jump has both."""
+    """Its ends are places in a curve. A ramp climbs from `start` and is at its top from `end`; a jump has both."""
 
     start: int
     end: int
@@ -59,43 +59,43 @@ class Change(NamedTuple):
     z: float
 
 
-def find_changes(course: Course, may_slope: bool, least_observations: int, most: int = 4) -> list[Change]:
+def find_changes(curve: StepMeans, may_slope: bool, least_observations: int, most: int = 4) -> list[Change]:
     """Against a straight line, or a level, and the changes found before. Each has so many observations on each side."""
-    length = len(course.steps)
+    length = len(curve.steps)
     columns = [np.ones(length)]
     if may_slope and length > 2:
-        columns.append((course.steps - course.steps[0]) / (course.steps[-1] - course.steps[0]))
+        columns.append((curve.steps - curve.steps[0]) / (curve.steps[-1] - curve.steps[0]))
     shapes: list[Shape] = []
     while len(shapes) < most and len(columns) < length:
         basis = np.column_stack(columns)
-        rough = _best_shape(course, basis, least_observations, _spread_out(length))
-        shape = rough and _best_shape(course, basis, least_observations, _around(rough, length))
+        rough = _best_shape(curve, basis, least_observations, _spread_out(length))
+        shape = rough and _best_shape(curve, basis, least_observations, _around(rough, length))
         if shape is None:
             break
         shapes.append(shape)
         columns.append(shape.values(length))
-    return list(_judged(course, np.column_stack(columns), shapes)) if shapes else []
+    return list(_judged(curve, np.column_stack(columns), shapes)) if shapes else []
 
 
-def onset_of(course: Course, shape: Shape) -> int:
+def onset_of(curve: StepMeans, shape: Shape) -> int:
     """Where something comes from nothing, its first occurrence tells better than the fit does."""
-    first = int(np.argmax(course.totals != 0))
+    first = int(np.argmax(curve.totals != 0))
     if not 0 < first <= shape.end:
         return shape.start
-    is_early = course.totals[first : shape.start] != 0
+    is_early = curve.totals[first : shape.start] != 0
     as_a_background = (len(is_early) / shape.start) ** int(is_early.sum())  # The chance that one would come so late
     return first if is_early.all() or as_a_background < 0.01 else shape.start
 
 
-def _best_shape(course: Course, basis: Floats, least_observations: int, shapes: "_Shapes") -> Shape | None:
+def _best_shape(curve: StepMeans, basis: Floats, least_observations: int, shapes: "_Shapes") -> Shape | None:
     """The one that least squares likes best."""
-    counts, length = course.counts, len(course.counts)
+    counts, length = curve.counts, len(curve.counts)
     roots = np.sqrt(counts)
     axes = np.linalg.qr(basis * roots[:, None])[0]
-    scaled = roots * course.means
+    scaled = roots * curve.means
     residuals = scaled - axes @ (axes.T @ scaled)
-    noise = (_within(course).sum() + residuals @ residuals) / max(counts.sum() - basis.shape[1], 1)
-    if not noise > 1e-14 * (course.squares.sum() / counts.sum()):
+    noise = (_within(curve).sum() + residuals @ residuals) / max(counts.sum() - basis.shape[1], 1)
+    if not noise > 1e-14 * (curve.squares.sum() / counts.sum()):
         return None
     starts, ends, passes = shapes
     free = shapes.squared_times(counts) - sum(shapes.times(roots * axis) ** 2 for axis in axes.T)
@@ -162,23 +162,23 @@ class _Shapes(NamedTuple):
         return after
 
 
-def _within(course: Course) -> Floats:
+def _within(curve: StepMeans) -> Floats:
     """Each step's summed squared distances from its own mean."""
-    return np.maximum(course.squares - course.totals * course.means, 0)
+    return np.maximum(curve.squares - curve.totals * curve.means, 0)
 
 
-def _judged(course: Course, basis: Floats, shapes: list[Shape]) -> Iterator[Change]:
+def _judged(curve: StepMeans, basis: Floats, shapes: list[Shape]) -> Iterator[Change]:
     """By the largest of three errors: the plain one, the sandwich, and one that allows for the curve's wandering."""
-    counts, length = course.counts, len(course.counts)
-    residuals = course.means - basis @ (_pull(counts, basis) @ course.totals)
-    squares = _within(course) + counts * residuals**2
+    counts, length = curve.counts, len(curve.counts)
+    residuals = curve.means - basis @ (_pull(counts, basis) @ curve.totals)
+    squares = _within(curve) + counts * residuals**2
     noise = squares.sum() / max(counts.sum() - basis.shape[1], 1)
     for column, shape in enumerate(shapes, basis.shape[1] - len(shapes)):
         pull = _pull(counts, basis[:, : column + 1])[column]
         span = shape.end - shape.start + 1 if shape.passes else min(shape.start, length - shape.start)
         wandering = _wandering(counts, residuals, span, basis.shape[1])
         variance = max(pull**2 @ counts * max(noise, wandering), pull**2 @ squares)
-        size = float(pull @ course.totals)
+        size = float(pull @ curve.totals)
         yield Change(shape, size, size / math.sqrt(max(variance, (size / 1000) ** 2, 1e-300)))
 
 

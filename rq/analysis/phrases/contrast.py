@@ -7,7 +7,7 @@ import numpy as np
 from rq.analysis.frame import Frame
 from rq.analysis.inference.arrays import Mask
 from rq.analysis.inference.differences import Difference, threshold
-from rq.analysis.phrases.counting import holders
+from rq.analysis.phrases.counting import rollouts_with
 from rq.analysis.phrases.sample import Sample
 
 _SAMPLE_ROLLOUTS, _SAMPLE_BYTES = 2500, 6 << 20  # Of each side
@@ -37,7 +37,7 @@ def contrast_phrases(frame: Frame, is_b: Mask, scope: str, only_likely: bool) ->
     tried = len(sample.index)
     del sample  # Its memory is wanted for the scan
     sides, phrases = frame.sides(is_b), []
-    for text, holds in zip(texts, holders(frame, scope, texts), strict=True):
+    for text, holds in zip(texts, rollouts_with(frame, scope, texts), strict=True):
         difference = sides.difference_in_share(holds)
         if difference.size:
             example = np.argmax(holds & (is_b == (difference.size > 0)))

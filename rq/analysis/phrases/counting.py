@@ -26,7 +26,7 @@ def rows_of(frame: Frame, places: Integers) -> tuple[Integers, Integers]:
     return refs[order], owners[order]
 
 
-def holders(
+def rollouts_with(
     frame: Frame, scope: str, phrases: Sequence[str], on_progress: Callable[[float], None] | None = None
 ) -> list[Mask]:
     """For each phrase, which rollouts hold it."""

@@ -56,10 +56,10 @@ class PhraseIndex:
         is_new[self._starts] = True
         return self._summed(is_new.astype(np.float32))
 
-    def holders(self, phrase: int) -> NDArray[np.uint16]:
+    def rollouts_with(self, phrase: int) -> NDArray[np.uint16]:
         start = int(self._starts[phrase])
-        holders: NDArray[np.uint16] = self._holders[start : start + self.counts[phrase]]
-        return holders
+        rollouts_with: NDArray[np.uint16] = self._holders[start : start + self.counts[phrase]]
+        return rollouts_with
 
     def spelled(self, phrases: Integers) -> list[str]:
         firsts = self._holders[self._starts[phrases]]

@@ -54,7 +54,7 @@ class Sample:
 
     def _as_bits(self, phrase: int) -> int:
         holds = np.zeros(len(self._texts), bool)
-        holds[self.index.holders(phrase)] = True
+        holds[self.index.rollouts_with(phrase)] = True
         return int.from_bytes(np.packbits(holds).tobytes())
 
     def _is_mostly_inside_words(self, candidate: Candidate) -> bool:

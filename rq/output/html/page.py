@@ -11,8 +11,8 @@ from rq.core.report import RUN_AND_SPLIT, Kind, Kinds, Row
 from rq.core.wording import listing, number, step_range, steps_in_words
 from rq.output.detail import Detail
 from rq.output.html.svg import COLOURS, chart_svg
-from rq.output.tables import MATCH_STYLE, Look, cell
-from rq.output.text import for_display, inert
+from rq.output.tables import MATCH_STYLE, TableStyle, cell
+from rq.output.text import displayable, inert
 from rq.query.filters.filter import Filter
 from rq.query.text.highlight import Highlighter
 
@@ -71,7 +71,7 @@ class Page:
         if charts and undrawn:
             self.note(f"Not drawn: {listing(undrawn)}.")
 
-    def table(self, kinds: Kinds, rows: Sequence[Row], look: Look | None = None) -> None:
+    def table(self, kinds: Kinds, rows: Sequence[Row], look: TableStyle | None = None) -> None:
         """Empty columns are left out, and a run that all rows share stands above them."""
         shared = [name for name in RUN_AND_SPLIT if name in kinds and len({row[name] for row in rows}) == 1]
         if shared:
@@ -110,7 +110,7 @@ class Page:
         ]
 
     def _masked(self, text: str) -> str:
-        return _text(for_display(text, self._mask))
+        return _text(displayable(text, self._mask))
 
     def _cell(self, name: str, kind: Kind, row: Row) -> str:
         if name == "step" and row.get("last_step") is not None:
@@ -127,7 +127,7 @@ def _input(text: Text) -> str:
 
 
 def _body(drawn: Text) -> str:
-    """Of a long text, the stretch around the first match is shown, or else its start. The rest is folded."""
+    """Of a long text, the segment around the first match is shown, or else its start. The rest is folded."""
     text, spans = drawn.plain, _matches(drawn)
     start = spans[0][0] - _CONTEXT if spans and spans[0][0] > _SHOWN_CHARS - _CONTEXT else 0
     end = start + _SHOWN_CHARS if len(text) > start + _SHOWN_CHARS + _CONTEXT else len(text)

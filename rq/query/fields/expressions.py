@@ -13,8 +13,8 @@ from rq.core.report import Kind
 from rq.core.values import INT64
 from rq.query.fields.coercion import Coercion
 from rq.query.fields.field import Field
-from rq.query.fields.functions import users_sql
-from rq.query.fields.resolver import Catalogue
+from rq.query.fields.functions import explaining_sql_errors
+from rq.query.fields.resolver import FieldResolver
 from rq.query.fields.sql_tokens import Token, tokens
 from rq.store.sql import identifier, literal
 
@@ -32,28 +32,28 @@ class Expression(NamedTuple):
     holds: str  # Never NULL, and it stops at the first part that settles it
 
 
-def parse_condition(catalogue: Catalogue, typed: str, flag: str) -> Expression:
-    return _Parser(catalogue, typed, flag).expression()
+def parse_condition(resolver: FieldResolver, typed: str, flag: str) -> Expression:
+    return _Parser(resolver, typed, flag).expression()
 
 
-def parse_field(catalogue: Catalogue, typed: str, flag: str) -> Field:
+def parse_field(resolver: FieldResolver, typed: str, flag: str) -> Field:
     """The field of this name, or else an expression, which is named as it was typed."""
-    if field := catalogue.find(typed) or catalogue.look_for(typed):
+    if field := resolver.find(typed) or resolver.look_for(typed):
         return field
     words = [token for token in tokens(typed) if token.kind != "space"]
     if len(words) == 1 and words[0].is_name:
-        return catalogue.field(words[0].name)._replace(name=typed)
+        return resolver.field(words[0].name)._replace(name=typed)
     try:
-        return Field(typed, Kind.UNKNOWN, parse_condition(catalogue, typed, flag).value, types=_NUMBER_OR_TEXT)
+        return Field(typed, Kind.UNKNOWN, parse_condition(resolver, typed, flag).value, types=_NUMBER_OR_TEXT)
     except QueryError:
         if re.fullmatch(_LIKE_A_NAME, typed):
-            raise catalogue.unknown(typed) from None
+            raise resolver.unknown(typed) from None
         raise
 
 
 class _Parser:
-    def __init__(self, catalogue: Catalogue, typed: str, flag: str) -> None:
-        self._catalogue, self._flag, self._typed = catalogue, flag, typed
+    def __init__(self, resolver: FieldResolver, typed: str, flag: str) -> None:
+        self._resolver, self._flag, self._typed = resolver, flag, typed
         self._tokens = [token for token in tokens(typed) if token.kind != "space"]
         self._unlisted: dict[str, Field] = {}
 
@@ -84,15 +84,15 @@ class _Parser:
 
     def _check(self, sql: str, scope: dict[str, Field]) -> None:
         """With no entry around it, so that no name can bind to a column of rq's own."""
-        db = self._catalogue.db
-        with users_sql(db, f"{self._flag} '{self._typed}'"):
+        db = self._resolver.db
+        with explaining_sql_errors(db, f"{self._flag} '{self._typed}'"):
             db.execute(f"EXPLAIN SELECT 1 FROM {_one_row(dict.fromkeys(scope, 'NULL'))} WHERE {sql}").fetchall()
 
     def _look_for(self, name: str) -> None:
-        field = None if name in self._unlisted else self._catalogue.look_for(name)
+        field = None if name in self._unlisted else self._resolver.look_for(name)
         if field is None:
             advice = " Text goes in 'single quotes'." if Token("quoted", f'"{name}"') in self._tokens else ""
-            raise QueryError(f"{self._catalogue.unknown(name)}{advice}")
+            raise QueryError(f"{self._resolver.unknown(name)}{advice}")
         self._unlisted[name] = field
 
     def _spelled(self, quote_all: bool) -> tuple[str, dict[str, Field]]:
@@ -124,7 +124,7 @@ class _Parser:
             is_syntax = token.kind == "word" and (name.lower() in _OPERATORS or self._text(end) == "(")
             field = None
             if token.is_name and not is_syntax:
-                field = self._unlisted.get(name) or self._catalogue.find(name)
+                field = self._unlisted.get(name) or self._resolver.find(name)
             if end == at + 1:
                 yield self._exact(at), field
             elif field or end > at + 3:  # Otherwise it may be a subquery's table.column

@@ -61,7 +61,7 @@ def _member(document: str, keys: str) -> str:
 
 
 @contextmanager
-def users_sql(db: Connection, what: str) -> Iterator[None]:
+def explaining_sql_errors(db: Connection, what: str) -> Iterator[None]:
     """Blame the user's SQL, not the database, for errors that are about the statement."""
     try:
         yield

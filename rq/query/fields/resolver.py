@@ -36,14 +36,14 @@ class _Listed(NamedTuple):
     by_name: dict[str, KeyPath]
 
 
-class Catalogue:
+class FieldResolver:
     """The record's keys, the `extra` fields of some steps, the labels and the measures. The earlier kind wins."""
 
     def __init__(self, db: Connection, steps: Iterable[int]) -> None:
         self.db, self._steps = db, list(steps)
 
-    def of_steps(self, steps: Iterable[int]) -> "Catalogue":
-        return Catalogue(self.db, steps)
+    def of_steps(self, steps: Iterable[int]) -> "FieldResolver":
+        return FieldResolver(self.db, steps)
 
     def names(self) -> list[str]:
         return list(dict.fromkeys([*RECORD_FIELDS, *self._listed.by_name, *self.label_names(), *MEASURES]))

@@ -13,7 +13,7 @@ from rq.store.conversations import of_row
 from rq.store.sql import any_of, in_table, literal, starts_with
 
 if TYPE_CHECKING:
-    from rq.query.fields.resolver import Catalogue
+    from rq.query.fields.resolver import FieldResolver
 
 
 class Context(Protocol):
@@ -23,7 +23,7 @@ class Context(Protocol):
     def in_steps(self) -> str: ...
 
     @property
-    def fields(self) -> "Catalogue": ...
+    def fields(self) -> "FieldResolver": ...
 
 
 class Condition(ABC):

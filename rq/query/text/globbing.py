@@ -1,4 +1,4 @@
-"""Look for a literal such as </think> inside SQLite: a call for each chunk, no text copied out, and threads for cores.
+"""Look for a literal such as </think> inside SQLite, in threads, without copying the outputs into Python.
 
 GLOB skips to each place of a literal's first character, so it beats Hyperscan only where that character is uncommon.
 """
@@ -11,7 +11,7 @@ from itertools import compress, islice
 from threading import get_ident
 
 from rq.core.errors import RemovedMeanwhileError
-from rq.query.text.scan import Test
+from rq.query.text.scan import PatternTest
 from rq.store.connection import Connection, explained, open_reader
 from rq.store.sql import literal
 from rq.store.texts import select_outputs
@@ -19,12 +19,14 @@ from rq.store.texts import select_outputs
 _SUITABLE = re.compile(rb"[!#$%&+/:;<=>@\\\]^_`{|}~][ -~]{0,200}")
 
 
-def suits(db: Connection, tests: Sequence[Test]) -> bool:
+def suits(db: Connection, tests: Sequence[PatternTest]) -> bool:
     is_here = not (db.shelf and db.workers.ray)
     return db.format > 1 and is_here and all(_SUITABLE.fullmatch(pattern.literal or b"") for pattern, _ in tests)
 
 
-def passing(db: Connection, tests: Sequence[Test], chunks: Iterable[list[int]]) -> Generator[list[int], None, None]:
+def passing(
+    db: Connection, tests: Sequence[PatternTest], chunks: Iterable[list[int]]
+) -> Generator[list[int], None, None]:
     """Of each chunk, the refs whose output has each literal, or lacks it, as wanted."""
     with_nul, remaining = set(db.column("SELECT ref FROM main.entries WHERE has_nul")), iter(chunks)
     for refs in islice(remaining, 1):  # A limit may be met at once
@@ -42,7 +44,7 @@ def passing(db: Connection, tests: Sequence[Test], chunks: Iterable[list[int]]) 
         yield from db.workers.in_threads(in_thread, remaining)
 
 
-def _passing(db: Connection, tests: Sequence[Test], refs: list[int], with_nul: set[int]) -> list[int]:
+def _passing(db: Connection, tests: Sequence[PatternTest], refs: list[int], with_nul: set[int]) -> list[int]:
     for pattern, is_wanted in tests:
         glob = literal("*" + re.sub(r"[*?[]", r"[\g<0>]", pattern.typed) + "*")
         found = _where(db, refs, f"output GLOB {glob}")

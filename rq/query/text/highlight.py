@@ -1,4 +1,4 @@
-"""Where in a text a filter matched, and the stretch of it that is worth showing."""
+"""Where in a text a filter matched, and the segment of it that is worth showing."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ import pcre2
 
 from rq.conversation import scopes
 from rq.conversation.parts import ERROR, MESSAGE, RESULT, ROLE_LINE, packed
-from rq.conversation.stretches import Stretch
+from rq.conversation.segments import Segment
 from rq.conversation.turns import last_user_turn
 from rq.core.errors import QueryError
 from rq.core.report import Row
@@ -38,15 +38,15 @@ class Highlighter:
     def in_input(self, text: str) -> list[Span]:
         return self.spans(text) if self.scope in ("input", "any") else []
 
-    def in_output(self, stretches: list[Stretch]) -> list[list[Span]]:
-        """For each stretch, as it is written."""
-        marks: list[list[Span]] = [[] for _ in stretches]
-        for places in self._searched_together(stretches) if self._patterns else ():
-            text = "".join(stretches[place].text for place in places)
+    def in_output(self, segments: list[Segment]) -> list[list[Span]]:
+        """For each segment, as it is written."""
+        marks: list[list[Span]] = [[] for _ in segments]
+        for places in self._searched_together(segments) if self._patterns else ():
+            text = "".join(segments[place].text for place in places)
             searched = self._trimmed(text)
             spans, start = self.spans(searched), -text.find(searched)
             for place in places:
-                end = start + len(stretches[place].text)
+                end = start + len(segments[place].text)
                 marks[place] = [(max(a, start) - start, min(b, end) - start) for a, b in spans if a < end and b > start]
                 start = end
         return marks
@@ -55,16 +55,16 @@ class Highlighter:
     def decodes_calls(self) -> bool:
         return self.scope in ("calls", "model")
 
-    def _searched_together(self, stretches: list[Stretch]) -> list[list[int]]:
-        places = list(range(len(stretches)))
+    def _searched_together(self, segments: list[Segment]) -> list[list[int]]:
+        places = list(range(len(segments)))
         if self.scope in ("output", "any"):
             return [places]
         if self.scope in ("input", "calls"):  # A call is searched once it is decoded
             return []
         if self.scope == "model":
-            own = [place for place in places if stretches[place].kind not in (RESULT, ERROR, MESSAGE, ROLE_LINE)]
-            return [list(turn) for _, turn in groupby(own, lambda place: stretches[place].turn)]
-        alone = [[place] for place in places if stretches[place].kind in scopes.KINDS[self.scope]]
+            own = [place for place in places if segments[place].kind not in (RESULT, ERROR, MESSAGE, ROLE_LINE)]
+            return [list(turn) for _, turn in groupby(own, lambda place: segments[place].turn)]
+        alone = [[place] for place in places if segments[place].kind in scopes.KINDS[self.scope]]
         return alone[-1:] if self.scope == "final" else alone
 
     def _trimmed(self, text: str) -> str:
@@ -74,7 +74,7 @@ class Highlighter:
         return text.strip("\n") if self.scope in scopes.KINDS else text
 
     def excerpt(self, record: Row, width: int, edit: Callable[[str], str] = str) -> tuple[str, str, Span | None]:
-        """The side to show, a stretch of it that starts shortly before the first match, and the match within that."""
+        """The side to show, a segment of it that starts shortly before the first match, and the match within that."""
         texts = [(side, edit(text)) for side, text in self._texts(record)]
         for side, text in texts:
             if spans := self.spans(text, 1):

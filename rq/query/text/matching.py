@@ -1,4 +1,4 @@
-"""Test texts against patterns with the quickest engine that is right for them, and stop one that runs away."""
+"""PatternTest texts against patterns with the quickest engine that is right for them, and stop one that runs away."""
 
 import signal
 from collections.abc import Callable, Iterator, Sequence

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import Generic, NamedTuple, TypeVar
 
 from rq.core.values import Texts
-from rq.query.fields.functions import users_sql
+from rq.query.fields.functions import explaining_sql_errors
 from rq.query.text.matching import blaming, can_run_away, matcher, start_clock, stop_clock
 from rq.query.text.patterns import Pattern
 from rq.store.connection import Connection, explained, open_reader
@@ -14,7 +14,7 @@ from rq.store.sql import CHUNK_ROWS, chunked
 from rq.store.texts import needs_prompts, read_texts
 
 Result = TypeVar("Result")
-Test = tuple[Pattern, bool]  # And whether it is wanted
+PatternTest = tuple[Pattern, bool]  # And whether it is wanted
 
 _CHUNKS_BEFORE_WORKERS = 4  # Starting them takes as long as scanning this many
 
@@ -57,7 +57,7 @@ _connection = cache(open_reader)
 
 def _in_worker(task: tuple[str, str, Chunk[Result], bool]) -> Iterator[Result]:
     path, scope, chunk, is_risky = task
-    with explained(path), users_sql(_connection(path), "the query failed"):
+    with explained(path), explaining_sql_errors(_connection(path), "the query failed"):
         result = chunk.worked(read_texts(_connection(path), scope, chunk.refs), is_risky)
     yield result
 
@@ -70,7 +70,7 @@ def _on_the_clock(texts: Texts) -> Texts:
 
 
 def passing(
-    scope: str, refs: list[int], tests: Sequence[Test], found_elsewhere: Sequence[Collection[int]], texts: Texts
+    scope: str, refs: list[int], tests: Sequence[PatternTest], found_elsewhere: Sequence[Collection[int]], texts: Texts
 ) -> list[int]:
     """The refs, in their order, where each pattern is found or not as wanted.
 
@@ -92,10 +92,10 @@ def passing(
     return refs
 
 
-def risky_patterns(tests: Sequence[Test]) -> list[Pattern]:
+def risky_patterns(tests: Sequence[PatternTest]) -> list[Pattern]:
     return [pattern for pattern, _ in tests if can_run_away(pattern)]
 
 
-def keep_passing(db: Connection, tests: Sequence[Test], scope: str, refs: list[int]) -> list[int]:
+def refs_that_pass(db: Connection, tests: Sequence[PatternTest], scope: str, refs: list[int]) -> list[int]:
     chunks = (Chunk(some, partial(passing, scope, some, tests, ())) for some in chunked(refs))
     return list(chain.from_iterable(scan(db, scope, chunks, len(refs), risky_patterns(tests))))

@@ -7,16 +7,16 @@ from rq.query.filters.filter import SCOPES_OF_PARTS
 from rq.query.text.search_syntax import Node, Term, as_fts, parse_search
 from rq.store.connection import HOW_TO_UPGRADE
 from rq.store.texts import PROMPTS
-from rq.store.word_index import INPUT_WORDS, OUTPUT_WORDS, collect_from, spare_index
+from rq.store.word_index import INPUT_WORDS, OUTPUT_WORDS, collect_from, temporary_index
 
 if TYPE_CHECKING:
-    from rq.query.filtered_rows import PassingRows
+    from rq.query.filtered_rows import FilteredRows
 
 _SLOW_FROM_ROWS = 20_000
 Hits = dict[int, float]  # Lower is better, as with FTS5's rank
 
 
-def search_hits(rows: "PassingRows", query: str, among: str, ranked: bool) -> str:
+def search_hits(rows: "FilteredRows", query: str, among: str, ranked: bool) -> str:
     """A temporary table of the entries that match. `among` is a condition on `e` that the caller will apply too."""
     db, scope = rows.db, rows.filter.scope
     if db.format == 1:
@@ -39,7 +39,7 @@ def search_hits(rows: "PassingRows", query: str, among: str, ranked: bool) -> st
 class _Corpus:
     """Outputs, some parts of them, or prompts."""
 
-    def __init__(self, rows: "PassingRows", scope: str, among: str, ranked: bool) -> None:
+    def __init__(self, rows: "FilteredRows", scope: str, among: str, ranked: bool) -> None:
         self._rows, self._db, self._ranked = rows, rows.db, ranked
         self._scope = PROMPTS if scope == "input" else scope
         self._index = INPUT_WORDS if scope == "input" else OUTPUT_WORDS
@@ -52,15 +52,15 @@ class _Corpus:
             return
         if self._scope not in SCOPES_OF_PARTS:
             self._index.collect(self._db, words, self._ranked, table, self._rows.only_steps)
-        if self._spare_index:
-            collect_from(self._db, self._spare_index, words, self._ranked, table)
+        if self._temporary_index:
+            collect_from(self._db, self._temporary_index, words, self._ranked, table)
 
     @cached_property
     def _everything(self) -> list[int]:
         return sorted(self._db.column(self._members))
 
     @cached_property
-    def _spare_index(self) -> str | None:
+    def _temporary_index(self) -> str | None:
         """Of whatever the word index doesn't hold in the form that is searched."""
         db, index = self._db, self._index
         if self._scope in SCOPES_OF_PARTS:
@@ -72,7 +72,7 @@ class _Corpus:
             return None
         if len(refs) > _SLOW_FROM_ROWS:
             self._rows.notify(f"Indexing {len(refs):,} texts for this search, which is slow: {cause}")
-        return spare_index(db, self._scope, refs)
+        return temporary_index(db, self._scope, refs)
 
     def _evaluate(self, node: Node | Term, within: Hits | None) -> Hits:
         """The matches, or at least those that are in `within`."""
@@ -81,11 +81,11 @@ class _Corpus:
             return dict(self._db.execute(f"SELECT ref, rank FROM {table}"))
         if isinstance(node, Term):
             from rq.query.text.patterns import compile_pattern
-            from rq.query.text.scan import keep_passing
+            from rq.query.text.scan import refs_that_pass
 
             pattern = compile_pattern(node.text, False, node.text.lower() != node.text.upper())
             refs = self._everything if within is None else sorted(within)
-            return dict.fromkeys(keep_passing(self._db, [(pattern, True)], self._scope, refs), 0.0)
+            return dict.fromkeys(refs_that_pass(self._db, [(pattern, True)], self._scope, refs), 0.0)
         if node.operator == "NOT":
             unwanted = self._evaluate(node.operands[0], within)
             return {ref: 0.0 for ref in (self._everything if within is None else within) if ref not in unwanted}

@@ -7,11 +7,11 @@ from rq.query.filters.filter import SCOPES_OF_PARTS, Filter
 from rq.query.text import globbing
 from rq.query.text.patterns import compile_pattern
 from rq.query.text.required_words import required_words, stays_within_a_line
-from rq.query.text.scan import Chunk, keep_passing, passing, risky_patterns, scan
+from rq.query.text.scan import Chunk, passing, refs_that_pass, risky_patterns, scan
 from rq.store.connection import Connection
 from rq.store.entries import prompts_of
 from rq.store.sql import as_list, chunked, in_table
-from rq.store.texts import MODEL_IN_BRIEF, PROMPTS
+from rq.store.texts import MODEL_WITHIN_LINES, PROMPTS
 from rq.store.word_index import OUTPUT_WORDS
 
 NARROW_FROM_ROWS = 5_000  # Fewer are scanned faster than a common word is looked up
@@ -35,9 +35,9 @@ class TextFilter:
         prompts = sorted(db.column(f"SELECT DISTINCT e.prompt FROM entries AS e WHERE {among}"))
         if self._scope == "any":
             tests = [(pattern, True) for pattern, _ in self._tests]
-            self._found_in_prompts = [set(keep_passing(db, [test], PROMPTS, prompts)) for test in tests]
+            self._found_in_prompts = [set(refs_that_pass(db, [test], PROMPTS, prompts)) for test in tests]
             return []
-        passed = as_list(keep_passing(db, self._tests, PROMPTS, prompts))
+        passed = as_list(refs_that_pass(db, self._tests, PROMPTS, prompts))
         return [f"e.prompt {in_table(db.temporary_refs('SELECT value FROM json_each(?)', [passed]))}"]
 
     def _narrowing(self, among: str, steps: list[int] | None) -> list[str]:
@@ -54,7 +54,7 @@ class TextFilter:
         if self._scope == "output" and globbing.suits(self._db, self._tests):
             return globbing.passing(self._db, self._tests, chunked(refs))
         if scope == "model" and all(stays_within_a_line(pattern) for pattern, _ in self._tests):
-            scope = MODEL_IN_BRIEF
+            scope = MODEL_WITHIN_LINES
         return scan(self._db, scope, map(self._chunk, chunked(refs)), count, risky_patterns(self._tests))
 
     def _chunk(self, refs: list[int]) -> Chunk[list[int]]:

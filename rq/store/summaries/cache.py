@@ -10,7 +10,7 @@ import orjson
 from rq.store.connection import Connection, explained, open_reader
 from rq.store.entries import has_more_than
 from rq.store.sql import chunked
-from rq.store.summaries.evidence import Evidence, measure_evidence
+from rq.store.summaries.evidence import DumpEvidence, measure_evidence
 from rq.store.summaries.fields import FieldSummaries, FieldTypes, measure_fields
 from rq.store.summaries.health import Health, measure_health
 from rq.store.summaries.lengths import Lengths, measure_lengths
@@ -42,9 +42,9 @@ class SummaryCache:
         stored = self._stored("fields", step, _FIELD_TYPES_SINCE)
         return FieldSummaries.load_types(orjson.loads(stored[0]) if stored else measure_fields(self._db, step).stored())
 
-    def evidence(self, step: int) -> Evidence:
+    def evidence(self, step: int) -> DumpEvidence:
         stored = self._stored("evidence", step, _EVIDENCE_SINCE)
-        return Evidence._make(orjson.loads(stored[0])) if stored else measure_evidence(self._db, step)
+        return DumpEvidence._make(orjson.loads(stored[0])) if stored else measure_evidence(self._db, step)
 
     def missing_steps(self) -> list[int]:
         if self._version != VERSION:

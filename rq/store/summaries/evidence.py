@@ -11,7 +11,7 @@ from rq.store.episodes import IS_ROLLOUT, OPENING_PROMPT
 _SHORTEST_TELLING_COPY = 32  # Samples may well agree on a short answer
 
 
-class Evidence(NamedTuple):
+class DumpEvidence(NamedTuple):
     """Each list is of the refs of groups."""
 
     judged: int  # Groups with advantages of the dump's own
@@ -24,7 +24,7 @@ class Evidence(NamedTuple):
     is_written_twice: bool  # In one file, with other steps in between
 
 
-def measure_evidence(db: Connection, step: int) -> Evidence:
+def measure_evidence(db: Connection, step: int) -> DumpEvidence:
     verdicts = _advantage_verdicts(db, step)
     contradicted = [group for group, is_contradicted in verdicts.items() if is_contradicted]
     spans = db.execute(
@@ -35,7 +35,7 @@ def measure_evidence(db: Connection, step: int) -> Evidence:
     file, last_entry, rows, span = spans[-1]
     is_twice = len(spans) == 1 and 2 * span >= 3 * rows and _count_stretches(db, step, rows) == 2
     groups = contradicted, _mixed_groups(db, step), _groups_of_copies(db, step)
-    return Evidence(len(verdicts), *groups, len(spans), file, last_entry, is_twice)
+    return DumpEvidence(len(verdicts), *groups, len(spans), file, last_entry, is_twice)
 
 
 def _advantage_verdicts(db: Connection, step: int) -> dict[int, bool]:

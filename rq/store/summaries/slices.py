@@ -16,7 +16,7 @@ from rq.store.summaries.lengths import Lengths
 Outcomes = Counter[tuple[int, int]]  # Groups, by (rollouts judged, rollouts right)
 
 
-class Question(NamedTuple):
+class SliceRequest(NamedTuple):
     """All in SQL over an entry `e`."""
 
     key: str | None  # Of the slice
@@ -26,14 +26,14 @@ class Question(NamedTuple):
     has_episodes: bool
 
 
-class Summary(NamedTuple):
+class StepSummary(NamedTuple):
     health: Health
     lengths: Lengths
     outcomes: Outcomes
     sums: list[tuple[int, float]]  # How many values, and their total
 
     @classmethod
-    def of(cls, health: Health, lengths: Lengths) -> "Summary":
+    def of(cls, health: Health, lengths: Lengths) -> "StepSummary":
         return cls(health, lengths, _outcomes_by_score(health), [])
 
 
@@ -45,7 +45,7 @@ def _outcomes_by_score(health: Health) -> Outcomes:
     return outcomes
 
 
-def measure_slices(question: Question, db: Connection, step: int) -> dict[Any, Summary]:
+def measure_slices(question: SliceRequest, db: Connection, step: int) -> dict[Any, StepSummary]:
     """By key. Facts about groups are of the whole groups that a slice has a rollout in."""
     groups = _groups_by_outcome(db, step)
     judged = _judged_groups(db, step, question.is_right) if question.is_right else None
@@ -61,7 +61,7 @@ def measure_slices(question: Question, db: Connection, step: int) -> dict[Any, S
                 counted += among
         outcomes = _outcomes_by_score(health) if judged is None else Counter(judged[r] for r in counted if r in judged)
         sums = list(zip(figures[5::2], figures[6::2], strict=True))
-        summaries[key] = Summary(health, Lengths.of_all(_numbers(lengths)), outcomes, sums)
+        summaries[key] = StepSummary(health, Lengths.of_all(_numbers(lengths)), outcomes, sums)
     return summaries
 
 
@@ -71,7 +71,7 @@ def _groups_by_outcome(db: Connection, step: int) -> dict[tuple[int, ...], list[
     return {row[:4]: _numbers(row[4]) for row in db.execute(sql, [step])}
 
 
-def _rows(question: Question) -> tuple[str, str]:
+def _rows(question: SliceRequest) -> tuple[str, str]:
     """A rollout's key, and the rollouts of step ?1. An episode is in every slice that one of its rows is in."""
     if not (question.key and question.has_episodes):
         return question.key or "NULL", f"entries AS e WHERE e.step = ?1 AND {question.counted}"
@@ -79,7 +79,7 @@ def _rows(question: Question) -> tuple[str, str]:
     return "keyed.slice", f"({keys}) AS keyed CROSS JOIN entries AS e ON e.ref = keyed.rollout WHERE {question.counted}"
 
 
-def _figures(db: Connection, step: int, question: Question) -> Iterator[tuple[Any, ...]]:
+def _figures(db: Connection, step: int, question: SliceRequest) -> Iterator[tuple[Any, ...]]:
     key, rows = _rows(question)
     counts = "count(*), count(e.truncated), total(e.truncated), group_concat(e.chars), group_concat(e.grp)"
     scores = "count(e.score), avg(e.score), total(e.score * e.score), min(e.score), max(e.score)"
@@ -88,7 +88,7 @@ def _figures(db: Connection, step: int, question: Question) -> Iterator[tuple[An
     return db.execute(f"SELECT {key}, {counts}, {scores}{sums} FROM {rows} {grouping}", [step])
 
 
-def _moments(db: Connection, step: int, question: Question, key: object, *figures: Any) -> Moments:
+def _moments(db: Connection, step: int, question: SliceRequest, key: object, *figures: Any) -> Moments:
     """A slice's are from sums, for speed, unless its scores are so close or so large that sums lose their spread.
 
     Others are worked out as the stored ones are, so that a filter which takes every row changes no digit.

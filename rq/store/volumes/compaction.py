@@ -7,8 +7,8 @@ from itertools import chain, groupby
 from rq.store import volumes, word_index
 from rq.store.session import WriteSession
 from rq.store.volumes import Volume, inventory, listed_volumes
-from rq.store.volumes.reading import Stretch
-from rq.store.volumes.writing import Recipe, rewritten
+from rq.store.volumes.reading import VolumeRows
+from rq.store.volumes.writing import VolumeSettings, rewritten
 
 _SMALL_ONES_IN_A_ROW = 8
 _WORTH_WORKERS = 32 << 20
@@ -24,10 +24,10 @@ def tidy(session: WriteSession, folder: str, index: bool, lost: Collection[str])
     plans = to_rewrite(listed_volumes(db), index, lost)
     yield sum(map(_live_size, chain.from_iterable(plans)))
 
-    def task_for(plan: list[Volume]) -> tuple[Recipe, list[Stretch]]:
+    def task_for(plan: list[Volume]) -> tuple[VolumeSettings, list[VolumeRows]]:
         is_indexed = index or all(volume.is_indexed for volume in plan)
-        recipe = Recipe(folder, word_index.tokenizer_clause(db) if is_indexed else None)
-        return recipe, [Stretch(volume, inventory.entries_of(db, volume)) for volume in plan]
+        settings = VolumeSettings(folder, word_index.tokenizer_clause(db) if is_indexed else None)
+        return settings, [VolumeRows(volume, inventory.entries_of(db, volume)) for volume in plan]
 
     if len(plans) > 1 and sum(volume.size for plan in plans for volume in plan) > _WORTH_WORKERS:
         new_volumes = db.workers.anywhere([folder]).run(rewritten, map(task_for, plans))
@@ -36,7 +36,7 @@ def tidy(session: WriteSession, folder: str, index: bool, lost: Collection[str])
     with closing(new_volumes):
         for plan, new in zip(plans, new_volumes, strict=True):
             session.begin(durably=True)
-            inventory.put_on_list(db, folder, new._replace(live_weight=new.weight))
+            inventory.add_to_catalogue(db, folder, new._replace(live_weight=new.weight))
             session.commit()
             inventory.delete(folder, [volume.name for volume in plan])
             yield sum(map(_live_size, plan))

@@ -11,14 +11,14 @@ from rq.store.volumes.writing import checksum_of
 _ITS_ENTRIES = "FROM entries WHERE ref BETWEEN ? AND ?"
 
 
-def put_on_list(db: Connection, folder: str, volume: Volume) -> None:
+def add_to_catalogue(db: Connection, folder: str, volume: Volume) -> None:
     """In the place of those that it overlaps."""
     modified = os.stat(os.path.join(folder, volume.name)).st_mtime_ns
     db.execute("DELETE FROM volumes WHERE last_entry BETWEEN ? AND ?", [volume.first_entry, volume.last_entry])
     db.execute(f"INSERT INTO volumes VALUES ({', '.join('?' * len(volume))})", volume._replace(modified=modified))
 
 
-def mark_lightened(db: Connection, removed: str) -> None:
+def mark_for_weighing(db: Connection, removed: str) -> None:
     """Given a table of the refs of entries that were removed."""
     db.execute(
         f"UPDATE volumes SET live_weight = NULL WHERE last_entry >= (SELECT min(ref) FROM {removed})"

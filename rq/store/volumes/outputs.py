@@ -17,7 +17,7 @@ from rq.core.paths import volumes_folder
 from rq.store.connection import Connection, open_reader
 from rq.store.sql import in_refs
 from rq.store.volumes import Volume, VolumeError, listed_volumes
-from rq.store.volumes.reading import Stretch, VolumeFiles
+from rq.store.volumes.reading import VolumeFiles, VolumeRows
 
 Result = TypeVar("Result")
 
@@ -32,7 +32,7 @@ _VIEWS = (
 )
 
 
-class Shelf:
+class FolderOutputs:
     def __init__(self, db: Connection) -> None:
         self.folder = volumes_folder(db.path)
         self.files = db.cleanup.enter_context(closing(VolumeFiles(self.folder)))
@@ -48,26 +48,26 @@ class Shelf:
     def overlapping(self, first: int, last: int) -> list[Volume]:
         return listed_volumes(self._catalogue, first, last)
 
-    def stretches(self, refs: list[int]) -> list[Stretch]:
+    def by_volume(self, refs: list[int]) -> list[VolumeRows]:
         """In the order of the refs."""
         ordered, start, found = sorted(refs), 0, []
         while start < len(ordered):
             volume = self._holding(ordered[start])
             end = bisect_right(ordered, volume.last_entry, start)
-            found.append(Stretch(volume, ordered[start:end]))
+            found.append(VolumeRows(volume, ordered[start:end]))
             start = end
         return found
 
     def outputs(self, refs: list[int], columns: str) -> Iterator[tuple[Any, ...]]:
-        for stretch in self.stretches(refs):
+        for volume_rows in self.by_volume(refs):
             ref = 0
             try:
-                for row in self.files.outputs(stretch, columns):
+                for row in self.files.outputs(volume_rows, columns):
                     ref = row[0]
                     yield row
             except VolumeError as error:
-                self.look_past(error)
-                yield from self.outputs(stretch.refs[bisect_right(stretch.refs, ref) :], columns)
+                self.reload_if_replaced(error)
+                yield from self.outputs(volume_rows.refs[bisect_right(volume_rows.refs, ref) :], columns)
 
     def with_row(self, ref: int, read: Callable[[sqlite3.Connection, int], Result]) -> Result:
         """`read` gets the entry's volume, and the number of its row there."""
@@ -76,9 +76,9 @@ class Shelf:
             try:
                 return read(self.files.connection(volume), ref - volume.first_entry)
             except sqlite3.Error as error:
-                self.look_past(self.files.explained(volume, error))
+                self.reload_if_replaced(self.files.explained(volume, error))
 
-    def look_past(self, error: DatabaseError) -> None:
+    def reload_if_replaced(self, error: DatabaseError) -> None:
         """Raise it, unless an ingest has replaced that volume since this snapshot. Then go by the new list."""
         if not isinstance(error, VolumeError):
             raise error
@@ -137,7 +137,7 @@ class _Search(NamedTuple):
 
 
 def collect_from_volumes(
-    db: Connection, shelf: Shelf, query: str, ranked: bool, table: str, steps: list[int] | None, through: int
+    db: Connection, shelf: FolderOutputs, query: str, ranked: bool, table: str, steps: list[int] | None, through: int
 ) -> None:
     """Add the entries up to `through` that match, or at least those of them that are in these steps."""
     first, last = 0, through
@@ -154,7 +154,7 @@ def collect_from_volumes(
                 db.execute(insert if is_whole else f"{insert} WHERE {ref} IN (SELECT ref FROM main.entries)", [found])
             return
         except VolumeError as error:
-            shelf.look_past(error)
+            shelf.reload_if_replaced(error)
 
 
 def _answers(db: Connection, search: _Search, volumes: list[Volume]) -> Iterator[str]:

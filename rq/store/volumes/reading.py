@@ -14,7 +14,7 @@ from rq.store.volumes import Volume, VolumeError
 _MOST_OPEN = 64
 
 
-class Stretch(NamedTuple):
+class VolumeRows(NamedTuple):
     """Entries whose text is in one volume."""
 
     volume: Volume
@@ -29,12 +29,12 @@ class VolumeFiles:
     def path_of(self, volume: Volume) -> str:
         return os.path.join(self.folder, volume.name)
 
-    def outputs(self, stretch: Stretch, columns: str) -> Iterator[tuple[Any, ...]]:
+    def outputs(self, volume_rows: VolumeRows, columns: str) -> Iterator[tuple[Any, ...]]:
         """Each one's ref and these columns of `outputs`, in the order of the refs."""
-        first = stretch.volume.first_entry
+        first = volume_rows.volume.first_entry
         select = f"SELECT ref + {first}, {columns} FROM outputs"
-        with self.reading(stretch.volume) as db:
-            yield from db.execute(*for_refs(select, stretch.refs, first))
+        with self.reading(volume_rows.volume) as db:
+            yield from db.execute(*for_refs(select, volume_rows.refs, first))
 
     @contextmanager
     def reading(self, volume: Volume) -> Iterator[sqlite3.Connection]:

@@ -13,7 +13,7 @@ from rq.store.packed_rows import PackedRows
 from rq.store.sql import IN_LIST, as_list
 from rq.store.texts import insert_texts
 from rq.store.volumes import WEIGHT_OF_A_ROW, Volume, VolumeError, new_name
-from rq.store.volumes.reading import Stretch
+from rq.store.volumes.reading import VolumeRows
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -26,7 +26,7 @@ CREATE TABLE bulk (ref INTEGER PRIMARY KEY, extra TEXT NOT NULL);
 _WEIGHT_OF_A_LONG_ROW = 12_000
 
 
-class Recipe(NamedTuple):
+class VolumeSettings(NamedTuple):
     folder: str
     tokenizer: str | None  # Of the word index, if there is to be one
 
@@ -34,9 +34,9 @@ class Recipe(NamedTuple):
 class NewVolume:
     """Its entries count from 0 until the catalogue gives it a place."""
 
-    def __init__(self, recipe: Recipe, usual_weight: float) -> None:
-        self._recipe, self._name = recipe, new_name()
-        self._path = os.path.join(recipe.folder, self._name)
+    def __init__(self, settings: VolumeSettings, usual_weight: float) -> None:
+        self._settings, self._name = settings, new_name()
+        self._path = os.path.join(settings.folder, self._name)
         self._rows = self._weight = 0
         with explained(self._path):
             self._db = connect(self._path, "mode=rwc&nolock=1")
@@ -57,13 +57,13 @@ class NewVolume:
         self._weight += weight_of(rows)
         return rows._replace(texts={}, bulk=[extra and b"elsewhere" for extra in rows.bulk], numbers=list(numbers))
 
-    def copy(self, stretch: Stretch, first_entry: int) -> None:
+    def copy(self, volume_rows: VolumeRows, first_entry: int) -> None:
         """Each entry keeps its ref, if this volume is to start at that one."""
-        volume, db = stretch.volume, self._db
-        source = os.path.join(self._recipe.folder, volume.name)
+        volume, db = volume_rows.volume, self._db
+        source = os.path.join(self._settings.folder, volume.name)
         if checksum_of(source) != volume.checksum:  # The copy's checksum would hide it
             raise VolumeError(source, "damaged (its checksum differs)")
-        shift, numbers = volume.first_entry - first_entry, as_list(ref - volume.first_entry for ref in stretch.refs)
+        shift, numbers = volume.first_entry - first_entry, as_list(ref - volume.first_entry for ref in volume_rows.refs)
         with explained(self._path):
             db.commit()
             db.execute("ATTACH ? AS source", [uri_of(source, "mode=ro&immutable=1")])
@@ -76,7 +76,7 @@ class NewVolume:
         self._weight += volume.live_weight or 0
 
     def finish(self) -> Volume:
-        tokenizer = self._recipe.tokenizer
+        tokenizer = self._settings.tokenizer
         with explained(self._path), closing(self._db) as db:
             if tokenizer is not None:
                 source = "content = 'outputs', content_rowid = 'ref'"
@@ -85,20 +85,20 @@ class NewVolume:
                 db.execute("INSERT INTO output_words (rowid, output) SELECT ref, output FROM outputs")
             db.commit()
         checksum = checksum_of(self._path)
-        for path in (self._path, self._recipe.folder):
+        for path in (self._path, self._settings.folder):
             _sync(path)
         size = os.path.getsize(self._path)
         return Volume(self._name, 0, self._rows - 1, tokenizer is not None, size, checksum, 0, self._weight, None)
 
 
-def rewritten(task: tuple[Recipe, list[Stretch]]) -> Iterator[Volume]:
+def rewritten(task: tuple[VolumeSettings, list[VolumeRows]]) -> Iterator[Volume]:
     """One volume in the place of these neighbours, with only these entries."""
-    recipe, stretches = task
-    weight = sum(stretch.volume.live_weight or 0 for stretch in stretches)
-    rows = sum(len(stretch.refs) for stretch in stretches)
-    new, first_entry = NewVolume(recipe, weight / max(rows, 1)), stretches[0].volume.first_entry
-    for stretch in stretches:
-        new.copy(stretch, first_entry)
+    settings, by_volume = task
+    weight = sum(volume_rows.volume.live_weight or 0 for volume_rows in by_volume)
+    rows = sum(len(volume_rows.refs) for volume_rows in by_volume)
+    new, first_entry = NewVolume(settings, weight / max(rows, 1)), by_volume[0].volume.first_entry
+    for volume_rows in by_volume:
+        new.copy(volume_rows, first_entry)
     yield new.finish().starting_at(first_entry)
 
 

@@ -9,22 +9,22 @@ from rq.conversation.parts import CALL, ERROR, MESSAGE, NO_CALL, RESULT, ROLE_LI
 MARKUP = (TURN, ROLE_LINE)  # What lies between the parts: within a turn of the model's, and outside
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     kind: int
     text: str
     turn: int  # From 1. What answers a turn has that turn's number
     call: int = NO_CALL
 
 
-def stretches_of(output: bytes, parts: Iterable[Part]) -> list[Stretch]:
+def segments_of(output: bytes, parts: Iterable[Part]) -> list[Segment]:
     """`output` may be only the start of the text that was cut."""
-    stretches = []
+    segments = []
     at = turn = turn_end = 0
 
     def fill_up_to(end: int) -> None:
         for kind, start, stop in ((TURN, at, min(end, turn_end)), (ROLE_LINE, max(at, turn_end), end)):
             if start < min(stop, len(output)):
-                stretches.append(Stretch(kind, output[start:stop].decode(), turn))
+                segments.append(Segment(kind, output[start:stop].decode(), turn))
 
     for kind, start, end, call in parts:
         if start > len(output):
@@ -33,29 +33,29 @@ def stretches_of(output: bytes, parts: Iterable[Part]) -> list[Stretch]:
         if kind == TURN:
             at, turn, turn_end = start, turn + 1, end
         else:
-            stretches.append(Stretch(kind, output[start:end].decode(), turn, call))
+            segments.append(Segment(kind, output[start:end].decode(), turn, call))
             at = end
     fill_up_to(len(output))
-    return stretches
+    return segments
 
 
-def is_an_exchange(stretches: list[Stretch]) -> bool:
+def is_an_exchange(segments: list[Segment]) -> bool:
     """More than one answer to one question."""
-    return any(stretch.kind in (CALL, RESULT, ERROR, MESSAGE) or stretch.turn > 1 for stretch in stretches)
+    return any(segment.kind in (CALL, RESULT, ERROR, MESSAGE) or segment.turn > 1 for segment in segments)
 
 
 def shared_start(first: str, second: str) -> str:
     return commonprefix([first, second])  # noqa: RUF071 (these are no paths)
 
 
-def parting(first: list[Stretch], second: list[Stretch]) -> tuple[int, int] | None:
+def first_difference_of(first: list[Segment], second: list[Segment]) -> tuple[int, int] | None:
     """How many characters two outputs share, and the turn in which they part. None if they are the same."""
-    texts = ["".join(stretch.text for stretch in stretches) for stretches in (first, second)]
+    texts = ["".join(segment.text for segment in segments) for segments in (first, second)]
     if texts[0] == texts[1]:
         return None
     shared = left = len(shared_start(*texts))
-    for stretch in first if len(texts[0]) > shared else second:
-        left -= len(stretch.text)
+    for segment in first if len(texts[0]) > shared else second:
+        left -= len(segment.text)
         if left < 0:
-            return shared, max(1, stretch.turn)
+            return shared, max(1, segment.turn)
     raise AssertionError("the longer one goes on")

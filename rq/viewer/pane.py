@@ -26,7 +26,7 @@ _TOP, _END = -1, 1 << 30  # Places before the first turn, and after the last
 
 
 @dataclass
-class Manner:
+class PageStyle:
     """How the pages draw their rollouts."""
 
     as_table: bool = False
@@ -39,10 +39,10 @@ class _Block(NamedTuple):
     key: str | None = None  # In the table
 
 
-class Page(ScrollView, can_focus=True):
-    DEFAULT_CSS = "Page { overflow-x: hidden; overflow-y: scroll; scrollbar-size-vertical: 1; padding: 0 1; }"
+class RolloutPane(ScrollView, can_focus=True):
+    DEFAULT_CSS = "RolloutPane { overflow-x: hidden; overflow-y: scroll; scrollbar-size-vertical: 1; padding: 0 1; }"
 
-    def __init__(self, manner: Manner) -> None:
+    def __init__(self, manner: PageStyle) -> None:
         super().__init__()
         self.lines: list[Text] = []
         self.record: Row | None = None
