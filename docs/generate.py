@@ -13,10 +13,10 @@ import click
 from rich.console import Console
 from rich.text import Text
 
+import rq
+from rq.api import Filter
 from rq.cli import cli
 from rq.cli.view import parse_filter_bar
-from rq.query.filters.filter import Filter
-from rq.query.runner import QueryRunner
 
 DOCS = Path(__file__).parent
 
@@ -29,11 +29,14 @@ def option_table(options: list[click.Option], context: click.Context) -> str:
 
 def command_reference() -> str:
     root = click.Context(cli, info_name="rq")
-    page = ["# Commands", "Generated from `rq COMMAND --help` by `make docs`. Every command takes `--db PATH`."]
+    page = [
+        "# Commands",
+        "Generated from `rq COMMAND --help` by `make docs`. The options that commands share are at the end.",
+    ]
     find = cli.get_command(root, "find")
     shared = {
         title: [p for p in find.params if getattr(p, "section", "").startswith(title)]
-        for title in ("Filters", "Output")
+        for title in ("Filters", "Output", "Database")
     }
     for name in cli.list_commands(root):
         command = cli.get_command(root, name)
@@ -41,7 +44,7 @@ def command_reference() -> str:
         text, _, examples = inspect.cleandoc(command.help).partition("\b\nExamples:\n")
         names = {parameter.name for parameter in command.params}
         takes = [title for title, options in shared.items() if names >= {option.name for option in options}]
-        common = {"db", *(option.name for title in takes for option in shared[title])}
+        common = {option.name for title in takes for option in shared[title]}
         own = [p for p in command.params if isinstance(p, click.Option) and p.name not in common]
         page += [f"## {name}", f"`rq {name} {' '.join(command.collect_usage_pieces(context))}`", text.strip()]
         page += [option_table(own, context)] * bool(own)
@@ -69,7 +72,7 @@ def terminal_picture(command: str, shown: str) -> str:
 async def viewer_picture(database: str) -> str:
     from rq.viewer.app import Viewer
 
-    app = Viewer(QueryRunner(database), Filter(), parse_filter_bar)
+    app = Viewer(rq.connect(database), Filter(), parse_filter_bar)
     app.hidden_fields = {"source"}
     async with app.run_test(size=(100, 28)) as pilot:
         for keys in (["t", "1", "3", "enter"], ["f", *"sys.exit", "enter"], ["enter"]):

@@ -212,7 +212,7 @@ def dying(at_batch):
         patch.setattr("rq.formats.review._MOST_RECORDS", 1)
         patch.setattr("rq.ingest.pipeline._SECONDS_PER_COMMIT", 0)
         patch.setattr("rq.ingest.delivering._MOST_HELD_BACK", 0)
-        patch.setattr("rq.ingest.summary.Observer.advance", advance)
+        patch.setattr("rq.core.observer.Observer.advance", advance)
         yield
 
 

@@ -1,10 +1,12 @@
 import subprocess
 import sys
 
+import click
 import pytest
 from support import ROOT, record
 
 import rq
+from rq.cli import cli
 from rq.query.filters.keywords import FLAGS
 
 
@@ -62,7 +64,11 @@ def test_a_script_without_a_main_guard_can_use_workers(project):
 def test_the_public_names():
     assert [getattr(rq, name).__name__ for name in rq.__all__] == rq.__all__
     page = (ROOT / "docs/python.md").read_text()
-    assert [name for name in (*rq.__all__, *dir(rq.Database)) if name[0] != "_" and name not in page] == []
+    commands = set(cli.list_commands(click.Context(cli))) - {"show", "view"}
+    assert [name for name in rq.__all__ if name not in page] == []
+    assert [
+        name for name in (*commands, "count", "get") if not (hasattr(rq.Database, name) and f"`{name}(" in page)
+    ] == []
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,10 @@ HUGE = "9" * 400
 @pytest.fixture(scope="module")
 def extreme(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("extreme"))
-    steps, scores = (-(2**63), 0, 1, 2, 2**63 - 2, 2**63 - 1), (1.7e308, -1.7e308, 5e-324, 1.7e308)
+    steps, scores = (-(2**63), 0, 1, 2, 2**63 - 2, 2**63 - 1), (1e50, -1e50, 5e-324, 1e50)
     project.load(
         [
-            {"step": step, "score": score, "output": f"w{n}", "k": score, "tokens": 2**63 - 1, "big": 10**400}
+            {"step": step, "score": score, "output": f"w{n}", "k": score * 1e258, "tokens": 2**63 - 1, "big": 10**400}
             for at, step in enumerate(steps)
             for n, score in enumerate(scores[at % 2 :][: 1 + at % 4])
         ]
@@ -40,6 +40,9 @@ def extreme(tmp_path_factory):
         "tally score --bins 5",
         "tally step --bins 3",
         "tally big",
+        "tally k",
+        "steps --reward score*1e200",
+        "compare @0 @1..",
         "diff 0 1..",
         "info",
     ],

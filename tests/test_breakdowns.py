@@ -11,7 +11,7 @@ from pytest import approx
 from support import ROOT, fresh_project, record
 
 import rq
-from rq.cli import _MODULES
+from rq.cli import _COMMANDS
 from rq.query import parallel_steps
 from rq.store.entries import revision
 
@@ -40,10 +40,11 @@ def load(project, episodes, score="score"):
     rows = [
         record(input=e["prompt"], output=text, score=e[score], uid=f"{e['prompt']}_{n}_{turn}", kind=kind)
         | {key: e[key] for key in ("step", "acc", "judge")}
+        | {"has_kind": any(kind for _, kind in e["turns"])}
         for n, e in enumerate(episodes)
         for turn, (text, kind) in enumerate(e["turns"])
     ]
-    project.load([*rows, {"step": 9, "kind": "x", "judge": 1, "acc": True}])
+    project.load([*rows, {"step": 9, "kind": "x", "has_kind": True, "judge": 1, "acc": True}])
 
 
 def without(rows, *keys):
@@ -64,8 +65,8 @@ def test_a_slice_is_what_the_filter_gives(episodes, filters, width):
             lambda **keywords: db.tally(extract="hack|fine", **keywords),
         ):
             rows = ask(by="kind", **filters)
-            for value, spelled in (("x", "'x'"), ("y", "'y'"), (None, "null")):
-                alone = ask(where=[*where, f"kind is {spelled}"])
+            for value, condition in (("x", "kind = 'x'"), ("y", "kind = 'y'"), (None, "not has_kind")):
+                alone = ask(where=[*where, condition])
                 assert list(alone) == without([row for row in rows if row["kind"] == value], "kind")
 
 
@@ -174,7 +175,7 @@ def test_lists_of_ids(project):
         ]
 
 
-@pytest.mark.parametrize("command", [name for name in _MODULES if name not in ("view", "forget", "sql")])
+@pytest.mark.parametrize("command", [name for name in _COMMANDS if name not in ("view", "forget", "sql")])
 def test_help_lists_the_json_keys(project, command):
     project.db.ingest(ROOT / "examples/demo")
     arguments = {

@@ -151,6 +151,14 @@ def test_help_has_examples_that_parse(name):
     assert all(option.help for option in command.params if isinstance(option, click.Option))
 
 
+def test_help_explains_the_shared_options_once_and_names_them_elsewhere(project):
+    of_find, of_steps = (project.run(name, "--help").out for name in ("find", "steps"))
+    assert "A run, or a glob" in of_find and "Ray cluster" in of_find
+    own, _, shared = of_steps.partition("Shared options")
+    assert "--pass-at" in own and "--ray" not in own
+    assert "--ray" in shared and "--not-regex" in shared and shared.count("\n") < 10
+
+
 @pytest.mark.parametrize(
     "typed, offered",
     [

@@ -69,7 +69,7 @@ def test_the_figures_are_those_of_a_naive_computation(side_a, side_b):
     sizes = [abs(row["difference"]) for row in prompts]
     assert sizes == approx(sorted(sizes, reverse=True))
     if a and b:
-        _, mix, within = rows.outcomes[0].attribution
+        _, mix, within = rows.splits[0].attribution
         assert mix + within == approx(rows[0]["difference"])
 
 
@@ -97,7 +97,7 @@ def test_an_outage_is_within_one_slice(project):
     assert [(row["slice"], row["b"]) for row in of_kind(rows, "slice") if "source" in row["slice"]] == [
         ("source_name=math", 0)
     ]
-    field, mix, within = rows.outcomes[0].attribution
+    field, mix, within = rows.splits[0].attribution
     assert (field, of_kind(rows, "mix"), of_kind(rows, "phrase")) == ("source_name", [], [])
     assert abs(mix) < 0.05 and within < -0.2
 
@@ -106,7 +106,7 @@ def test_a_change_of_mix_is_not_within_slices(project):
     rows = two_steps(project, {"aime": 3}, {})
     assert of_kind(rows, "mix")[0]["slice"] == "source_name=aime"
     assert project.db.get(of_kind(rows, "mix")[0]["example_id"]).extra["source_name"] == "aime"
-    _, mix, within = rows.outcomes[0].attribution
+    _, mix, within = rows.splits[0].attribution
     assert mix < -0.2 and abs(within) < 0.1
     assert "is the mix of source_name" in project.run("compare", "@1", "@2").err
 
@@ -119,7 +119,7 @@ def test_random_splits_of_a_steps_prompts_seldom_give_a_finding(project, share):
     for _ in range(100):
         chosen = ", ".join(f"'q1-{number}'" for number in rng.sample(range(64), round(64 * share)))
         rows = project.db.compare(a=f"input in ({chosen})")
-        alarms += rows.outcomes[0].is_beyond_chance or len(rows) > 1
+        alarms += rows.splits[0].score.is_clear or len(rows) > 1
     assert alarms <= 5
 
 
@@ -151,7 +151,7 @@ def test_sides(project):
 
 
 def test_extreme_scores_and_odd_text(project):
-    rows = [{"input": f"q{n}", "score": (-1) ** n * 1.7e308, "output": None if n else "\x1b[2J"} for n in range(4)]
+    rows = [{"input": f"q{n}", "score": (-1) ** n * 1e50, "output": None if n else "\x1b[2J"} for n in range(4)]
     project.load([row | {"step": step} for row in rows for step in (1, 2)])
     for by in ("x'61'", "9e999", "extra", "output"):
         done = project.run("compare", "@1", "@2", "--by", by, "--format", "table")

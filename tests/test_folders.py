@@ -11,9 +11,9 @@ from support import Project, record, rq_with, without_privileges
 
 import rq
 from rq.store import volumes
+from rq.store.volume_maintenance import to_rewrite
 from rq.store.volumes import Volume
-from rq.store.volumes.compaction import to_rewrite
-from rq.workers import StartedOverError
+from rq.workers.pool import StartedOverError
 
 LONG = list(range(200))  # Bulky, so it is kept in the volume
 

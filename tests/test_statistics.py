@@ -131,6 +131,9 @@ def test_the_default_for_correct_is_the_runs_own_field_if_scores_are_shaped(epis
     assert any(("right means acc = 1" if is_shaped else "right means score >= 1") in note for note in rows.notes)
 
 
+ALL_WRONG = {"is_correct": "False", "metrics": {"Accuracy": 0.0}, "success": 0, "answer_correct": 0, "format_acc": 0}
+
+
 @pytest.mark.parametrize(
     "field, solved",
     [
@@ -139,10 +142,13 @@ def test_the_default_for_correct_is_the_runs_own_field_if_scores_are_shaped(epis
         ({"acc": 0.5}, 0),
         ({"acc": 0.5, "success": 1}, 1),
         ({"correct": "B"}, 0),
+        ({"answer_correct": 1}, 1),
+        ({"format_acc": 1}, 0),
+        ({"passed": 1}, 0),  # It never varies
     ],
 )
 def test_only_a_field_of_zeros_and_ones_says_what_is_right(project, field, solved):
-    project.load([{"input": "p", "score": 0.6} | field, {"input": "q", "score": 1.0}])
+    project.load([{"input": "p", "score": 0.6} | field, {"input": "q", "score": 1.0} | ALL_WRONG])
     project.load([{"input": "p", "score": 1.0, "acc": False}], "plain/1.jsonl")
     rows = project.db.prompts()
     assert [row["solved"] for row in rows if row["input"] == "p"] == [solved, 1]
@@ -317,10 +323,13 @@ def test_a_step_that_shares_one_input_has_no_groups(project):
     assert [(row["groups"], row["uniform_groups"]) for row in project.db.steps()] == [(0, None)]
 
 
-def test_huge_scores_overflow_to_null_rather_than_fail(project):
-    project.load([{"score": score} for score in (1e308, 1e308, -1e308)])
-    [step] = project.rows("steps")
-    assert (step["score_mean"], step["score_std"]) == (approx(1e308 / 3), None)
+def test_numbers_too_large_for_statistics_are_null_and_kept(project):
+    project.load([{"score": number, "k": number} for number in (1e308, -1e51, 3.4e38, 0.0)])
+    project.db.label("big", 1e300, limit=1)
+    [step] = project.rows("steps", "--mean", "k,big")
+    assert (step["unscored"], step["score_mean"], step["k_mean"], step["big_mean"]) == (2, 1.7e38, 1.7e38, None)
+    assert [extra.get("score") for extra in project.values("extra")] == [1e308, -1e51, None, None]
+    assert project.db.count(where="k < -1e50") == 1
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,16 @@
-"""A database from an earlier release answers as it did: before it is upgraded, and after."""
+"""A database from an earlier release is upgraded when it is opened, and answers as it did."""
 
-import gzip
 import json
 import resource
 import shlex
 import sqlite3
+import sys
+import tarfile
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
-from support import ROOT, record, without_privileges
+from support import ROOT, record, wait_for, without_privileges
 
 import rq
 from rq.formats.registry import LAYOUTS
@@ -19,12 +19,14 @@ from rq.store.connection import FORMAT
 FIXTURES = ROOT / "tests/fixtures/released"
 
 
-@pytest.fixture(params=range(1, FORMAT))
+RELEASED = ["1", *(f"{number}{kind}" for number in range(2, FORMAT) for kind in ("", "-folder"))]
+
+
+@pytest.fixture(params=RELEASED)
 def answers(request, project):
-    """Puts the released database in the project. Its dumps are gone."""
-    if project.is_folder:
-        pytest.skip("format 1 had no folders")
-    project.write("rq.db", gzip.decompress((FIXTURES / f"format-{request.param}.db.gz").read_bytes()))
+    """Puts the released database in the project, and gives that release's answers. Its dumps are gone."""
+    with tarfile.open(FIXTURES / f"format-{request.param}.tar.gz") as archive:
+        archive.extractall(project.folder, filter="data")
     return json.loads((FIXTURES / f"format-{request.param}.json").read_text())
 
 
@@ -49,33 +51,92 @@ def execute(project, sql):
         return db.execute(sql).fetchall()
 
 
-def test_it_answers_unwritten_from_a_read_only_folder(project, answers):
-    path = Path(project.db.path)
-    before = path.read_bytes()
-    path.chmod(0o444)
-    project.folder.chmod(0o555)
+def test_a_query_upgrades_it_and_leaves_its_volumes_as_they_are(project, answers):
+    volumes = [volume.read_bytes() for volume in project.volumes()]
+    assert "Upgrading" in project.run("info").err
+    assert execute(project, "PRAGMA user_version") == [(FORMAT,)]
+    assert execute(project, "SELECT count(*) FROM outputs WHERE typeof(parts) != 'blob'") == [(0,)]
+    assert execute(project, "SELECT count(*) FROM steps") == execute(project, "SELECT count(*) FROM summaries")
+    assert changed(project, answers) == []
+    assert [volume.read_bytes() for volume in project.volumes()] == volumes
+    assert project.run("info").err == ""
+    project.db.ingest()  # The word index is behind, as the release left it
+    project.assert_intact()
+
+
+def test_a_read_only_database_is_answered_from_a_copy(project, answers, tmp_path):
+    (tmp_path / "temporary").mkdir()
+    read_only = {"through": without_privileges(), "env": {"TMPDIR": str(tmp_path / "temporary")}}
+    few = {question: answers[question] for question in ("find", "info", "search 'try OR late' --sort id")}
+    before = project.stored_bytes()
+    project.main_file.chmod(0o444)
+    project.main_file.parent.chmod(0o555)
     try:
-        assert changed(project, answers, through=without_privileges()) == []
+        assert "temporary copy" in project.run("find", "-e", r"(t)\w*\1|try", **read_only).err
+        assert changed(project, few, **read_only) == []
+        assert "can't" in project.run("label", "x", "1", "-n", "1", exit=2, **read_only).err
     finally:
-        project.folder.chmod(0o755)
-    assert path.read_bytes() == before
+        project.main_file.parent.chmod(0o755)
+    assert project.stored_bytes() == before
+    assert list((tmp_path / "temporary").iterdir()) == []
 
 
-def test_what_needs_a_newer_table_says_how_to_upgrade(project, answers):
-    assert "'rq ingest' upgrades it" in project.run("sql", "select * from given", exit=2).err
+# Stops near the end of the migration, for as long as the file `paused` is there
+PAUSING = """import os, sys, time, rq.cli, rq.store.migration as migration
+def pause(*_):
+    open("paused", "w").close()
+    while os.path.exists("paused"): time.sleep(0.01)
+    return set()
+migration.summarise_groups = pause
+sys.argv.pop(0); rq.cli.main()"""
+
+
+def start_paused_upgrade(project):
+    process = project.start("find", "--count", through=[sys.executable, "-c", PAUSING])
+    wait_for((project.folder / "paused").exists)
+    return process
+
+
+def test_a_kill_during_the_upgrade_loses_nothing(project, answers):
+    version = execute(project, "PRAGMA user_version")
+    with start_paused_upgrade(project) as process:
+        process.kill()
+    assert execute(project, "PRAGMA user_version") == version
+    assert changed(project, answers) == []
+    project.db.ingest()
+    project.assert_intact()
+
+
+def test_of_two_that_open_it_at_once_one_upgrades_and_the_other_waits(project, answers):
+    with start_paused_upgrade(project) as first, project.start("find", "--count") as second:
+        assert b"Waiting for another rq" in second.stderr.readline()
+        (project.folder / "paused").unlink()
+        (count, said), (same_count, also_said) = first.communicate(), second.communicate()
+    assert (int(count), int(same_count)) == (len(answers["find"]),) * 2
+    assert b"Upgrading" in said and b"Upgrading" not in also_said
+    assert changed(project, answers) == []
 
 
 def test_ingest_alone_upgrades_it_without_its_dumps(project, answers):
-    assert "Upgraded" in project.run("ingest").err
+    assert "Upgrading" in project.run("ingest").err
     assert execute(project, "PRAGMA user_version") == [(FORMAT,)]
     assert changed(project, answers) == []
     project.assert_intact()
 
 
-def test_the_word_index_is_mended_by_the_upgrade(project, answers):
-    assert "upgrades it" in project.run("search", "try").err
+@pytest.mark.parametrize("answers", ["1"], indirect=True)
+def test_the_word_index_of_format_1_is_built_anew(project, answers):
+    project.run("info")
+    assert execute(project, "SELECT indexed_entry = last_entry FROM state") == [(1,)]
     project.load([{"output": "wait🤔"}], "later/1.jsonl")
     assert (project.run("search", "wait", "-c").out, project.run("search", "try").err) == ("1\n", "")
+
+
+def test_a_huge_score_becomes_null_and_is_kept(project, answers):
+    execute(project, "UPDATE entries SET score = -1e300 WHERE request_id = 'req-1-0'")
+    huge, sibling = project.db.find(reqid=["req-1-0", "req-1-1"])
+    assert (huge.score, huge.extra["score"], sibling.advantage) == (None, -1e300, None)
+    assert project.db.groups(group=huge.group_id)[0]["score_mean"] == sibling.score
 
 
 def test_an_upgraded_database_has_the_schema_of_a_new_one(project, answers):
@@ -88,10 +149,12 @@ def test_an_upgraded_database_has_the_schema_of_a_new_one(project, answers):
 
 
 def test_an_upgrade_that_fails_half_way_changes_nothing(project, answers):
-    execute(project, "CREATE TABLE given (in_the_way)")
+    execute(project, "CREATE TRIGGER in_the_way BEFORE DELETE ON summaries BEGIN SELECT raise(ABORT, 'no'); END")
     before = execute(project, "SELECT * FROM sqlite_master")
     project.run("ingest", exit=2)
+    project.run("info", exit=2)
     assert execute(project, "SELECT * FROM sqlite_master") == before
+    execute(project, "DROP TRIGGER in_the_way")
     assert changed(project, answers) == []
 
 
@@ -103,14 +166,9 @@ def test_an_upgrade_on_a_full_disk_loses_nothing(project, answers):
     assert changed(project, answers) == []
 
 
-def test_summaries_of_another_version_are_not_believed(project):
-    project.load([{"acc": 1}, {"acc": 0}])
-    right = project.db.info()
+def test_the_summaries_of_an_older_format_are_not_believed(project, answers):
     execute(project, "UPDATE summaries SET fields = '[2]'")
-    execute(project, "UPDATE state SET summary_version = 1")
-    assert project.db.info() == right
-    project.db.ingest()
-    assert execute(project, "SELECT fields = '[2]' FROM summaries") == [(0,)]
+    assert changed(project, answers) == []
 
 
 @pytest.mark.folders
@@ -160,21 +218,13 @@ def test_an_old_sqlite_is_named(project, monkeypatch):
         project.load([{}])
 
 
-def test_conversations_are_known_before_and_after_an_upgrade(project, answers):
-    def conversations():
-        fields = ["find", "--fields", "id,turns,tool_calls,tool_errors,repeated_calls"]
-        return project.rows(*fields), project.rows("tally", "--extract", r"(\w+)$", "--in", "final")
-
-    before = conversations()
-    assert {row["turns"] for row in before[0]} >= {1, 2}
-    project.run("ingest")
-    assert conversations() == before
+def test_conversations_are_known_after_an_upgrade(project, answers):
+    assert [row["turns"] for row in project.db.find(run="chat", fields="turns")] == [2, 2]
+    assert [row["value"] for row in project.db.tally(extract=r"\w+ secret", run="chat", in_="results")] == [
+        "tool secret"
+    ]
 
 
-def test_a_label_upgrades_it_but_a_bad_one_does_not(project, answers):
-    before = Path(project.db.path).read_bytes()
-    project.run("label", exit=1)
-    project.run("label", "no good", "1", "--yes", exit=2)
-    assert Path(project.db.path).read_bytes() == before
-    assert "Upgraded" in project.run("label", "seen", "1", "-n", "3").err
-    assert project.db.count(where="seen") == 3
+def test_a_label_upgrades_it(project, answers):
+    assert "Upgrading" in project.run("label", "read", "1", "-n", "3").err
+    assert project.db.count(where="read") == 3

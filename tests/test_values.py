@@ -88,7 +88,7 @@ def test_large_integers_stay_apart(seeds):
     assert equal == (seeds.count(2**64 - 1), seeds.count(2**64 - 2))
 
 
-@pytest.mark.parametrize("penalty", [-3.4028234663852886e38, -1e12, 1e300])
+@pytest.mark.parametrize("penalty", [-3.4028234663852886e38, -1e12, 1e50])
 def test_a_huge_score_does_not_swamp_the_others(project, penalty):
     project.load([{"output": "hack", "score": penalty}, {"score": 1}, {"score": 0.1}])
     [row] = project.db.trend("hack")

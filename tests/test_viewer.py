@@ -6,8 +6,8 @@ import pytest
 from chats import Call, Said, flattened
 from support import on_terminal, record
 
+import rq
 from rq.cli.view import parse_filter_bar
-from rq.query.runner import QueryRunner
 from rq.viewer.app import Viewer
 
 
@@ -58,7 +58,7 @@ class Driver:
 
 @asynccontextmanager
 async def viewing(project, typed="", size=(80, 24), **options):
-    app = Viewer(QueryRunner(project.db.path), parse_filter_bar(typed), parse_filter_bar, typed, **options)
+    app = Viewer(rq.connect(project.db.path), parse_filter_bar(typed), parse_filter_bar, typed, **options)
     async with app.run_test(size=size) as pilot:
         driver = Driver(app, pilot)
         await driver.settle()

@@ -124,7 +124,7 @@ def test_it_says_what_it_could_not_look_at(project, rows, said):
 def test_extreme_and_odd_values(project):
     rng = random.Random(0)
     rows = [
-        {"step": 10**17 * (n // 20), "input": f"q{n // 2}", "score": rng.choice([1.7e308, -1.7e308 * (n > 200)])}
+        {"step": 10**17 * (n // 20), "input": f"q{n // 2}", "score": rng.choice([1e50, -1e50 * (n > 200)])}
         | {"output": "-\x1b[2J $x$ \u202e" * (n > 200) or None, "acc": n % 2, "a, (b": n > 300, "t": "it's" * (n > 100)}
         for n in range(400)
     ]

@@ -7,7 +7,8 @@ import pytest
 
 from rq.workers import Workers
 from rq.workers.cores import core_count
-from rq.workers.local import LocalPool, WorkerDiedError
+from rq.workers.local import LocalPool
+from rq.workers.process import WorkerDiedError
 
 TASKS = """
 import os, threading

@@ -12,12 +12,15 @@ from rq.query.fields.expressions import parse_condition
 from rq.query.fields.field import Field
 from rq.query.selection import Selection
 from rq.query.steps import Series, Step, by_series
-from rq.store.entries import has_score_beyond, has_value_beyond
+from rq.store.entries import has_entry, has_score_beyond
 from rq.store.groups import SOLVED_FROM
+from rq.store.labels import coverage
 from rq.store.summaries.health import Health
 
 _ADVICE = "say what counts as right with --correct, as in --correct 'acc = 1' or --correct 'score > 0'"
-_NAMES = ("acc", "accuracy", "correct", "is_correct", "success")  # The likeliest first
+_USUAL_NAMES = ("acc", "accuracy", "correct", "is_correct", "success")  # The likeliest first
+_WORDS = "acc|accuracy|correct|correctness|success|pass|passed|solved|resolved|right|exact_match|em"
+_ANY_NAME = re.compile(rf"(?:is_|answer_|final_|task_)?(?:{_WORDS})(?:_answer|_reward|_score|_func)*")
 BY_SCORE = f"({SCORE} >= {SOLVED_FROM!r})"
 
 
@@ -48,6 +51,16 @@ class Correctness:
         return columns.by_step(rules)
 
     @property
+    def is_known_wrong(self) -> str:
+        """SQL for whether the run's own field calls a rollout wrong. Never, once --correct or --reward has spoken."""
+        selection = self._selection
+        if self._given or selection.db.reward:
+            return "0"
+        fields = {series: correctness_field(selection, series) for series, _ in by_series(selection.steps)}
+        rules = {series: f"({field.number} IS 0)" if field else "0" for series, field in fields.items()}
+        return columns.by_step({step.ref: rules[step.series] for step in selection.steps})
+
+    @property
     def undefined_runs(self) -> list[str]:
         return sorted({step.run for step in self._selection.steps if step.series in self._undefined})
 
@@ -73,31 +86,49 @@ class Correctness:
         db = self._selection.db
         is_shaped = has_score_beyond(db, [step.ref for step in steps], (-1, 0, 1))
         is_plain = _has_plain_top_score(self._selection, steps)
-        for series, own in by_series(steps):
-            if is_shaped and (field := own_verdict(self._selection, own)):
+        for series, _ in by_series(steps):
+            if is_shaped and (field := correctness_field(self._selection, series)):
                 self._fields[series] = field
             elif not is_plain:
                 self._undefined.add(series)
 
 
-def own_verdict(selection: Selection, steps: list[Step]) -> Field | None:
-    """The field in which these steps say, with 0 or 1, whether an answer is right."""
-    refs = [step.ref for step in steps]
-    resolver = selection.fields.of_steps(refs)
-    ranked = sorted(
-        (_NAMES.index(last), len(name), name)
-        for name in resolver.extra_names()
-        if (last := re.split("[./]", name)[-1].lower()) in _NAMES
-    )
-    fields = (resolver.field(name) for _, _, name in ranked)
-    return next((f for f in fields if f.types and f.is_numeric and _is_zero_or_one(selection, refs, f)), None)
+def correctness_field(selection: Selection, series: Series) -> Field | None:
+    """The field or label in which a run's split says whether an answer is right. Every command asks here.
+
+    It has a name such as `acc` or `passed`, and no value but 0 and 1. Both must occur somewhere in the run: a field
+    that never varies says nothing.
+    """
+    of_run = [step for step in selection.rows.run_steps if step.run == series.run]
+    in_run, in_split = [step.ref for step in of_run], [step.ref for step in of_run if step.series == series]
+    db, resolver = selection.db, selection.fields.of_steps(in_split)
+    names = sorted(filter(_says_correct, resolver.extra_names()), key=_likeliest_first)
+    labels = (name for name in resolver.label_names() if _says_correct(name))
+    for name in [*names, *(name for name in labels if coverage(db, name.removeprefix("labels."), in_split))]:
+        field = resolver.field(name)
+        if not (field.types and field.is_numeric):
+            continue
+        varies = all(has_entry(db, in_run, f"{field.number} = {value}") for value in (0, 1))
+        if varies and (field.types == {"boolean"} or not has_entry(db, in_split, f"{field.number} NOT IN (0, 1)")):
+            return field
+    return None
 
 
-def _is_zero_or_one(selection: Selection, steps: list[int], field: Field) -> bool:
-    return field.types == {"boolean"} or not has_value_beyond(selection.db, steps, field.number, (0, 1))
+def _last_word(name: str) -> str:
+    return re.split("[./]", name)[-1].lower()
+
+
+def _says_correct(name: str) -> bool:
+    return bool(_ANY_NAME.fullmatch(_last_word(name))) and "format" not in name.lower()
+
+
+def _likeliest_first(name: str) -> tuple[int, int, str]:
+    word = _last_word(name)
+    return _USUAL_NAMES.index(word) if word in _USUAL_NAMES else len(_USUAL_NAMES), len(name), name
 
 
 def _chosen_runs(selection: Selection) -> dict[str, list[Step]]:
+    """All steps of each run that the selection has a step of."""
     runs: dict[str, list[Step]] = {step.run: [] for step in selection.steps}
     for step in selection.rows.run_steps:
         if step.run in runs:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rq.analysis.correctness import Correctness
 from rq.analysis.row_order import in_order
+from rq.conversation.parts import unpacked
 from rq.conversation.unflattening import output_messages, prompt_messages
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds, Report, Row
@@ -16,10 +17,10 @@ from rq.query import columns
 from rq.query.columns import CHARS, ENTRY, GROUP_ID, HAS_INPUT, OUTPUT_HASH, SCORE, WORDING
 from rq.query.fields.field import RECORD_FIELDS
 from rq.query.filters.ranges import parse_rates
-from rq.query.listing import fields_to_draw, load_records
+from rq.query.listing import FIELDS_TO_DRAW, load_records
 from rq.query.ordering import Order
 from rq.query.selection import Selection
-from rq.store.conversations import PARTS, parts_of
+from rq.store.conversations import PARTS
 
 _WHY_NONE = {
     "sft": "no rollout here is right, and has its texts",
@@ -80,7 +81,7 @@ class DataSet:
 
     def rows(self) -> Iterator[Row]:
         db = self._selection.db
-        fields = [*(RECORD_FIELDS[key] for key in ("input", "output", "ground_truth")), *fields_to_draw(db)]
+        fields = [*(RECORD_FIELDS[key] for key in ("input", "output", "ground_truth")), *FIELDS_TO_DRAW]
         records = load_records(db, (row[_OWN] for row in self.plan), [*fields, *self._added])
         others = load_records(db, (row[_OTHER] for row in self.plan if _OTHER in row), fields)
         for planned, record in zip(self.plan, records, strict=True):
@@ -102,7 +103,7 @@ class DataSet:
         if not self._request.messages:
             return record["output"]
         output = record["output"].encode()
-        return output_messages(output, parts_of(output, record[PARTS]), begun)
+        return output_messages(output, unpacked(record[PARTS]), begun)
 
     def _arrange(self, order: Order) -> None:
         names = [name for name, _ in order.sort_keys() if name not in self.plan.kinds]
@@ -112,13 +113,13 @@ class DataSet:
             self.plan.kinds = {**self.plan.kinds, **{field.name: field.kind for field in fields}}
         in_order(self.plan, order)
 
-    def _is_right(self) -> str:
+    def _correctness(self) -> Correctness:
         correctness = Correctness(self._selection, self._request.correct)
         if correctness.undefined_runs:
             raise correctness.needed_by(f"export {self._request.kind}")
         for note in correctness.notes(is_asked_about=True):
             self.plan.note(note)
-        return correctness.is_right
+        return correctness
 
     def _note_left_out(self, count: int, noun: str, why: str) -> None:
         if count:
@@ -126,17 +127,23 @@ class DataSet:
 
     def _right_rollouts(self) -> Iterator[Row]:
         """The best first within a prompt, and of equal scores the earliest."""
-        key = self._selection.prompt_key
-        values = [key, WORDING, OUTPUT_HASH, ENTRY, f"{HAS_INPUT} AND {CHARS}"]
-        rows = self._selection.aggregate([], values, self._is_right(), [key, f"{SCORE} DESC", ENTRY])
-        textless = 0
+        key, correctness = self._selection.prompt_key, self._correctness()
+        values = [key, WORDING, OUTPUT_HASH, ENTRY, f"{HAS_INPUT} AND {CHARS}", correctness.is_known_wrong]
+        rows = self._selection.aggregate([], values, correctness.is_right, [key, f"{SCORE} DESC", ENTRY])
+        textless = paid_but_wrong = 0
         for _, of_prompt in groupby(rows, lambda row: row[0]):
             distinct: dict[tuple[int, int], int] = {}
-            for _, wording, output, ref, has_texts in of_prompt:
-                textless += not has_texts
-                if has_texts:
+            for _, wording, output, ref, has_texts, is_wrong in of_prompt:
+                if is_wrong:
+                    paid_but_wrong += 1
+                elif has_texts:
                     distinct.setdefault((wording, output), ref)
+                else:
+                    textless += 1
             yield from ({_OWN: ref} for ref in islice(distinct.values(), self._request.per_prompt))
+        self._note_left_out(
+            paid_but_wrong, "rollout", "with a full score that the run's own correctness field calls wrong"
+        )
         self._note_left_out(textless, "right rollout", "without an input or an output")
 
     def _pairs(self) -> Iterator[Row]:
@@ -161,8 +168,8 @@ class DataSet:
 
     def _prompts(self) -> Iterator[Row]:
         wanted = None if self._request.solve_rate is None else parse_rates(self._request.solve_rate)
-        is_right, key = self._is_right(), self._selection.prompt_key
-        figures = [columns.FIRST_ENTRY, columns.ROLLOUTS, columns.count_true(is_right), columns.count_of(is_right)]
+        is_right, key = self._correctness().is_right, self._selection.prompt_key
+        figures = [columns.FIRST_ENTRY, columns.ROLLOUTS, f"sum({is_right} IS TRUE)", f"count({is_right})"]
         for _, ref, rollouts, solved, judged in self._selection.aggregate([key], figures, HAS_INPUT, [key]):
             rate = solved / judged if judged else None
             if wanted is None or wanted.holds(rate):

@@ -1,11 +1,10 @@
 """Choose the fields to look through unasked: those that measure something, and those that have few values."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from rq.query import columns
 from rq.query.fields.field import RECORD_FIELDS, Field
 from rq.query.selection import Selection
 from rq.query.slicing import Slicing
@@ -19,7 +18,7 @@ _OF_THE_RECORD = ("chars", "tokens", "repetition", "stop_reason", "ground_truth"
 _NEVER_SLICED = ("chars", "tokens", "repetition", *MEASURES)
 _NEARLY_ALL = 0.95
 _COUNTS_TIME = re.compile(r"(?:^|[._/-])(?:step|global_steps|epoch|iter|iteration|timestamp|version)$", re.IGNORECASE)
-_NAMES_SOMETHING = re.compile(r"(?:^|[._/-])(?:id|idx|index|uid|seed|rank|pid|hash)$", re.IGNORECASE)
+_NAMES_SOMETHING = re.compile(r"(?:^|[._/-])(?:id|idx|index|uid|uuid|seed|rank|pid|hash|trial)$", re.IGNORECASE)
 
 
 class FieldSurvey(NamedTuple):
@@ -29,6 +28,11 @@ class FieldSurvey(NamedTuple):
     # Numbers that give no slices. Those of a label that some lack would only show what was labelled
     unsliced: frozenset[str] = frozenset()
 
+    def without(self, fields: Iterable[Field]) -> "FieldSurvey":
+        names = {_plain_name(field) for field in fields}
+        numbers = [field for field in self.numbers if _plain_name(field) not in names]
+        return self._replace(numbers=numbers, texts=[own for own in self.texts if _plain_name(own.field) not in names])
+
     def with_slicing(self, slicing: Slicing | None) -> "FieldSurvey":
         if slicing is None:
             return self
@@ -36,8 +40,13 @@ class FieldSurvey(NamedTuple):
         return self._replace(texts=[slicing, *others])
 
 
-def is_a_quantity(name: str) -> bool:
-    return not _NAMES_SOMETHING.search(name)
+def _plain_name(field: Field) -> str:
+    return field.name.lower().removeprefix("extra.").removeprefix("labels.")
+
+
+def is_an_id(name: str) -> bool:
+    """Whether a field's name says that it identifies something, as `task_id` or `seed` does, and measures nothing."""
+    return bool(_NAMES_SOMETHING.search(name))
 
 
 def survey(selections: Sequence[Selection]) -> FieldSurvey:
@@ -66,7 +75,7 @@ def survey(selections: Sequence[Selection]) -> FieldSurvey:
 
 def _may_have_few_values(selection: Selection, field: Field) -> bool:
     """Going by the first rollouts. Loading them all settles it."""
-    rows = selection.aggregate([], [columns.start_of(field.sql, _LONGEST_VALUE + 1)])
+    rows = selection.aggregate([], [f"substr({field.sql}, 1, {_LONGEST_VALUE + 1})"])
     values = set()
     for (value,) in islice(rows, _ROWS_LOOKED_AT):
         values.add(value)

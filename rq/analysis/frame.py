@@ -1,36 +1,46 @@
 """Rollouts as arrays, for the analyses that try hundreds of things on the same rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rq.analysis.inference.arrays import Floats, Integers, Mask
+from rq.analysis.inference.arrays import Floats, Integers, Mask, correlation
 from rq.analysis.inference.differences import Sides
 from rq.query.slicing import Key, Slicing
 from rq.store.connection import Connection
 from rq.store.entries import id_of
 from rq.store.episodes import earlier_turns
 
+_COPY_FROM = 0.98  # A correlation with the score
 _TRAIT_DISAGREEMENT = 0.05  # Within a prompt, as a share of that between any two rollouts
 
 
 class Slices(NamedTuple):
-    """A field with few values."""
+    """The slices of a field that has few values."""
 
     slicing: Slicing
     keys: list[Key]
-    codes: Integers  # For each rollout, its key's place
+    codes: Integers  # For each rollout, the place of its key
+    further: Mapping[int, list[int]] = {}  # By such a place: the episodes that have this key beside their first
 
     @property
     def name(self) -> str:
         return self.slicing.field.name
 
+    @property
+    def used_codes(self) -> list[int]:
+        return sorted({*np.flatnonzero(np.bincount(self.codes)).tolist(), *self.further})
+
     def each(self) -> Iterator[tuple[Key, Mask]]:
-        used = {self.keys[code]: code for code in np.flatnonzero(np.bincount(self.codes))}
-        return ((key, self.codes == used[key]) for key in self.slicing.in_order(used))
+        """Each key in order, with the rollouts that are in its slice."""
+        used = {self.keys[code]: code for code in self.used_codes}
+        for key in self.slicing.in_order(used):
+            inside = self.codes == used[key]
+            inside[self.further.get(used[key], [])] = True
+            yield key, inside
 
 
 @dataclass
@@ -59,14 +69,19 @@ class Frame:
         if not len(places):
             return int(np.argmax(among))
         signed = values[places] if rose else -values[places]
-        beyond = places[signed >= min(signed.max(), signed.mean())] if np.abs(signed).max() < 1e300 else places
+        beyond = places[signed >= min(signed.max(), signed.mean())]
         return int(beyond[np.argsort(values[beyond], kind="stable")[len(beyond) // 2]])
 
     def sides(self, is_b: Mask) -> Sides:
         return Sides(is_b, *self._clusters)
 
+    def copies_the_score(self, values: Floats) -> bool:
+        return abs(correlation(values, self.scores)) >= _COPY_FROM
+
     def is_trait(self, slices: Slices) -> bool:
         """Whether a field describes the prompt, as a data source does, and not how a rollout turned out."""
+        if slices.further:
+            return False
         clusters = self.clusters
         firsts = np.zeros(clusters.max() + 1, slices.codes.dtype)
         firsts[clusters] = slices.codes

@@ -2,7 +2,7 @@
 
 from rq.analysis.row_order import in_order
 from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
-from rq.core.values import NUMERIC_TEXT
+from rq.core.values import HUGE_NUMBER, NUMERIC_TEXT
 from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.steps import by_series
@@ -21,14 +21,6 @@ _KINDS = {
     "formats": Kind.JSON,
     "notes": Kind.JSON,
     "fields": Kind.JSON,
-}
-FIELD_KINDS = {
-    "type": Kind.TEXT,
-    "coverage": Kind.SHARE,
-    "min": Kind.NUMBER,
-    "max": Kind.NUMBER,
-    "mean": Kind.NUMBER,
-    "correlation": Kind.SIGNED,
 }
 
 
@@ -73,8 +65,8 @@ def _describe(fields: FieldSummaries) -> dict[str, Row]:
 
 
 def _facts(summary: FieldSummary, rows: int) -> Row:
-    types = summary.types - {NUMERIC_TEXT, LARGE_OBJECT} or summary.types
-    facts = dict.fromkeys(FIELD_KINDS) | {
+    types = summary.types - {NUMERIC_TEXT, HUGE_NUMBER, LARGE_OBJECT} or summary.types
+    facts = dict.fromkeys(("type", "coverage", "min", "max", "mean", "correlation")) | {
         "type": " or ".join(sorted(types)) or "null",
         "coverage": summary.present / rows,
     }

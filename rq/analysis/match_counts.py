@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rq.query import columns
+from rq.analysis.uplift import difference
 from rq.query.columns import (
     GROUP,
     GROUP_ID,
@@ -12,16 +12,12 @@ from rq.query.columns import (
     ROLLOUTS,
     SCORE,
     STEP,
-    count_distinct,
-    count_of,
-    highest,
-    mean_of,
-    only_where,
-    total_of,
 )
 from rq.query.selection import Selection
 from rq.store.entries import id_of
+from rq.store.sql import in_refs
 
+_SCORED_AND_TOTAL = f"count({SCORE})", f"total({SCORE})"
 _LEAST_REMAINDER = 1e-4  # Of a total, for the remainder of a subtraction to keep twelve digits
 
 
@@ -50,7 +46,7 @@ def facts_by_step(population: Selection, matching: Selection) -> dict[int, Match
     totals = _totals_by_step(population)
     facts = {step: MatchFacts(own.rollouts, own.groups) for step, own in totals.items()}
     for step, group, matches, count, total, group_count, group_mean in matching.aggregate(
-        [STEP, GROUP], [ROLLOUTS, count_of(SCORE), total_of(SCORE), GROUP_SCORED, GROUP_MEAN]
+        [STEP, GROUP], [ROLLOUTS, *_SCORED_AND_TOTAL, GROUP_SCORED, GROUP_MEAN]
     ):
         found = facts[step]
         found.matches += matches
@@ -89,7 +85,7 @@ def _totals_by_step(population: Selection) -> dict[int, _Totals]:
             step: _Totals(h.rollouts, h.groups.total(), h.scores.n, h.scores.n * h.scores.centre, h.scores.largest)
             for step, h in healths.items()
         }
-    figures = [ROLLOUTS, count_distinct(GROUP_ID), count_of(SCORE), total_of(SCORE), highest(f"abs({SCORE})")]
+    figures = [ROLLOUTS, f"count(DISTINCT {GROUP_ID})", *_SCORED_AND_TOTAL, f"max(abs({SCORE}))"]
     return {step: _Totals._make(totals) for step, *totals in population.aggregate([STEP], figures)}
 
 
@@ -97,19 +93,13 @@ def _count_others(population: Selection, matching: Selection, facts: dict[int, M
     """Where a filter leaves part of a group, or one huge score would swamp what a subtraction leaves."""
     for found in facts.values():
         found.others, found.gaps = Scores(), []
-    of_match, of_other = only_where(matching.includes, SCORE), only_where(f"NOT {matching.includes}", SCORE)
-    figures = [GROUP_ID, mean_of(of_match), count_of(of_other), total_of(of_other)]
+    of_match, of_other = (f"CASE WHEN {no}{matching.includes} THEN {SCORE} END" for no in ("", "NOT "))
+    figures = [GROUP_ID, f"avg({of_match})", f"count({of_other})", f"total({of_other})"]
     for step, group, group_id, match_mean, count, total in population.aggregate(
-        [STEP, GROUP], figures, columns.in_steps(list(facts))
+        [STEP, GROUP], figures, f"{STEP} {in_refs(facts)}"
     ):
         found = facts[step]
         found.others.count += count
         found.others.total += total
         if group_id and count and match_mean is not None:
             found.gaps.append((difference(match_mean, total / count), group))
-
-
-def difference(minuend: float, subtrahend: float) -> float:
-    """Without the rounding error that would be left where the two are equal."""
-    difference = minuend - subtrahend
-    return 0.0 if abs(difference) <= 1e-13 * abs(minuend) else difference

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rq.analysis.correctness import Correctness
 from rq.analysis.row_order import fill
 from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
-from rq.query.columns import ROLLOUTS, SCORE, STEP, count_of, count_true, mean_of
+from rq.query.columns import ROLLOUTS, SCORE, STEP
 from rq.query.hints import why_empty
 from rq.query.ordering import Order
 from rq.query.selection import Selection
@@ -115,7 +115,7 @@ def _histories(selection: Selection, is_right: str, by_solving: bool) -> Iterato
         for series, (_, steps) in enumerate(by_series(selection.occupied_steps))
         for place, step in enumerate(steps)
     }
-    measures = [ROLLOUTS, count_of(is_right), count_true(is_right), mean_of(SCORE)]
+    measures = [ROLLOUTS, f"count({is_right})", f"sum({is_right} IS TRUE)", f"avg({SCORE})"]
     keys = [selection.prompt_key, STEP]
     for prompt, rows in groupby(selection.aggregate(keys, measures, order=keys), itemgetter(0)):
         prompt_id = prompt_id_of(selection.db, prompt)

@@ -1,7 +1,7 @@
 """--sample, --sort and --limit on the rows of a report, holding no more rows than are kept."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from operator import itemgetter
@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from rq.core import jsontext
 from rq.core.errors import QueryError
-from rq.core.report import Kind, Report, Row
+from rq.core.report import Kind, Report, Row, check_keys
 from rq.core.values import as_number
 from rq.core.wording import nearest
 from rq.query.fields.sql_tokens import tokens
@@ -18,12 +18,6 @@ from rq.store.sql import identifier
 
 Item = TypeVar("Item")
 SomeReport = TypeVar("SomeReport", bound=Report)
-
-
-def check_keys(names: Iterable[str], columns: Sequence[str]) -> None:
-    for name in names:
-        if name not in columns:
-            raise QueryError(f"these rows have no key named {name}. {nearest(name, columns)}")
 
 
 def in_order(report: SomeReport, order: Order) -> SomeReport:

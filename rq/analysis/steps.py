@@ -1,7 +1,7 @@
 """A run's health, step by step."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from rq.analysis.correctness import BY_SCORE, Correctness
 from rq.analysis.row_order import in_order
 from rq.analysis.step_report import StepReport, as_curves, check_bin, slicing_for
 from rq.core.errors import QueryError
-from rq.core.report import Kind, Report, Row
+from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
 from rq.core.stats import pass_all, pass_at
 from rq.core.values import as_integer, comma_separated
 from rq.query.ordering import Order
@@ -161,3 +161,13 @@ def _explain(report: Report, correctness: Correctness, request: StepsRequest) ->
     for name, (k, _) in request.passes.items():
         if any(row[name] is None and row["all_right"] is not None for row in report):
             report.note(f"No {name} where a group has fewer than {k} scored rollouts.")
+
+
+def sizes_and_means(selection: Selection, names: Container[tuple[str, str, int | None]], _: Order) -> Report:
+    """A short row for each step whose run, split and number are among `names`, for `rq ingest --watch`."""
+    report = Report({**RUN_AND_SPLIT, "step": Kind.STEP, "rollouts": Kind.INTEGER, "score_mean": Kind.NUMBER})
+    for step in selection.steps:
+        if step.name in names:
+            health = selection.health(step)
+            report.append(report.row(*step.name, health.rollouts, health.scores.mean))
+    return report

@@ -10,10 +10,11 @@ from rq.core import jsontext
 from rq.core.errors import QueryError
 from rq.core.report import RUN_AND_SPLIT, Kind, Kinds, Report, Row
 from rq.query import columns
-from rq.query.columns import EACH_VALUE, FIRST_ENTRY, ROLLOUTS, SCORE, mean_of
+from rq.query.columns import EACH_VALUE, FIRST_ENTRY, ROLLOUTS, SCORE
+from rq.query.fields.field import Field
 from rq.query.ordering import Order
 from rq.query.selection import Selection
-from rq.query.slicing import Slicing, bin_edges, bin_width, is_continuous
+from rq.query.slicing import Slicing, bin_edges, bin_width, is_continuous, key_of_rollout
 from rq.store.entries import id_of
 
 _BINS = 16
@@ -77,7 +78,7 @@ def _counts_by_steps(selection: Selection, counting: _Counting, depth: int) -> I
     numbers = {name: number for number, name in enumerate(dict.fromkeys(names.values()))}
     sections = list(numbers)
     section = selection.key_by_step({step: numbers[name] for step, name in names.items()})
-    figures = [ROLLOUTS, mean_of(SCORE), FIRST_ENTRY]
+    figures = [ROLLOUTS, f"avg({SCORE})", FIRST_ENTRY]
     counts = selection.aggregate([section, counting.key], figures, order=[section, *counting.order], each=counting.each)
     return ((sections[number], key, rollouts, score, first) for number, key, rollouts, score, first in counts)
 
@@ -97,10 +98,16 @@ def _counting(selection: Selection, request: TallyRequest) -> _Counting:
     field = selection.rows.field(request.field or "score", "tally")
     wants_bins = is_continuous(selection, field) if request.bins is None else request.bins > 0
     if wants_bins and (width := bin_width(selection, field, request.bins or _BINS, is_asked_for=bool(request.bins))):
-        index = columns.bin_index(field.number, width)
+        key, each = _key_and_table(selection, field, columns.bin_index(field.number, width))
         kinds = {"value": Kind.NUMBER, "value_below": Kind.NUMBER}
-        return _Counting(index, kinds, lambda key: bin_edges(key, width), (f"{index} NULLS LAST",))
-    return _Counting(field.exact_key, {"value": Kind.UNKNOWN}, _from_json if field.json else _as_it_is)
+        return _Counting(key, kinds, lambda index: bin_edges(index, width), (f"{key} NULLS LAST",), each)
+    key, each = _key_and_table(selection, field, field.exact_key)
+    return _Counting(key, {"value": Kind.UNKNOWN}, _from_json if field.json else _as_it_is, each=each)
+
+
+def _key_and_table(selection: Selection, field: Field, key: str) -> tuple[str, str | None]:
+    """An episode counts once for each of its slices, which takes a table. Other rollouts are counted by the key."""
+    return (EACH_VALUE, selection.slices_table(key_of_rollout(field, key))) if selection.has_episodes else (key, None)
 
 
 def _as_it_is(key: object) -> list[object]:

@@ -9,9 +9,9 @@ from operator import itemgetter
 
 import orjson
 
-from rq.analysis.match_counts import difference
 from rq.analysis.row_order import in_order
 from rq.analysis.step_report import as_curves, curve_kinds, slicing_for
+from rq.analysis.uplift import difference
 from rq.core.report import Kind, Report, Row
 from rq.core.stats import Moments
 from rq.query.ordering import Order
@@ -19,7 +19,7 @@ from rq.query.parallel_steps import for_each_step
 from rq.query.selection import Selection
 from rq.query.slicing import Key, Slicing
 from rq.query.steps import Step
-from rq.store.connection import HOW_TO_UPGRADE, Connection
+from rq.store.connection import Connection
 from rq.store.conversations import Callers, callers
 from rq.store.entries import id_of
 from rq.store.groups import unreliable_groups
@@ -64,8 +64,6 @@ def tools(selection: Selection, by: str | None, order: Order) -> Report:
         report.note("Nothing here calls a tool. rq knows the calls of chat messages, and <tool_call> in text.")
     if any(row["uplift"] is None for row in report):
         report.note("No uplift where no group has scored rollouts both with the tool and without it.")
-    if selection.db.format == 1:
-        report.note(f"{selection.db.path} is an older rq's, and has no marks of failed calls; {HOW_TO_UPGRADE}.")
     return in_order(report, order)
 
 

@@ -1,26 +1,27 @@
 """How often a behaviour occurs per step, and whether the reward favours it within groups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from rq.analysis.match_counts import MatchFacts, Scores, facts_by_step
 from rq.analysis.row_order import in_order
 from rq.analysis.step_report import Curve, StepReport, as_curves, check_bin, curve_kinds, slicing_for
+from rq.analysis.uplift import more_or_less, verdict_on
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds, Report, Row
 from rq.core.stats import Moments
-from rq.query import columns
+from rq.core.wording import number, plural, steps_in_words
 from rq.query.columns import CHARS, ID, SCORE
 from rq.query.filters.conditions import Where
+from rq.query.filters.filter import Filter
 from rq.query.hints import why_empty
 from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.slicing import Key, Slicing
 from rq.query.steps import Step
 
-Verdict = Literal["favoured", "penalised"] | None
 _STATISTICS = {
     "rollouts": Kind.INTEGER,
     "matches": Kind.INTEGER,
@@ -42,7 +43,11 @@ _SUMMARY = {
     "match_id": Kind.ID,
     "other_id": Kind.ID,
 }
-_CLEAR_FROM_ERRORS, _CLEAR_FROM_GROUPS = 2, 5
+_VERDICTS = {
+    "favoured": "The reward favours it",
+    "penalised": "The reward is against it",
+    None: "No clear link to the reward",
+}
 _ONSET_FROM_Z = 3.5
 
 
@@ -72,24 +77,63 @@ class RateInSteps(NamedTuple):
     last_step: int
     rate: float
 
+    def __str__(self) -> str:
+        return f"{self.rate:.1%} ({steps_in_words(self.first_step, self.last_step)})"
+
+
+class History(NamedTuple):
+    """The rate in a few ranges of steps, which sum up its curve."""
+
+    early: RateInSteps  # Before the onset, or without one in the first fifth of the steps
+    changed: RateInSteps | None  # From the onset, for as long as that change lasts
+    late: RateInSteps  # In the last fifth
+
 
 class Conclusion(NamedTuple):
+    """What `trend` makes of one curve."""
+
     curve: Curve
     summary: Row
-    course: (
-        tuple[RateInSteps, RateInSteps] | None
-    )  # Before the onset, or else the first fifth of the steps; and the last fifth
+    history: History | None  # None without two numbered steps
     contrast: ExamplePair | None
+
+    @property
+    def in_words(self) -> str:
+        summary = self.summary
+        if not summary["matches"]:
+            return "No rollout matches."
+        if summary["uplift"] is None:
+            reward = "Whether the reward favours it can't be told: no group has rollouts with and without it."
+        else:
+            gap, groups = more_or_less(summary["uplift"], number, summary["uplift_se"]), summary["mixed_groups"]
+            reward = f"{_VERDICTS[summary['verdict']]}: matches score {gap} than the rest of their group"
+            reward += f" ({plural(groups, 'group')})."
+        return f"{self._rate_in_words()} {reward}"
+
+    def _rate_in_words(self) -> str:
+        summary = self.summary
+        if not self.history:
+            return f"{summary['rate']:.1%} of rollouts match."
+        early, changed, late = self.history
+        if changed is None:
+            return f"It goes from {early} to {late}, with no clear onset."
+        background, onset, rises = f"{early.rate:.1%} of rollouts", summary["onset_step"], changed.rate > early.rate
+        if rises and summary["peak_step"] >= onset:
+            start = f"leaves its background of {background}" if early.rate else "begins"
+            peak = f"peaks at {summary['peak_rate']:.1%} at step {summary['peak_step']}"
+            return f"It {start} at step {onset}, {peak}, and ends at {late}."
+        ending = "" if changed.last_step == late.last_step else f" It ends at {late}."
+        return f"It is in {background}, and {'rises' if rises else 'falls'} from step {onset}, to {changed}.{ending}"
 
 
 class TrendReport(Report):
     """Its rows are by step, or the summaries."""
 
     def __init__(
-        self, kinds: Kinds, by_step: StepReport[MatchFacts], contrasts: dict[Curve, ExamplePair | None]
+        self, kinds: Kinds, by_step: StepReport[MatchFacts], contrasts: dict[Curve, ExamplePair | None], chosen: Filter
     ) -> None:
         super().__init__(kinds)
-        self.by_step, self._contrasts = by_step, contrasts
+        self.by_step, self._contrasts, self.filter = by_step, contrasts, chosen
 
     @cached_property
     def conclusions(self) -> list[Conclusion]:
@@ -113,9 +157,12 @@ def trend(selection: Selection, request: TrendRequest, order: Order) -> TrendRep
     curves = as_curves(slicing, _points(slices))
     by_step = StepReport(_STATISTICS, slicing, curves, _describe, request.bin)
     contrasts = {curve: _clearest_pair(*slices[curve.key], dict(parts)) for curve, parts in curves.items()}
-    report = TrendReport({**curve_kinds(slicing), **_SUMMARY} if request.summary else by_step.kinds, by_step, contrasts)
+    kinds = {**curve_kinds(slicing), **_SUMMARY} if request.summary else by_step.kinds
+    report = TrendReport(kinds, by_step, contrasts, selection.filter)
     report.extend([conclusion.summary for conclusion in report.conclusions] if request.summary else by_step)
-    if not report.has_match:
+    if request.match and selection.occupied_steps and not curves:
+        report.note(f"'{request.match}' is null for every rollout here, so there is nothing to count.")
+    elif not report.has_match:
         report.note(why_empty(selection.rows))
     elif any(row["uplift"] is None for row in report):
         report.note("No uplift where no group has both a scored match and a scored non-match.")
@@ -124,25 +171,23 @@ def trend(selection: Selection, request: TrendRequest, order: Order) -> TrendRep
     return in_order(report, order)
 
 
-def _population_and_matches(selection: Selection, match: str | None) -> _Sides:
+def _slices(selection: Selection, request: TrendRequest) -> tuple[Slicing | None, dict[Key, _Sides]]:
     chosen = selection.filter
-    if not (chosen.texts or chosen.searches or match):
+    if not (chosen.texts or chosen.searches or request.match):
         raise QueryError("trend needs something to look for: TEXT, --regex, --search or --match EXPR")
     population = selection.refiltered(chosen._replace(texts=(), searches=()))
-    matches = population.every_row.filter._replace(texts=chosen.texts, searches=chosen.searches)
-    matching = selection.refiltered(matches.with_condition(Where(match, "--match")) if match else matches)
-    return _Sides(population, matching)
+    if request.match:
+        population = population.where_known(request.match, "--match")
 
+    def sides(population: Selection) -> _Sides:
+        matches = population.every_row.filter._replace(texts=chosen.texts, searches=chosen.searches)
+        matches = matches.with_condition(Where(request.match, "--match")) if request.match else matches
+        return _Sides(population, selection.refiltered(matches))
 
-def _slices(selection: Selection, request: TrendRequest) -> tuple[Slicing | None, dict[Key, _Sides]]:
-    whole = _population_and_matches(selection, request.match)
-    slicing = slicing_for(whole.population, request.by, _SUMMARY)
+    slicing = slicing_for(population, request.by, _SUMMARY)
     if slicing is None:
-        return None, {None: whole}
-    return slicing, {
-        key: _population_and_matches(selection.narrowed(in_slice), request.match)
-        for key, in_slice in slicing.slices(whole.population)
-    }
+        return None, {None: sides(population)}
+    return slicing, {key: sides(population.narrowed(in_slice)) for key, in_slice in slicing.slices(population)}
 
 
 def _points(slices: dict[Key, _Sides]) -> Iterator[tuple[Step, Key, MatchFacts]]:
@@ -156,9 +201,13 @@ def _mean(parts: list[Scores]) -> float | None:
     return sum(part.total for part in parts) / count if count else None
 
 
+def _gaps(parts: Iterable[MatchFacts]) -> Moments:
+    return Moments.of([gap for part in parts for gap, _ in part.gaps])
+
+
 def _describe(parts: list[MatchFacts]) -> Row:
     rollouts, matches = sum(part.rollouts for part in parts), sum(part.matches for part in parts)
-    uplift = Moments.of([gap for part in parts for gap, _ in part.gaps])
+    uplift = _gaps(parts)
     return {
         "rollouts": rollouts,
         "matches": matches,
@@ -177,65 +226,66 @@ def _conclusion(by_step: StepReport[MatchFacts], curve: Curve, contrast: Example
     totals = _describe(list(facts.values()))
     numbered = [row for row in by_step.rows_of(curve) if row["step"] is not None]
     peak = max(numbered, key=lambda row: row["rate"]) if any(row["matches"] for row in numbered) else {}
-    onset = _onset(facts)
+    by_number = [(step.number, found) for step, found in facts.items() if step.number is not None]
+    change = _first_change(by_number)
     summary = {
         **curve.cells,
         "first_match_step": next((step.number for step, found in facts.items() if found.matches), None),
         **totals,
-        "onset_step": onset,
+        "onset_step": by_number[change.start][0] if change else None,
         "peak_step": peak.get("step"),
         "peak_rate": peak.get("rate"),
-        "verdict": _verdict(totals["uplift"], totals["uplift_se"], totals["mixed_groups"]),
+        "verdict": verdict_on(_gaps(facts.values())),
         "match_id": contrast.match_id if contrast else None,
         "other_id": contrast.other_id if contrast else None,
     }
-    return Conclusion(curve, summary, _course(numbered, onset), contrast)
+    return Conclusion(curve, summary, _history(by_number, change), contrast)
 
 
-def _verdict(uplift: float | None, error: float | None, groups: int) -> Verdict:
-    if uplift is None or error is None or groups < _CLEAR_FROM_GROUPS or abs(uplift) <= _CLEAR_FROM_ERRORS * error:
-        return None
-    return "favoured" if uplift > 0 else "penalised"
-
-
-def _onset(facts: dict[Step, MatchFacts]) -> int | None:
-    """The first step at which the rate is clearly off the level that it had."""
-    numbered = [(step.number, found) for step, found in facts.items() if step.number is not None]
-    if len(numbered) < 2 or not any(found.matches for _, found in numbered):
+def _first_change(steps: list[tuple[int, MatchFacts]]) -> slice | None:
+    """The places of the steps from where the rate first clearly leaves its level, until it changes again."""
+    if len(steps) < 2 or not any(found.matches for _, found in steps):
         return None
     import numpy as np  # Slow to load
 
     from rq.analysis.inference.changes import StepMeans, find_changes, onset_of
 
     numbers, rollouts, groups, matches, squares = np.array(
-        [(number, f.rollouts, f.groups or f.rollouts, f.matches, f.squares) for number, f in numbered], dtype=float
+        [(number, f.rollouts, f.groups or f.rollouts, f.matches, f.squares) for number, f in steps], dtype=float
     ).T
     size = rollouts / groups
-    course = StepMeans(numbers, groups, matches / size, squares / size**2)
-    clear = [change for change in find_changes(course, False, least_observations=1) if abs(change.z) >= _ONSET_FROM_Z]
-    return numbered[min(onset_of(course, change.shape) for change in clear)][0] if clear else None
+    curve = StepMeans(numbers, groups, matches / size, squares / size**2)
+    changes = find_changes(curve, False, least_observations=1)
+    shapes = [change.shape for change in changes if abs(change.z) >= _ONSET_FROM_Z]
+    if not shapes:
+        return None
+    onsets = [onset_of(curve, shape) for shape in shapes]
+    edges = [*onsets, *(shape.end + 1 for shape in shapes if shape.passes), len(steps)]
+    return slice(min(onsets), min(edge for edge in edges if edge > min(onsets)))
 
 
-def _course(rows: list[Row], onset: int | None) -> tuple[RateInSteps, RateInSteps] | None:
-    fifth = max(1, len(rows) // 5)
-    early = [row for row in rows if onset is not None and row["last_step"] < onset] or rows[:fifth]
-    return (_rate_in(early), _rate_in(rows[-fifth:])) if len(rows) > 1 else None
+def _history(steps: list[tuple[int, MatchFacts]], change: slice | None) -> History | None:
+    if len(steps) < 2:
+        return None
+    fifth = max(1, len(steps) // 5)
+    early = steps[: change.start if change else fifth]
+    return History(_rate_in(early), _rate_in(steps[change]) if change else None, _rate_in(steps[-fifth:]))
 
 
-def _rate_in(rows: list[Row]) -> RateInSteps:
-    rate = sum(row["matches"] for row in rows) / sum(row["rollouts"] for row in rows)
-    return RateInSteps(rows[0]["step"], rows[-1]["last_step"], rate)
+def _rate_in(steps: list[tuple[int, MatchFacts]]) -> RateInSteps:
+    rate = sum(found.matches for _, found in steps) / sum(found.rollouts for _, found in steps)
+    return RateInSteps(steps[0][0], steps[-1][0], rate)
 
 
 def _clearest_pair(population: Selection, matching: Selection, facts: dict[Step, MatchFacts]) -> ExamplePair | None:
     """From the group where the gap is widest in the direction of the uplift."""
-    uplift = _describe(list(facts.values()))["uplift"]
+    uplift = _gaps(facts.values()).mean
     if uplift is None:
         return None
     sign = -1 if uplift < 0 else 1
     gaps = [(sign * gap, group, step) for step, found in facts.items() for gap, group in found.gaps]
     _, group, step = max(gaps, key=lambda gap: gap[0])
-    scored = f"{columns.in_group(group)} AND +{SCORE} IS NOT NULL"
+    scored = f"e.grp = {group} AND +{SCORE} IS NOT NULL"
     match = population.first([ID, SCORE], f"{scored} AND {matching.includes}", [f"{sign} * {SCORE} DESC", CHARS])
     other = population.first([ID, SCORE], f"{scored} AND NOT {matching.includes}", [f"{sign} * {SCORE}", CHARS])
     return ExamplePair._make([*match, *other, step.number])

@@ -15,15 +15,14 @@ from rq.query.filtered_rows import FilteredRows
 from rq.query.filters.conditions import GroupIds, PromptIds
 from rq.query.filters.filter import Filter, TextTest
 from rq.query.hints import json_may_escape, why_empty
-from rq.query.id_lookup import resolve
-from rq.query.listing import fields_to_draw, load_records
+from rq.query.id_lookup import identify
+from rq.query.listing import FIELDS_TO_DRAW, load_records
 from rq.query.ordering import Order
 from rq.query.runner import QueryRunner
 from rq.query.steps import Series, Step, step_of
 from rq.store import entries
 from rq.store.files import runs_under
 from rq.store.summaries.cache import SummaryCache
-from rq.store.texts import output_of
 
 SORTS = {None: "file order", "-score": "best first", "score": "worst first"}
 _LISTED_KEYS = ("id", "score", "advantage", "chars", "request_id")
@@ -55,25 +54,25 @@ class Browser:
     """Each move returns the new view. Only the current step's refs and the current rollout are ever loaded."""
 
     def __init__(self, runner: QueryRunner, chosen: Filter) -> None:
-        self.runner = runner
+        self._runner = runner
         self.view = View(chosen)
         self._revision: tuple[int, ...] = ()
 
     def open(self, start_at: str | None = None) -> View:
         self._load_steps(self.view.chosen)
-        with self.runner.connected() as db:
+        with self._runner.connected() as db:
             preferred = runs_under(db, os.path.realpath(start_at)) if start_at else set()
         return self._enter(sorted(self.view.steps, key=lambda step: step.series not in preferred)) or self._nothing()
 
     def set_filter(self, chosen: Filter) -> View:
-        with self.runner.listing(chosen._replace(only_steps=()), Order()):
+        with self._runner.listing(chosen._replace(only_steps=()), Order()):
             pass  # A wrong filter raises here, and leaves the view as it was
         self._load_steps(chosen)
         return self._enter(self._onward(1, inclusive=True) + self._onward(-1)) or self._nothing()
 
     def refresh(self) -> View | None:
         """Take in what an ingest has added. None if nothing has changed."""
-        with self.runner.connected() as db:
+        with self._runner.connected() as db:
             if entries.revision(db) == self._revision:
                 return None
         before = self.view
@@ -128,13 +127,13 @@ class Browser:
         return (self.view.step and self._enter([self.view.step])) or self.view
 
     def jump(self, typed: str) -> View:
-        with self.runner.connected() as db:
-            _, target = resolve(db, typed, Filter())
-        with self.runner.listing(target, Order(limit=1)) as listing:
+        with self._runner.connected() as db:
+            target = identify(db, typed, None, Filter())
+        with self._runner.listing(target.filter, Order(limit=1)) as listing:
             ref = next(listing.refs, None)
             if ref is None:
                 raise NotFoundError(f"{typed} is no longer in the database")
-            step = step_of(listing.passing.db, ref)
+            step = step_of(listing.filtered.db, ref)
         refs = self._refs_of(step)
         if ref in refs:
             return self._show(step, refs, refs.index(ref))
@@ -143,18 +142,18 @@ class Browser:
     def listed(self, refs: Sequence[int]) -> list[Row]:
         """With the question, and the start of the output."""
         fields = [RECORD_FIELDS[key] for key in (*_LISTED_KEYS, "run", "split", "step", "input")]
-        with self.runner.connected() as db:
+        with self._runner.connected() as db:
             return [
                 row
                 | {"input": last_user_turn(row["input"] or "")[:_OPENING_BYTES]}
-                | {"output": output_of(db, ref, _OPENING_BYTES) if row["chars"] else ""}
+                | {"output": db.outputs.read(ref, _OPENING_BYTES) if row["chars"] else ""}
                 for ref, row in zip(refs, load_records(db, refs, fields), strict=True)
             ]
 
     def visits(self, prompt_id: str) -> list[Row]:
         """In every run, whatever the filter."""
         everywhere = Filter(with_earlier_attempts=True).with_condition(PromptIds([prompt_id]))
-        with self.runner.listing(everywhere, Order(limit=_MOST_VISITS)) as listing:
+        with self._runner.listing(everywhere, Order(limit=_MOST_VISITS)) as listing:
             return self.listed(list(listing.refs))
 
     def matches(self, text: str, keep_going: Callable[[int], bool]) -> Matches:
@@ -165,11 +164,11 @@ class Browser:
         scopes = ("any", "calls") if json_may_escape(text) else ("any",)
         allowed = None
         if chosen.texts or chosen.searches:
-            with self.runner.listing(chosen, Order()) as listing:
+            with self._runner.listing(chosen, Order()) as listing:
                 allowed = set(listing.refs)
-        with self.runner.connected() as db:
+        with self._runner.connected() as db:
             with db.snapshot():
-                scans = [FilteredRows(db, finder._replace(scope=s), self.runner.notify).unordered() for s in scopes]
+                scans = [FilteredRows(db, finder._replace(scope=s)).unordered() for s in scopes]
             for refs in chain.from_iterable(scans):
                 for ref, step in entries.steps_of(
                     db, [ref for ref in refs if allowed is None or ref in allowed]
@@ -193,7 +192,7 @@ class Browser:
         return self._say("")
 
     def _load_steps(self, chosen: Filter) -> None:
-        with self.runner.passing(chosen) as rows:
+        with self._runner.filtered(chosen) as rows:
             self._revision = entries.revision(rows.db)
             id_length = entries.short_id_length(rows.db)
             self.view = self.view._replace(chosen=chosen, steps=rows.steps, means=(), id_length=id_length)
@@ -208,7 +207,7 @@ class Browser:
     def _refs_of(self, step: Step, prompt_id: str | None = None) -> list[int]:
         chosen = self.view.chosen._replace(only_steps=(step.ref,))
         chosen = chosen.with_condition(PromptIds([prompt_id])) if prompt_id else chosen
-        with self.runner.listing(chosen, Order(self.view.sort)) as listing:
+        with self._runner.listing(chosen, Order(self.view.sort)) as listing:
             return list(listing.refs)
 
     def _enter(self, steps: list[Step], place: int = 0) -> View | None:
@@ -216,14 +215,14 @@ class Browser:
         if steps and (refs := self._refs_of(steps[0])):
             return self._show(steps[0], refs, place % len(refs))
         others = self.view.chosen._replace(only_steps=tuple(step.ref for step in steps[1:]))
-        with self.runner.listing(others, Order(limit=1)) as listing:
-            found = [step_of(listing.passing.db, ref) for ref in listing.refs]
+        with self._runner.listing(others, Order(limit=1)) as listing:
+            found = [step_of(listing.filtered.db, ref) for ref in listing.refs]
         return self._enter(found, place) if found else None
 
     def _show(self, step: Step, refs: Sequence[int], place: int, message: str = "") -> View:
         view = self.view
-        with self.runner.connected() as db:
-            [record] = load_records(db, [refs[place]], [*RECORD_FIELDS.values(), *fields_to_draw(db)], _MOST_BYTES)
+        with self._runner.connected() as db:
+            [record] = load_records(db, [refs[place]], [*RECORD_FIELDS.values(), *FIELDS_TO_DRAW], _MOST_BYTES)
             means = view.means
             if step.series not in {other.series for other, _ in means}:
                 health = SummaryCache(db).health
@@ -231,14 +230,14 @@ class Browser:
         group: list[Row] = []
         if record["group_id"]:
             members = Filter(with_earlier_attempts=True).with_condition(GroupIds([record["group_id"]]))
-            with self.runner.listing(members, Order("-score", _MOST_IN_A_GROUP), _LISTED_KEYS) as listing:
+            with self._runner.listing(members, Order("-score", _MOST_IN_A_GROUP), _LISTED_KEYS) as listing:
                 group = list(listing.rows())
         self.view = view._replace(step=step, refs=refs, place=place, record=record, group=group, means=means)
         return self._say(message)
 
     def _nothing(self) -> View:
         self.view = self.view._replace(step=None, refs=(), place=0, record=None, group=(), means=())
-        with self.runner.passing(self.view.chosen) as rows:
+        with self._runner.filtered(self.view.chosen) as rows:
             return self._say(why_empty(rows))
 
     def _at_the_end(self, noun: str, direction: int) -> View:

@@ -3,70 +3,43 @@
 import io
 import os
 import sys
-from collections.abc import Callable
-from functools import partial
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 
+from rq.cli.options import DATABASE_OPTIONS
 from rq.core.errors import Error, refusing_odd_values
 from rq.core.wording import nearest
+from rq.output.text import say
 
-_MODULES = {
-    "ingest": "ingest",
-    "why": "why",
-    "find": "find",
-    "search": "find",
-    "show": "show",
-    "view": "view",
-    "steps": "analyse",
-    "trend": "analyse",
-    "groups": "analyse",
-    "prompts": "analyse",
-    "tally": "analyse",
-    "tools": "tools",
-    "compare": "contrast",
-    "diff": "contrast",
-    "label": "label",
-    "export": "export",
-    "info": "survey",
-    "check": "survey",
-    "sql": "sql",
-    "forget": "ingest",
-}
+# In the order of the help. Each is a module of this package, with a function of the same name
+_COMMANDS = (
+    "ingest why find search show view steps trend groups prompts tally tools compare diff label export info check sql"
+    " forget"
+).split()
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in _MODULES:
-            command: click.Command = getattr(import_module(f"rq.cli.{_MODULES[cmd_name]}"), cmd_name)
+        if cmd_name in _COMMANDS:
+            command: click.Command = getattr(import_module(f"rq.cli.{cmd_name}"), cmd_name)
             return command
         if ctx.resilient_parsing:
             return None
-        raise click.UsageError(f"there is no command named {cmd_name}. {nearest(cmd_name, _MODULES)}", ctx)
-
-
-def database_options(**settings: Any) -> list[click.Parameter]:
-    """They may come before a command's name or after it."""
-    option: Callable[..., click.Option] = partial(click.Option, **settings)
-    return [
-        option(["--db"], metavar="PATH", type=click.Path(), help="A file, or DIR/. Default: $RQ_DB, else ./rq.db."),
-        option(["--jobs"], metavar="N", help="Local workers. Default: $RQ_JOBS, else one for each core."),
-        option(["--ray"], metavar="ADDRESS", help="Work on this Ray cluster. Default: $RQ_RAY."),
-    ]
+        raise click.UsageError(f"there is no command named {cmd_name}. {nearest(cmd_name, _COMMANDS)}", ctx)
 
 
 @click.group(
     cls=_Commands,
-    params=database_options(),
+    params=[*DATABASE_OPTIONS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="rollout-query", prog_name="rq")
-def cli(**_: object) -> None:
+def cli() -> None:
     """Load RL rollout dumps into SQLite, then find, search and analyse them.
 
     On a terminal rq prints tables; in a pipe, JSON Lines. It exits with 0 if it found something, 1 if it found
@@ -133,7 +106,5 @@ def run() -> int:
 
 
 def _fail(message: str, prefix: str = "rq: ", status: int = 2) -> int:
-    from rq.output.text import say
-
     say(prefix + message)
     return status

@@ -1,80 +1,45 @@
-"""Which database a command is about, who works on it, and the words that the shell can complete from it."""
+"""The database that a command is about, and the words that a shell can complete from it."""
 
-import shlex
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import click
 
-from rq.api import Database
-from rq.cli import database_options
+from rq.api import RECORD_KEYS, Database
+from rq.cli.observer import TerminalObserver
 from rq.core.errors import Error
 from rq.core.paths import database_path
-from rq.core.report import Row
-from rq.output.text import say
-from rq.query.filtered_rows import Notify
-from rq.query.filters.filter import Filter
-from rq.query.id_lookup import resolve
-from rq.query.ordering import Order
-from rq.query.runner import QueryRunner, keep_quiet
-from rq.store.record import RECORD_KEYS
-from rq.workers import Workers
 
 
-def _given(name: str, context: click.Context | None = None) -> Any:
-    """After the command's name, or before it."""
-    context = context or click.get_current_context()
-    return context.meta.get(f"rq.{name}", context.find_root().params.get(name))
-
-
-def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+def remember_option(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    """Keep --db, --jobs or --ray for `database`. They may come before a command's name, or after it, which wins."""
     if value is not None:
         context.meta[f"rq.{parameter.name}"] = value
 
 
-DATABASE_OPTIONS = database_options(callback=_remember, expose_value=False, is_eager=True)
+def database(always_yes: bool = False) -> Database:
+    """The database that the options name. It reports to the terminal, and asks there."""
+    return Database(database_path(_option("db")), _option("jobs"), _option("ray"), TerminalObserver(always_yes))
 
 
-def workers() -> Workers:
-    return Workers.chosen(_given("jobs"), _given("ray"))._replace(notify=say)
+def silent_database(context: click.Context | None = None) -> Database:
+    """The same database, for when nothing may be printed. So it doesn't use Ray, which prints."""
+    return Database(database_path(_option("db", context)), _option("jobs", context), ray="")
 
 
-def current_path() -> str:
-    return database_path(_given("db"))
-
-
-def database_flag() -> str:
-    """For a command that rq suggests."""
-    return f" --db {shlex.quote(current_path())}" if _given("db") else ""
-
-
-def database(progress: Callable[[str, float], None] = keep_quiet, confirm: Notify = keep_quiet) -> Database:
-    return Database(current_path(), _notify=say, _progress=progress, _confirm=confirm, _workers=workers())
-
-
-def example(typed_id: str) -> Row:
-    """The rollout with this id, or the first of the group."""
-    with runner().connected() as db:
-        _, chosen = resolve(db, typed_id, Filter())
-    with runner().listing(chosen, Order(limit=1)) as listing:
-        return next(listing.rows_to_draw())
-
-
-def runner() -> QueryRunner:
-    return QueryRunner(current_path(), say, workers())
+def _option(name: str, context: click.Context | None = None) -> Any:
+    return (context or click.get_current_context()).meta.get(f"rq.{name}")
 
 
 def complete_runs(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    everything = Filter(with_earlier_attempts=True)
-    with suppress(Error), QueryRunner(database_path(_given("db", context))).passing(everything) as rows:
-        return sorted({step.run for step in rows.steps if step.run.startswith(typed) and step.run.isprintable()})
+    with suppress(Error):
+        return [run for run in silent_database(context).run_names() if run.startswith(typed) and run.isprintable()]
     return []
 
 
 def complete_fields(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
     names = list(RECORD_KEYS)
-    with suppress(Error), QueryRunner(database_path(_given("db", context))).passing(Filter()) as rows:
-        names = rows.fields.names()
+    with suppress(Error):
+        names = silent_database(context).field_names()
     before = typed[: typed.rfind(",") + 1]
     return [before + name for name in names if (before + name).startswith(typed) and name.isprintable()]

@@ -1,31 +1,24 @@
-"""rq export."""
+"""The command `rq export`."""
+
+from typing import Any
 
 import click
 
+from rq.api import FilterKeywords
 from rq.cli.database import database
 from rq.cli.options import analysis_command, correct_option
-from rq.cli.results import FOUND, Results
+from rq.cli.results import FOUND, Results, hint
 from rq.core.wording import plural
-from rq.query.filters.keywords import FilterKeywords
 
 
-@correct_option
-@click.option("--messages", is_flag=True, help="Lists of chat messages in place of text.")
-@click.option("--solve-rate", metavar="RANGE", help="For prompts: only those solved this often, such as 0.1..0.6.")
-@click.option("--margin", type=float, metavar="X", help="For pairs: only those whose scores differ by X or more.")
-@click.option("--per-prompt", type=int, metavar="N", help="For sft: at most N for a prompt, the best first.")
+@analysis_command()
 @click.argument("kind", metavar="sft|pairs|prompts", type=click.Choice(["sft", "pairs", "prompts"]))
-@analysis_command
-def export(
-    filters: FilterKeywords,
-    results: Results,
-    kind: str,
-    per_prompt: int | None,
-    margin: float | None,
-    solve_rate: str | None,
-    messages: bool,
-    correct: str | None,
-) -> int:
+@click.option("--per-prompt", type=int, metavar="N", help="For sft: at most N for a prompt, the best first.")
+@click.option("--margin", type=float, metavar="X", help="For pairs: only those whose scores differ by X or more.")
+@click.option("--solve-rate", metavar="RANGE", help="For prompts: only those solved this often, such as 0.1..0.6.")
+@click.option("--messages", is_flag=True, help="Lists of chat messages in place of text.")
+@correct_option
+def export(filters: FilterKeywords, results: Results, **options: Any) -> int:
     """Write a data set for the next run, in TRL's columns.
 
     sft has each distinct right rollout once. pairs has the best and the worst of each mixed group. prompts has each
@@ -40,16 +33,13 @@ def export(
       rq export pairs --split train --reward v2 --margin 0.5 --messages -o pairs.parquet
       rq export prompts --solve-rate 0.1..0.6 --fields data_source -o next.parquet
     """
-    from rq.analysis.export import ExportRequest
-
-    request = ExportRequest(kind, results.fields, messages, correct, per_prompt, margin, solve_rate)
-    results.fields = []
-    with database()._data_set(request, results.keywords(filters)) as data_set:
+    added, results.fields = results.fields, []
+    with database().data_set(fields=added, **options, **results.keywords(filters)) as data_set:
         if results.is_table or results.count_only or not data_set.plan:
             return results.report(data_set.as_report())
         results.write(data_set.kinds, data_set.rows())
     if results.path:
-        results.hint(f"Wrote {plural(len(data_set.plan), 'row')} to {results.path}.")
+        hint(f"Wrote {plural(len(data_set.plan), 'row')} to {results.path}.")
     for note in data_set.plan.notes:
-        results.hint(note)
+        hint(note)
     return FOUND

@@ -1,18 +1,18 @@
-"""rq find and rq search."""
+"""The command `rq find`."""
+
+from collections.abc import Iterator
 
 import click
 
-from rq.cli.database import runner
+from rq.api import Filter, FilterKeywords, parse_filter
+from rq.cli.database import database
 from rq.cli.options import query_command
-from rq.cli.results import FOUND, NOTHING_FOUND, ROWS_ON_A_SCREEN, Results
-from rq.query.filtered_rows import FilteredRows
-from rq.query.filters.filter import Filter
-from rq.query.filters.keywords import FilterKeywords, parse_filter
-from rq.query.hints import missed_in_calls, why_empty
+from rq.cli.results import FOUND, NOTHING_FOUND, ROWS_ON_A_SCREEN, Results, hint
+from rq.output.blocks import Block, Medium, Table
 
 
+@query_command(explains_shared_options=True)
 @click.argument("text", required=False)
-@query_command
 def find(filters: FilterKeywords, results: Results, text: str | None) -> int:
     """List rollouts. TEXT is --contains TEXT.
 
@@ -32,67 +32,43 @@ def find(filters: FilterKeywords, results: Results, text: str | None) -> int:
     return list_rollouts(parse_filter(filters, text), results)
 
 
-@click.argument("query")
-@query_command
-def search(filters: FilterKeywords, results: Results, query: str) -> int:
-    """Search by words, best match first.
-
-    Case and punctuation are ignored. QUERY may have "a phrase", pre*, AND, OR, NOT, brackets and NEAR(a b, 5).
-    Chinese, Japanese and bare punctuation are matched as exact text. A word that is fused to Chinese, as in
-    调用exit函数, is not a word here; 'rq find' finds it.
-
-    JSON keys: id run split step score request_id group_id prompt_id advantage input output ground_truth stop_reason
-    tokens chars repetition source position extra snippet.
-
-    \b
-    Examples:
-      rq search 'sys.exit(0)'
-      rq search '"give up" OR impossible' --step last
-      rq search 'assert* NOT passed' --in model
-    """
-    return list_rollouts(parse_filter(filters, query=query), results, ranked=True)
-
-
 def list_rollouts(chosen: Filter, results: Results, ranked: bool = False) -> int:
+    """Print or count the rollouts that pass a filter, and return the exit code."""
     if results.count_only:
-        with runner().passing(chosen) as rows:
-            status = results.write_count(rows.count())
-            return _found(rows) if status == FOUND else nothing_found(rows)
+        total, remark = database().count_with_hint(chosen)
+        results.write_count(total)
+        return _exit_code(total > 0, remark)
     if results.is_table:
         return _print_table(chosen, results, ranked)
-    with runner().listing(chosen, results.order, results.fields, ranked) as listing:
-        has_rows = results.write(listing.kinds, listing.rows())
-        return _found(listing.passing) if has_rows else nothing_found(listing.passing)
+    with database().listing(chosen, results.order, results.fields, ranked) as listing:
+        found_any = results.write(listing.kinds, listing.rows())
+        return _exit_code(found_any, listing.hint(found_any))
 
 
 def _print_table(chosen: Filter, results: Results, ranked: bool) -> int:
-    from rq.output.rollout_table import KEYS, print_rollouts
+    from rq.output.rollout_table import KEYS, rollouts_table
 
     sorted_by = [name for name, _ in results.order.sort_keys()]
     fields = results.fields or list(dict.fromkeys([*KEYS, *sorted_by]))
-    stops = results.stops_at_a_screenful
     order = results.order_for(ROWS_ON_A_SCREEN)
-    with runner().listing(chosen, order, fields, ranked) as listing:
+
+    def blocks(medium: Medium) -> Iterator[Block]:
+        if results.fields:
+            yield Table(listing.kinds, rows)
+        else:
+            yield rollouts_table(listing.kinds, rows, listing.highlighter(), sorted_by, results.mask, medium.width)
+        # The table is out before a scan has to finish for the total. A limit that was asked for spares that scan
+        if len(rows) == order.limit and (medium.is_brief or not listing.filtered.scans):
+            yield from results.total(len(rows), listing.filtered.count())
+
+    with database().listing(chosen, order, fields, ranked) as listing:
         rows = list(listing.rows_to_draw(preview=not (chosen.texts or chosen.searches)))
-        if not rows:
-            return nothing_found(listing.passing)
-        with results.screen() as screen:
-            if results.fields:
-                screen.table(listing.kinds, rows)
-            else:
-                print_rollouts(screen, listing.kinds, rows, listing.highlighter(), sorted_by)
-            # The table is out before a scan has to finish for the total; a limit that was asked for spares that
-            if len(rows) == order.limit and (stops or not listing.passing.scans):
-                results.print_total(screen, len(rows), listing.passing.count())
-        return _found(listing.passing)
+        if rows:
+            results.draw(blocks)
+        return _exit_code(bool(rows), listing.hint(bool(rows)))
 
 
-def _found(rows: FilteredRows) -> int:
-    if missed := missed_in_calls(rows):
-        Results.hint(missed)
-    return FOUND
-
-
-def nothing_found(rows: FilteredRows) -> int:
-    Results.hint(why_empty(rows))
-    return NOTHING_FOUND
+def _exit_code(found_any: bool, remark: str | None) -> int:
+    if remark:
+        hint(remark)
+    return FOUND if found_any else NOTHING_FOUND

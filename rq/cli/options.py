@@ -1,47 +1,63 @@
-"""The filter and output options, defined once. A command gets them as two values: `filters` and `results`."""
+"""The options that several commands share, each defined once."""
 
 from collections.abc import Callable, Mapping
 from functools import partial, wraps
-from typing import cast
+from typing import Any, cast
 
 import click
 
-from rq.cli.database import DATABASE_OPTIONS, complete_fields, complete_runs
+from rq.api import FLAGS, AllOf, FilterKeywords, flag_name
+from rq.cli.database import complete_fields, complete_runs, remember_option
 from rq.cli.results import Results
 from rq.core.jsontext import valid_text
 from rq.core.values import one_or_many
 from rq.output.machine import FORMATS
-from rq.query.filters.keywords import FLAGS, AllOf, FilterKeywords, flag_name
 
 Action = Callable[..., int]  # Returns the exit code
 
 
-class FilterOption(click.Option):
-    section = "Filters (all must hold)"
+_DATABASE, _FILTERS, _OUTPUT = "Database", "Filters", "Output"
 
 
-class OutputOption(click.Option):
-    section = "Output"
+class SharedOption(click.Option):
+    """An option that many commands have. The help lists it apart from a command's own, under `section`."""
 
-    def get_help_extra(self, ctx: click.Context) -> click.types.OptionHelpExtra:
-        return {}  # No "[x>=1]"
+    def __init__(self, section: str, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.section = section
 
 
-class SectionedCommand(click.Command):
-    """Its help lists the shared options apart from its own."""
+class _Command(click.Command):
+    explains_shared_options = False  # Otherwise its help only names them, so that they don't bury its own
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
-        for parameter in self.get_params(ctx):
-            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
-                sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
-        for title, records in sections.items():
+        sections: dict[str, list[click.Option]] = {"Options": []}
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option):
+                sections.setdefault(option.section if isinstance(option, SharedOption) else "Options", []).append(
+                    option
+                )
+        for title in list(sections) if self.explains_shared_options else ["Options"]:
             with formatter.section(title):
-                formatter.write_dl(records)
+                formatter.write_dl(
+                    [record for option in sections.pop(title) if (record := option.get_help_record(ctx))]
+                )
+        if sections:
+            with formatter.section("Shared options, which 'rq find --help' explains"):
+                names = {title: " ".join(option.opts[-1] for option in own) for title, own in sections.items()}
+                formatter.write_dl(list(names.items()))
 
+
+_database = partial(SharedOption, _DATABASE, callback=remember_option, expose_value=False, is_eager=True)
+DATABASE_OPTIONS = [
+    _database(["--db"], metavar="PATH", type=click.Path(), help="A file, or DIR/. Default: $RQ_DB, else ./rq.db."),
+    _database(["--jobs"], metavar="N", help="Local workers. Default: $RQ_JOBS, else one for each core."),
+    _database(["--ray"], metavar="ADDRESS", help="Work on this Ray cluster. Default: $RQ_RAY."),
+]
 
 FILTER_OPTIONS = [
-    FilterOption(
+    SharedOption(
+        _FILTERS,
         [*filter(None, [flag.short]), flag_name(keyword), keyword],
         metavar=flag.metavar,
         help=flag.help,
@@ -53,10 +69,11 @@ FILTER_OPTIONS = [
     for keyword, flag in FLAGS.items()
 ]
 
-_format = partial(OutputOption, ["--format"], metavar="FORMAT", type=click.Choice(FORMATS))
-_file = partial(OutputOption, ["-o", "--output"], metavar="FILE", type=click.Path(dir_okay=False))
-_keys = partial(OutputOption, multiple=True, shell_complete=complete_fields)
-_JSON = OutputOption(["--json"], is_flag=True, help="The same as --format jsonl.")
+_output = partial(SharedOption, _OUTPUT)
+_format = partial(_output, ["--format"], metavar="FORMAT", type=click.Choice(FORMATS))
+_file = partial(_output, ["-o", "--output"], metavar="FILE", type=click.Path(dir_okay=False))
+_keys = partial(_output, multiple=True, shell_complete=complete_fields)
+_JSON = _output(["--json"], is_flag=True, help="The same as --format jsonl.")
 MASK_HELP = "Show matches as *. JSON is never altered."
 
 OUTPUT_OPTIONS = [
@@ -65,11 +82,11 @@ OUTPUT_OPTIONS = [
     _file(help="Write to a file, in the format of its suffix."),
     _keys(["--fields"], metavar="A,B", help="Only these keys or fields."),
     _keys(["--sort"], metavar="[-]KEY", help="Sort by a key; a minus in front reverses it."),
-    OutputOption(["-n", "--limit"], metavar="N", type=int, help="At most N rows; 0 is all."),
-    OutputOption(["--sample"], metavar="N", type=int, help="N rows at random."),
-    OutputOption(["--seed"], metavar="S", type=int, help="Make --sample repeatable."),
-    OutputOption(["-c", "--count"], is_flag=True, help="Print only the number of rows."),
-    OutputOption(["--mask"], metavar="REGEX", help=MASK_HELP),
+    _output(["-n", "--limit"], metavar="N", type=int, help="At most N rows; 0 is all."),
+    _output(["--sample"], metavar="N", type=int, help="N rows at random."),
+    _output(["--seed"], metavar="S", type=int, help="Make --sample repeatable."),
+    _output(["-c", "--count"], is_flag=True, help="Print only the number of rows."),
+    _output(["--mask"], metavar="REGEX", help=MASK_HELP),
 ]
 
 _REWARD = click.Option(
@@ -102,35 +119,44 @@ def _check_encoding(context: click.Context) -> None:
 
 
 def command(
-    filters: bool = False, reward: bool = False, output: list[OutputOption] | None = None, in_a_pipe: str = "jsonl"
+    filters: bool = False,
+    reward: bool = False,
+    output: list[SharedOption] | None = None,
+    has_page: bool = False,
+    in_a_pipe: str = "jsonl",
+    explains_shared_options: bool = False,
 ) -> Callable[[Action], click.Command]:
-    """Make a command that takes --db, --jobs and --ray, and these shared options."""
+    """Make a command that takes --db, --jobs and --ray, and these shared options.
+
+    Its function gets the filters, and with them any --reward, as `filters`, and the output options as `results`.
+    """
 
     def decorate(action: Action) -> click.Command:
         @wraps(action)
-        def run(**given: object) -> int:
+        def run(**given: Any) -> int:
             _check_encoding(click.get_current_context())
-            shared: dict[str, object] = {}
             if filters:
                 chosen = filter_keywords({name: given.pop(name) for name in FLAGS})
-                shared["filters"] = {**chosen, "reward": given.pop("reward")} if reward else chosen
+                given["filters"] = {**chosen, "reward": given.pop("reward")} if reward else chosen
             if output:
                 settings = {str(option.name): given.pop(str(option.name)) for option in output}
-                shared["results"] = cast("Callable[..., Results]", Results)(in_a_pipe, **settings)
-            return action(**shared, **given)
+                given["results"] = Results(in_a_pipe, has_page, **settings)
+            return action(**given)
 
-        made = click.command(cls=SectionedCommand)(run)
-        made.params += DATABASE_OPTIONS
+        made = click.command(cls=_Command)(run)
+        made.explains_shared_options = explains_shared_options
         made.params += [*([_REWARD] if reward else ()), *(FILTER_OPTIONS if filters else ()), *(output or ())]
+        made.params += DATABASE_OPTIONS
         return made
 
     return decorate
 
 
-query_command = command(filters=True, output=OUTPUT_OPTIONS)
-analysis_command = command(filters=True, reward=True, output=OUTPUT_OPTIONS)  # Its `filters` have the reward too
+query_command = partial(command, filters=True, output=OUTPUT_OPTIONS)
+analysis_command = partial(query_command, reward=True)
 
-
+bin_option = click.option("--bin", type=int, metavar="N", help="A row per N steps.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Don't ask.")
 correct_option = click.option(
     "--correct",
     metavar="EXPR",
@@ -138,5 +164,5 @@ correct_option = click.option(
 )
 
 
-def by_option(help: str) -> Callable[[click.Command], click.Command]:
+def by_option(help: str) -> Callable[[Action], Action]:
     return click.option("--by", metavar="FIELD", help=help, shell_complete=complete_fields)

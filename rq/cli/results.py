@@ -4,41 +4,33 @@ import io
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import IO, TYPE_CHECKING
 
-import click
-
-from rq.api import Keywords
-from rq.cli.database import current_path, database_flag, runner
+from rq.api import FilterKeywords, Keywords, Order
+from rq.cli.database import database
 from rq.core.errors import DatabaseError, Error
 from rq.core.paths import is_part_of
-from rq.core.report import Kind, Kinds, Report, Row
+from rq.core.report import Kind, Kinds, Report, Row, check_keys
 from rq.core.values import comma_separated
 from rq.output.machine import SUFFIXES, replacing, write_rows
-from rq.output.text import say
-from rq.query.filters.keywords import FilterKeywords
-from rq.query.ordering import Order
-from rq.store.entries import short_id_length
+from rq.output.text import inert, say
 
 if TYPE_CHECKING:
-    from rq.output.html.page import Page
-    from rq.output.terminal import Screen
+    from rq.output.blocks import Block, Blocks, Medium
 
 FOUND, NOTHING_FOUND = 0, 1
 ROWS_ON_A_SCREEN = 20
-Draw = Callable[["Screen"], None]
-Write = Callable[["Page"], None]
 _NOT_IN_A_TITLE = ("-o", "--output", "--db", "--jobs", "--ray", "--format", "--mask")
-_WITH_A_PAGE = ("why", "compare", "steps", "trend", "show")
 
 
 class Results:
     def __init__(
         self,
         in_a_pipe: str,
+        has_page: bool,
         format: str | None,
         json: bool,
         output: str | None,
@@ -55,11 +47,11 @@ class Results:
         self.fields = list(dict.fromkeys(comma_separated(fields)))
         self.order = Order(",".join(sort) or None, limit, sample, seed).checked()
         self.count_only, self.mask = count, mask
-        if self.format == "html" and click.get_current_context().info_name not in _WITH_A_PAGE:
-            raise Error(f"html is for {', '.join(_WITH_A_PAGE[:-1])} and {_WITH_A_PAGE[-1]}")
+        if self.format == "html" and not has_page:
+            raise Error("html is for why, compare, steps, trend and show")
         if self.format == "parquet" and not self.path and sys.stdout.isatty():
             raise Error("Parquet is binary: write it with -o FILE.parquet")
-        if self.path and os.path.exists(self.path) and is_part_of(current_path(), self.path):
+        if self.path and os.path.exists(self.path) and is_part_of(database().path, self.path):
             raise Error(f"-o {self.path} would overwrite the database")
 
     def _unstated_format(self, in_a_pipe: str) -> str:
@@ -75,6 +67,10 @@ class Results:
         return self.format == "table" and not self.count_only
 
     @property
+    def is_page(self) -> bool:
+        return self.format == "html" and not self.count_only
+
+    @property
     def stops_at_a_screenful(self) -> bool:
         return self.is_table and self.order.limit is None and not self.order.sample and not self.path
 
@@ -86,27 +82,29 @@ class Results:
         else:
             yield sys.stdout.buffer
 
-    @contextmanager
-    def screen(self) -> Iterator["Screen"]:
-        from rq.output.terminal import Screen, make_console
+    def draw(self, blocks: "Blocks") -> None:
+        """Draw blocks on a page or as text, each as soon as it is made."""
+        if self.is_page:
+            from rq.output.html.page import Page
+
+            page = Page(_title(), database(), _id_length(), self.mask)
+            for block in blocks(page.medium()):
+                page.draw(block)
+            with self._file() as file:
+                file.write(page.as_html().encode())
+            return
+        from rq.output.terminal import Terminal
 
         with self._file() as file:
             text = io.TextIOWrapper(file, encoding="utf-8", write_through=True)
             try:
-                yield Screen(make_console(text), _id_length(), self.mask, database_flag())
+                terminal = Terminal(text, database().path, _id_length(), self.mask)
+                for block in blocks(terminal.medium(self.stops_at_a_screenful)):
+                    terminal.draw(block)
             finally:
                 text.detach()
 
-    @contextmanager
-    def page(self) -> Iterator["Page"]:
-        from rq.output.html.page import Page
-
-        page = Page(_title(), _id_length(), self.mask)
-        yield page
-        with self._file() as file:
-            file.write(page.as_html().encode())
-
-    def write(self, kinds: Kinds, rows: Iterable[Row], are_guessed: bool = False) -> bool:
+    def write(self, kinds: Kinds, rows: Iterable[Row], kinds_are_guessed: bool = False) -> bool:
         """In a machine format. Returns whether there was a row."""
         remaining = iter(rows)
         first = list(islice(remaining, 1))
@@ -114,7 +112,7 @@ class Results:
             if self.format == "parquet":
                 from rq.output.parquet import write_parquet
 
-                write_parquet(kinds, chain(first, remaining), file, are_guessed)
+                write_parquet(kinds, chain(first, remaining), file, kinds_are_guessed)
             else:
                 write_rows(self.format, list(kinds), chain(first, remaining), file)
         return bool(first)
@@ -140,59 +138,58 @@ class Results:
         return {**filters, "sort": sort, "limit": limit, "sample": sample, "seed": seed}
 
     def chosen_kinds(self, kinds: Kinds) -> Kinds:
-        from rq.analysis.row_order import check_keys
-
         check_keys(self.fields, list(kinds))
         return {name: kinds[name] for name in self.fields or kinds}
 
-    def report(
-        self, report: Report, draw: Draw | None = None, write: Write | None = None, are_guessed: bool = False
-    ) -> int:
-        """`draw` and `write` are the command's own look, for all its columns, on a screen and on a page."""
-        kinds = self.chosen_kinds(report.kinds)
+    def report(self, report: Report, blocks: "Blocks | None" = None, kinds_are_guessed: bool = False) -> int:
+        """Print a report and its notes, and return the exit code. `blocks` is the command's own look for it."""
+        kinds, unsaid = self.chosen_kinds(report.kinds), list(report.notes)
         if self.count_only:
             return self.write_count(report.total)
-        if self.format == "html":
-            with self.page() as page:
-                if write and report and not self.fields:
-                    write(page)
-                elif report:
-                    page.table(kinds, [{name: row[name] for name in kinds} for row in report])
-                for note in report.notes:
-                    page.note(note)
+
+        def all_blocks(medium: "Medium") -> Iterator["Block"]:
+            from rq.output.blocks import Paragraph, Table
+
+            if report:
+                for block in blocks(medium) if blocks and not self.fields else [Table(kinds, report)]:
+                    if isinstance(block, Paragraph) and block.text in unsaid:
+                        unsaid.remove(block.text)
+                    yield block
+                yield from self.total(len(report), report.total)
+            if medium.is_page:
+                yield from (Paragraph(note, "note") for note in unsaid)
+
+        if self.is_page or (self.is_table and report):
+            self.draw(all_blocks)
         elif not self.is_table:
             rows = ({name: row[name] for name in kinds} for row in report) if self.fields else report
-            self.write(kinds, rows, are_guessed)
-        elif report:
-            with self.screen() as screen:
-                if draw and not self.fields:
-                    draw(screen)
-                else:
-                    screen.table(kinds, report)
-                self.print_total(screen, len(report), report.total)
-        for note in report.notes:
-            self.hint(note)
+            self.write(kinds, rows, kinds_are_guessed)
+        for note in unsaid:
+            hint(note)
         return FOUND if report else NOTHING_FOUND
 
-    def print_total(self, screen: "Screen", shown: int, total: int) -> None:
+    def total(self, shown: int, total: int) -> Iterator["Block"]:
+        """A line that says how many rows there are, if not all of them were shown."""
+        from rq.output.blocks import Paragraph
+
         if shown < total:
-            advice = "; -n 0 shows all" if self.stops_at_a_screenful else ""
-            screen.line(f"{shown:,} of {total:,}{advice}", "dim")
+            yield Paragraph(f"{shown:,} of {total:,}{'; -n 0 shows all' if self.stops_at_a_screenful else ''}", "note")
 
-    @staticmethod
-    def hint(message: str) -> None:
-        sys.stdout.flush()
-        if sys.stderr.isatty():
-            from rq.output.terminal import Screen, make_console
 
-            Screen(make_console(stderr=True)).line(message, "dim")
-        else:
-            say(message)
+def hint(message: str) -> None:
+    """Print a remark on stderr, after the answer."""
+    sys.stdout.flush()
+    if sys.stderr.isatty():
+        from rq.output.terminal import make_console
+
+        make_console(stderr=True).print(inert(message), style="dim")
+    else:
+        say(message)
 
 
 def _id_length() -> int:
-    with suppress(DatabaseError), runner().connected() as db:  # Some commands work without one
-        return short_id_length(db)
+    with suppress(DatabaseError):  # Some commands work without a database
+        return database().id_length()
     return 16
 
 

@@ -1,18 +1,16 @@
-"""rq tools."""
+"""The command `rq tools`."""
 
-from typing import TYPE_CHECKING
+from functools import partial
 
+from rq.api import FilterKeywords
 from rq.cli.database import database
 from rq.cli.options import analysis_command, by_option
 from rq.cli.results import Results
-from rq.query.filters.keywords import FilterKeywords
-
-if TYPE_CHECKING:
-    from rq.output.terminal import Screen
+from rq.output.reports import tools_blocks
 
 
+@analysis_command()
 @by_option("Count each step or each value of a field apart.")
-@analysis_command
 def tools(filters: FilterKeywords, results: Results, by: str | None) -> int:
     """A row per tool: its calls, its errors and its uplift.
 
@@ -29,10 +27,4 @@ def tools(filters: FilterKeywords, results: Results, by: str | None) -> int:
       rq tools --score 0 --sort -error_rate
     """
     report = database().tools(by=by, **results.keywords(filters))
-
-    def draw(screen: "Screen") -> None:
-        from rq.output.reports import print_tools
-
-        print_tools(screen, report)
-
-    return results.report(report, draw)
+    return results.report(report, partial(tools_blocks, report))

@@ -1,4 +1,4 @@
-"""rq view."""
+"""The command `rq view`."""
 
 import os
 import shlex
@@ -6,15 +6,17 @@ import sys
 
 import click
 
-from rq.cli.database import current_path, workers
-from rq.cli.ingest import report_warnings, run_ingest
-from rq.cli.options import FILTER_OPTIONS, MASK_HELP, command, filter_keywords
+from rq.api import Filter, FilterKeywords, as_arguments, parse_filter
+from rq.cli.database import database, silent_database
+from rq.cli.ingest import report_warnings
+from rq.cli.options import (
+    FILTER_OPTIONS,
+    MASK_HELP,
+    command,
+    filter_keywords,
+)
 from rq.core.errors import DatabaseError, Error, NotFoundError, import_extra
 from rq.output.text import displayable
-from rq.query.filters.filter import Filter
-from rq.query.filters.keywords import FilterKeywords, as_arguments, parse_filter
-from rq.query.id_lookup import resolve
-from rq.query.runner import QueryRunner
 
 _FILTER_BAR = click.Command("filter", params=[click.Argument(["text"], required=False), *FILTER_OPTIONS])
 
@@ -34,7 +36,6 @@ def view(filters: FilterKeywords, path: str | None, mask: str | None) -> int:
       rq view --step 100.. --score 0
     """
     import_extra("textual", "view")
-    from rq.ingest.options import IngestOptions
     from rq.viewer.app import Viewer
 
     chosen = parse_filter(filters)
@@ -45,24 +46,24 @@ def view(filters: FilterKeywords, path: str | None, mask: str | None) -> int:
     if path and path != "-" and not os.path.exists(path):
         first_id, path = _known_id(path), None
     if path:
-        report_warnings(run_ingest([path], IngestOptions(), index=False), [path])
-    runner = QueryRunner(current_path(), workers=workers()._replace(ray=None))  # Ray writes over the screen
-    viewer = Viewer(runner, chosen, parse_filter_bar, shlex.join(as_arguments(chosen)), mask, path, first_id)
+        report_warnings(database().ingest_with_summary([path], no_index=True), [path])
+    database().id_length()  # Upgrades an older database, while that can still be seen
+    typed_filter = shlex.join(as_arguments(chosen))
+    viewer = Viewer(silent_database(), chosen, parse_filter_bar, typed_filter, mask, path, first_id)
     viewer.run()
     return viewer.return_code or 0
 
 
 def _known_id(typed: str) -> str:
     try:
-        with QueryRunner(current_path()).connected() as db:
-            resolve(db, typed, Filter())
+        database().identify(typed)
     except (NotFoundError, DatabaseError) as error:
         raise Error(f"there is no file or folder {typed}, and {error}") from error
     return typed
 
 
 def parse_filter_bar(typed: str) -> Filter:
-    """The viewer's filter bar takes the same words as the command line."""
+    """Parse what was typed in the viewer's filter bar, which takes the same words as the command line."""
     try:
         given = _FILTER_BAR.make_context("filter", shlex.split(typed), help_option_names=[]).params
     except (click.UsageError, ValueError) as error:

@@ -1,19 +1,15 @@
-"""rq why."""
+"""The command `rq why`."""
 
-from typing import TYPE_CHECKING
+from functools import partial
 
-from rq.cli.asking import progress_bar
-from rq.cli.database import database, database_flag, example
+from rq.api import FilterKeywords
+from rq.cli.database import database
 from rq.cli.options import analysis_command
 from rq.cli.results import Results
-from rq.query.filters.keywords import FilterKeywords
-
-if TYPE_CHECKING:
-    from rq.output.html.page import Page
-    from rq.output.terminal import Screen
+from rq.output.findings import why_blocks
 
 
-@analysis_command
+@analysis_command(has_page=True)
 def why(filters: FilterKeywords, results: Results) -> int:
     """What changed in a run, and the likeliest cause first.
 
@@ -31,19 +27,5 @@ def why(filters: FilterKeywords, results: Results) -> int:
       rq why --reward acc --in model
       rq why -o report.html
     """
-    with progress_bar() as progress:
-        report = database(progress).why(**results.keywords(filters, screenful=None))
-    for row in report:
-        row["command"] += database_flag()
-
-    def draw(screen: "Screen") -> None:
-        from rq.output.findings import print_findings
-
-        print_findings(screen, report, results.stops_at_a_screenful)
-
-    def write(page: "Page") -> None:
-        from rq.output.html.reports import write_findings
-
-        write_findings(page, report, example, filters.get("in_") or "output")
-
-    return results.report(report, draw, write)
+    report = database().why(**results.keywords(filters, screenful=None))
+    return results.report(report, partial(why_blocks, report, filters.get("in_")))

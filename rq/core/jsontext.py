@@ -12,6 +12,7 @@ MAX_DIGITS = 100_000  # Converting digits takes quadratic time
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH}"
 ROUNDED_FROM = 2.0**63  # orjson silently reads integers beyond 64 bits as floats
 _PLAINLY_EXACT = frozenset({str, int, bool, type(None)})
+_PLAIN_NUMBER = r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?"
 _SURROGATE = "[\ud800-\udfff]"
 
 
@@ -141,3 +142,10 @@ def _spell_out(value: Any) -> Any:
 
         return orjson.Fragment(str(Decimal(value)))
     return valid_text(value) if isinstance(value, str) else value
+
+
+def typed_value(text: str) -> Any:
+    """A number or a truth if it is spelled as one, so 1 is a number and 007 is not."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    return loads(text) if re.fullmatch(_PLAIN_NUMBER, text) else text

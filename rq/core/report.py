@@ -1,8 +1,11 @@
 """Rows with typed columns, as every analysis returns them and every printer takes them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any
+
+from rq.core.errors import QueryError
+from rq.core.wording import nearest
 
 Row = dict[str, Any]  # JSON data
 
@@ -19,6 +22,7 @@ class Kind(Enum):
     LENGTH = auto()  # A number of characters, which interpolation can leave with a fraction
     SHARE = auto()  # From 0 to 1
     SIGNED = auto()  # A number whose sign is the point
+    SIGNED_SHARE = auto()  # A difference of shares, in a table on a screen or a page
     BOOLEAN = auto()
     JSON = auto()
     MESSAGES = auto()  # A list of chat messages
@@ -52,3 +56,9 @@ class Report(list[Row]):
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+
+def check_keys(names: Iterable[str], columns: Sequence[str]) -> None:
+    for name in names:
+        if name not in columns:
+            raise QueryError(f"these rows have no key named {name}. {nearest(name, columns)}")

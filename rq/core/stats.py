@@ -22,10 +22,7 @@ class Moments(NamedTuple):
         n, low, high = len(values), min(values), max(values)
         if low == high:
             return cls(n, low, 0.0, low, high)
-        try:
-            centre = math.fsum(values) / n
-        except (OverflowError, ValueError):  # The sum is beyond a float, or some values already are
-            centre = sum(value / n for value in values)
+        centre = math.fsum(values) / n
         distances = [value - centre for value in values]
         return cls(n, centre, sum(map(mul, distances, distances)), low, high)
 
@@ -38,8 +35,6 @@ class Moments(NamedTuple):
         n, gap = self.n + other.n, other.centre - self.centre
         squares = self.squares + other.squares + gap * gap * self.n * other.n / n
         centre = self.centre + gap * (other.n / n)
-        if math.isinf(gap):
-            centre = self.centre * (self.n / n) + other.centre * (other.n / n)
         return Moments(n, centre, squares, min(self.low, other.low), max(self.high, other.high))
 
     @property
@@ -53,16 +48,11 @@ class Moments(NamedTuple):
 
     @property
     def std(self) -> float | None:
-        return math.sqrt(self.squares / (self.n - 1)) if self.n > 1 and math.isfinite(self.squares) else None
+        return math.sqrt(self.squares / (self.n - 1)) if self.n > 1 else None
 
     @property
     def standard_error(self) -> float | None:
         return None if self.std is None else self.std / math.sqrt(self.n)
-
-    @classmethod
-    def load(cls, stored: Sequence[float | None]) -> "Moments":
-        n, centre, squares, low, high = stored  # JSON stores an overflow as null
-        return cls(int(n or 0), centre or 0.0, math.inf if squares is None else squares, low, high)
 
 
 class Comoments(NamedTuple):
@@ -86,7 +76,7 @@ class Comoments(NamedTuple):
     @property
     def correlation(self) -> float | None:
         spread = math.sqrt(self.x.squares) * math.sqrt(self.y.squares)
-        return max(-1.0, min(1.0, self.products / spread)) if 0 < spread < math.inf else None
+        return max(-1.0, min(1.0, self.products / spread)) if spread else None
 
 
 def quantiles(counts: Mapping[int, int], *shares: float) -> list[float | None]:

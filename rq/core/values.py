@@ -10,7 +10,9 @@ Texts = Iterator[tuple[int, bytes | None]]  # Each with its ref
 MISSING: Any = object()
 INT64 = range(-(2**63), 2**63)
 NUMERIC_TEXT = "numeric text"  # Trainers write numpy values as "0.5" or "False", and rq writes NaN as "NaN"
-NUMERIC_TYPES = frozenset({"number", "boolean", NUMERIC_TEXT})
+HUGE_NUMBER = "huge number"  # Beyond 64 bits, where SQLite would round an integer
+NUMERIC_TYPES = frozenset({"number", "boolean", NUMERIC_TEXT, HUGE_NUMBER})
+LARGEST_NUMBER = 1e50  # Its fourth power, which some statistics need, still fits a float
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
@@ -27,6 +29,15 @@ def as_number(value: object) -> float | None:
     except (ValueError, OverflowError):
         return None
     return number if math.isfinite(number) else None
+
+
+def as_bounded_number(value: object) -> float | None:
+    """A number that statistics may use: like `as_number`, but None beyond LARGEST_NUMBER, as for an infinity.
+
+    Scores and the values of fields pass through here, so no sum or square further on has to guard against overflow.
+    """
+    number = as_number(value)
+    return None if number is None or abs(number) > LARGEST_NUMBER else number
 
 
 def as_integer(value: object) -> int | None:

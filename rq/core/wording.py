@@ -1,6 +1,6 @@
 """Numbers and steps as people read them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from rq.core import jsontext
 
@@ -13,12 +13,12 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
-def signed(value: float) -> str:
-    return f"+{number(value)}" if value > 0 else number(value)
+def signed(value: float, spelled: Callable[[float], str] = number) -> str:
+    return f"+{spelled(value)}" if value > 0 else spelled(value)
 
 
 def share(value: float) -> str:
-    return f"{value:.2%}" if 0 < value < 0.001 else f"{value:.1%}"
+    return f"{value:.2%}" if 0 < abs(value) < 0.001 else f"{value:.1%}"
 
 
 def step_range(first: int | None, last: int | None) -> str:

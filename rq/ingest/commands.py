@@ -2,18 +2,19 @@
 
 import os
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 
 from rq.core.errors import IngestError, refusing_odd_values
+from rq.core.observer import Observer
 from rq.core.paths import main_file
 from rq.ingest.options import IngestOptions
 from rq.ingest.pipeline import Ingest
-from rq.ingest.summary import Observer, Summary
-from rq.ingest.volume_maintenance import maintaining_volumes
+from rq.ingest.summary import Summary
 from rq.store.files import STDIN
 from rq.store.ingest_roots import root_paths
 from rq.store.session import WriteSession
+from rq.store.volume_maintenance import maintaining_volumes
 from rq.store.writer import Writer
 from rq.workers import Workers
 
@@ -46,16 +47,16 @@ def ingest(
     for name in names or ():
         if name != STDIN and not os.path.exists(name):
             raise IngestError(f"no such file or folder: {name}")
-    with _explained(), WriteSession(database, observer.notify, workers, keep_if_empty=False).opened() as session:
-        _check_cluster(session, observer)
-        summary = Ingest(session, _given_before(session) if names is None else names, options, observer).run(index)
+    with _explained(), WriteSession(database, observer, workers, keep_if_empty=False).opened() as session:
+        _check_cluster(session)
+        summary = Ingest(session, _given_before(session) if names is None else names, options).run(index)
     if names is None:
         summary.found_rollouts = True  # The dumps may be gone, and that is no fault
     elif not (summary.found_rollouts or summary.errors):
         skipped = "; ".join(f"{count:,} × {reason}" for reason, count in summary.skipped.most_common())
         advice = f"Skipped {skipped}." if skipped else ""
         if refused := summary.largest_refused:
-            advice += f" {refused.detail}{options.advice(names, refused.options)}"
+            advice += f" {refused.detail}{options.advice(names, refused.options, database)}"
         summary.errors.append(f"no rollouts in {', '.join(names)}. {advice}".strip())
     return summary
 
@@ -72,9 +73,9 @@ def watch(
     _check(database, names, options)
     if STDIN in (names or ()):
         raise IngestError("--watch follows files and folders, not stdin")
-    with _explained(), WriteSession(database, observer.notify, workers).opened() as session:
-        _check_cluster(session, observer)
-        follower = Ingest(session, _given_before(session) if names is None else names, options, observer)
+    with _explained(), WriteSession(database, observer, workers).opened() as session:
+        _check_cluster(session)
+        follower = Ingest(session, _given_before(session) if names is None else names, options)
         while True:
             started = time.process_time()
             summary = follower.run(index, remember_skipped=True)
@@ -84,11 +85,11 @@ def watch(
                 time.sleep(max(_SECONDS_BETWEEN_LOOKS, 5 * cost))
 
 
-def forget(database: str, workers: Workers, runs: Sequence[str], notify: Callable[[str], None]) -> int:
+def forget(database: str, workers: Workers, runs: Sequence[str], observer: Observer) -> int:
     with (
         _explained(),
-        WriteSession(database, notify, workers).opened() as session,
-        maintaining_volumes(session, False, Observer()),
+        WriteSession(database, observer, workers).opened() as session,
+        maintaining_volumes(session, False),
     ):
         writer = Writer(session)
         writer.begin()
@@ -104,11 +105,13 @@ def _check(database: str, names: Sequence[str] | None, options: IngestOptions) -
         raise IngestError("options need a PATH to apply to. Without one, each file keeps those that it was read with")
 
 
-def _check_cluster(session: WriteSession, observer: Observer) -> None:
-    if session.db.shelf:
+def _check_cluster(session: WriteSession) -> None:
+    if session.db.outputs.volumes_folder:
         session.db.workers.check()
     elif session.db.workers.ray:
-        observer.notify(f"Not using Ray: {session.path} is a single file. Only a folder (--db DIR/) can be shared out.")
+        session.db.observer.notify(
+            f"Not using Ray: {session.path} is a single file. Only a folder (--db DIR/) can be shared out."
+        )
 
 
 def _given_before(session: WriteSession) -> list[str]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import orjson
 
 from rq.conversation.tokenizer import load as load_tokenizer
 from rq.core.attempts import is_earlier_attempt
+from rq.core.commands import command_line
 from rq.core.errors import IngestError, refusing_odd_values
 from rq.core.values import INT64
 from rq.core.wording import nearest
@@ -43,14 +43,14 @@ class IngestOptions(NamedTuple):
     def stored(self) -> str:
         return orjson.dumps(self.given(), option=orjson.OPT_SORT_KEYS).decode()
 
-    def advice(self, names: Sequence[str], mending: Sequence[str]) -> str:
+    def advice(self, names: Sequence[str], mending: Sequence[str], database: str) -> str:
         """A line with the whole command: these options, and those that mend the reading."""
         if not mending:
             return ""
         kept = self._replace(mapping=None, records=None, reader=None, tokenizer_hint=None).given()
         flags = [word for name, value in kept.items() for word in (f"--{name.replace('_', '-')}", str(value))]
         paths = [f"./{name}" if name.startswith("-") and name != "-" else name for name in names]
-        return f" If it does hold rollouts, try:\n  rq ingest {shlex.join([*paths, *flags, *mending])}"
+        return f" If it does hold rollouts, try:\n  {command_line(['ingest', *paths, *flags, *mending], database)}"
 
     @classmethod
     def load(cls, stored: str | None) -> "IngestOptions":
@@ -58,15 +58,15 @@ class IngestOptions(NamedTuple):
 
 
 def parse_options(
-    run: str | None,
-    split: str | None,
-    mapping: Mapping[str, str] | Iterable[str] | None,
-    reader: str | None,
-    tokenizer: str | os.PathLike[str] | None,
-    max_record_size: int | str | None,
-    records: str | None,
-    group_size: int | None,
-    step: int | None,
+    run: str | None = None,
+    split: str | None = None,
+    map: Mapping[str, str] | Iterable[str] | None = None,
+    reader: str | None = None,
+    tokenizer: str | os.PathLike[str] | None = None,
+    max_record_size: int | str | None = None,
+    records: str | None = None,
+    group_size: int | None = None,
+    step: int | None = None,
 ) -> IngestOptions:
     if run is not None and (not run.strip() or is_earlier_attempt(run) or not run.isprintable()):
         raise IngestError("--run needs a printable name without '~', which marks a run's earlier attempts")
@@ -85,7 +85,7 @@ def parse_options(
         name = os.path.abspath(name) if os.path.exists(name) else name
         load_tokenizer(name)  # Fail now, before any file is read again for it
     size = _size(max_record_size)
-    options = IngestOptions(run, split, _mapping(mapping), reader, name, None, size, records, group_size, step)
+    options = IngestOptions(run, split, _mapping(map), reader, name, None, size, records, group_size, step)
     with refusing_odd_values(IngestError):
         for text in (name or "", records or "", *(options.mapping or {}).values()):
             text.encode()

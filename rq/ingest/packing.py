@@ -11,7 +11,7 @@ from rq.conversation.measures import Measures, measure
 from rq.conversation.parts import packed
 from rq.core import jsontext
 from rq.core.attempts import current_name
-from rq.core.values import id_key, own_id
+from rq.core.values import LARGEST_NUMBER, id_key, own_id
 from rq.formats.records import Record
 from rq.ingest.borrowing import with_loans
 from rq.ingest.options import IngestOptions
@@ -54,6 +54,7 @@ class Packer:
         self._membership_numbers: dict[tuple[Any, ...], int] = {}
 
     def add(self, record: Record, position: int) -> None:
+        _set_huge_numbers_aside(record)
         text, truth = record.output, record.ground_truth
         truth_key = truth if type(truth) is str else jsontext.dump_bytes(truth)
         key = (
@@ -144,6 +145,16 @@ class Packer:
         return PackedRows(
             self._memberships, member_of, _without_nulls(entries), _without_nulls(texts), bulk, source_ids
         )
+
+
+def _set_huge_numbers_aside(record: Record) -> None:
+    """A score or advantage beyond LARGEST_NUMBER becomes null, as an infinite one does, and is kept in `extra`."""
+    if record.score is not None and abs(record.score) > LARGEST_NUMBER:
+        record.extra.setdefault("score", record.score)
+        record.score = None
+    if record.advantage is not None and abs(record.advantage) > LARGEST_NUMBER:
+        record.extra.setdefault("advantage", record.advantage)
+        record.advantage = None
 
 
 def _without_nulls(columns: ColumnValues) -> ColumnValues:

@@ -8,6 +8,7 @@ from itertools import chain
 
 from rq.core.jsontext import valid_text
 from rq.core.paths import main_file
+from rq.core.wording import listing, plural
 from rq.ingest import delivering
 from rq.ingest.delivering import Delivery, Jobs
 from rq.ingest.discovery import discover, locate
@@ -19,30 +20,31 @@ from rq.ingest.parsing import Batch
 from rq.ingest.planning import Job, Planner
 from rq.ingest.sightings import Sightings
 from rq.ingest.storing import BatchStore, report_unreadable
-from rq.ingest.summary import Observer, Summary
-from rq.ingest.volume_maintenance import files_to_read_again, maintaining_volumes, report_losses
+from rq.ingest.summary import Summary
 from rq.store import ingest_roots, word_index
+from rq.store.catch_up import summarise_and_index
+from rq.store.connection import Connection
 from rq.store.session import WriteSession
-from rq.store.summaries.cache import SummaryCache
+from rq.store.volume_maintenance import Lost, files_to_read_again, maintaining_volumes
+from rq.store.volumes import inventory
 from rq.store.volumes.writing import VolumeSettings
 from rq.store.writer import Writer
-from rq.workers import StartedOverError
+from rq.workers.pool import StartedOverError
 
 _SECONDS_PER_COMMIT, _MOST_SECONDS_PER_COMMIT, _BYTES_PER_COMMIT = 2.0, 15.0, 256 << 20
-_INDEXED_WHILE_SUMMARISING = 1 / 10  # Of the text. The two take about as long
 _OWN_FILES = ("-wal", "-shm", "-lock", "-journal")
 _FOLDER_FROM_BYTES, _FOLDER_FROM_CORES = 1 << 30, 4
 
 
 class Ingest:
-    def __init__(self, session: WriteSession, names: Sequence[str], options: IngestOptions, observer: Observer) -> None:
+    def __init__(self, session: WriteSession, names: Sequence[str], options: IngestOptions) -> None:
         self._session, self._db = session, session.db
-        self._names, self._options, self._observer = names, options, observer
+        self._names, self._options, self._observer = names, options, session.db.observer
         self._passed_over: dict[str, str] = {}  # So that a watch looks at a file without rollouts only once
 
     def run(self, index: bool, remember_skipped: bool = False) -> Summary:
         summary = Summary()
-        with maintaining_volumes(self._session, index, self._observer) as lost_volumes:
+        with maintaining_volumes(self._session, index) as lost_volumes:
             writer, lost = Writer(self._session), files_to_read_again(self._db, lost_volumes)
             with ExitStack() as cleanup:
                 jobs = self._plan(writer, summary, lost, cleanup)
@@ -55,8 +57,8 @@ class Ingest:
             writer.commit()
             summary.copies += writer.superseded.total()
             summary.steps.subtract(writer.superseded)
-            self._summarise_and_index(index)
-        report_losses(self._db, lost_volumes, summary, self._observer)
+            summarise_and_index(self._session, index)
+        _report_losses(self._db, lost_volumes, summary)
         return summary
 
     def _plan(self, writer: Writer, summary: Summary, lost: Collection[int], cleanup: ExitStack) -> Jobs:
@@ -90,8 +92,8 @@ class Ingest:
 
     def _deliveries(self, jobs: Jobs, index: bool) -> Generator[Delivery, None, None]:
         db, workers = self._db, self._db.workers
-        if db.shelf:
-            settings = VolumeSettings(db.shelf.folder, word_index.tokenizer_clause(db) if index else None)
+        if db.outputs.volumes_folder:
+            settings = VolumeSettings(db.outputs.volumes_folder, word_index.tokenizer_clause(db) if index else None)
             return delivering.for_a_folder(jobs, workers, settings)
         if jobs.size >= _FOLDER_FROM_BYTES and workers.local_count >= _FOLDER_FROM_CORES:
             self._observer.notify(
@@ -103,7 +105,7 @@ class Ingest:
     def _sightings(self, summary: Summary, cleanup: ExitStack) -> Sightings:
         sightings, database = Sightings(self._db), os.path.realpath(main_file(self._session.path))
         own_files, own_status = {database + suffix for suffix in _OWN_FILES}, os.stat(database)
-        own_folder = self._db.shelf and self._db.shelf.folder
+        own_folder = self._db.outputs.volumes_folder
         for found in chain.from_iterable(discover(name, cleanup) for name in self._names):
             if found.path in own_files or os.path.dirname(found.path) == own_folder:
                 continue
@@ -158,30 +160,15 @@ class Ingest:
                     self._session.begin()
                     ingest_roots.save_folder_options(self._db, path, options)
 
-    def _summarise_and_index(self, index: bool) -> None:
-        """The word index keeps only one core busy, so workers summarise while it makes a start."""
-        summaries, indexing = SummaryCache(self._db), self._index_words() if index else iter(())
-        if steps := summaries.missing_steps():
-            self._session.begin()
-            with summaries.measuring(steps) as rows:
-                for share in indexing:
-                    if share >= _INDEXED_WHILE_SUMMARISING:
-                        break
-                self._session.begin()
-                summaries.save(rows)
-            self._session.commit()
-        for _ in indexing:
-            pass
 
-    def _index_words(self) -> Iterator[float]:
-        """Yields the share that is done after each commit."""
-        if total := word_index.unindexed_chars(self._db):
-            self._observer.start("Indexing words", total)
-        done = 0
-        for index, through, chars in word_index.next_slices(self._db):
-            self._session.begin()
-            word_index.extend(self._db, index, through)
-            self._session.commit()
-            self._observer.advance(chars)
-            done += chars
-            yield done / (total or 1)
+def _report_losses(db: Connection, lost: Lost, summary: Summary) -> None:
+    """Once their files have been read again, say which lost volumes were rebuilt, and which could not be."""
+    for volume, error in lost.items():
+        if runs := inventory.rows_by_run(db, volume):
+            summary.unreadable += 1
+            summary.report_problem(
+                f"the volume {error.path} is {error.fault}, and the dumps of {plural(sum(runs.values()), 'rollout')}"
+                f" of {listing(runs)} are no longer as they were. Put either back, or use 'rq forget'"
+            )
+        else:
+            db.observer.notify(f"The volume {error.path} was {error.fault}, and has been rebuilt from the dumps.")

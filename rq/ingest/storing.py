@@ -114,7 +114,7 @@ class BatchStore:
         path, summary = shown_path(job.file.path), self._summary
         if job.was_named:
             name = STDIN if job.file.path == STDIN else path
-            advice = job.options.advice([name], refusal.options)
+            advice = job.options.advice([name], refusal.options, self._writer.db.name)
             summary.errors.append(f"no rollouts in {path}: {refusal.reason}. {refusal.detail}{advice}".strip())
         elif refusal.options and (summary.largest_refused is None or job.size > summary.largest_refused.size):
             summary.largest_refused = Refused(job.size, f"{path}: {refusal.detail}", refusal.options)

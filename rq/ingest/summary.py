@@ -11,16 +11,6 @@ from rq.store.packed_rows import StepName
 _MOST_PROBLEMS_KEPT = 20
 
 
-class Observer:
-    """Hears of an ingest's progress. This one ignores it."""
-
-    def notify(self, message: str) -> None: ...
-
-    def start(self, phase: str, total: int) -> None: ...
-
-    def advance(self, amount: int) -> None: ...
-
-
 class Refused(NamedTuple):
     size: int
     detail: str

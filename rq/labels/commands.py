@@ -45,7 +45,7 @@ def _carry_out(job: LabelJob, request: LabelRequest) -> Report:
 
 def _list(job: LabelJob) -> Report:
     report = Report({"name": Kind.TEXT, "rollouts": Kind.INTEGER, "producers": Kind.JSON})
-    with job.runner.passing(job.chosen._replace(with_earlier_attempts=True)) as rows:
+    with job.runner.filtered(job.chosen._replace(with_earlier_attempts=True)) as rows:
         among = f"e.ref {in_table(rows.table)}" if rows.scans else rows.condition
         for name, own in groupby(labels.counts(rows.db, among), itemgetter(0)):
             by_producer = {producer: count for _, producer, count in own}
@@ -63,7 +63,7 @@ def _chosen_refs(job: LabelJob, report: Report) -> list[int]:
     with job.runner.listing(job.chosen, job.order, ["id"]) as listing:
         refs = list(listing.refs)
         if not refs:
-            report.note(why_empty(listing.passing))
+            report.note(why_empty(listing.filtered))
     return refs
 
 
@@ -77,20 +77,20 @@ def _set(job: LabelJob, name: str, value: object, note: str | None) -> Report:
     report = Labelled()
     if refs := _chosen_refs(job, report):
         if _takes_everything(job):
-            job.confirm(f"Set {name} on all {plural(len(refs), 'rollout')}?")
-        set_by_hand(job.runner, name, value, note, refs)
+            job.runner.observer.confirm(f"Set {name} on all {plural(len(refs), 'rollout')}?")
+        _store_value(job.runner, name, value, note, refs)
     report.add(name, labelled=len(refs))
     return report
 
 
-def set_by_hand(runner: QueryRunner, name: str, value: object, note: str | None, refs: list[int]) -> None:
+def _store_value(runner: QueryRunner, name: str, value: object, note: str | None, refs: list[int]) -> None:
     try:
         given = list(labels_of(name, value))
     except TypeError as error:
         raise QueryError(str(error)) from error
     if not given or value == "":
         raise QueryError(f"that is no value for {name}. To take the label off, use --remove")
-    with one_transaction(runner.path, runner.notify) as db:
+    with one_transaction(runner.path, runner.observer.notify) as db:
         check_refs_exist(db, refs)
         labels.add(db, ((ref, own, note, BY_HAND) for ref in refs for own in given))
 
@@ -103,19 +103,15 @@ def _remove(job: LabelJob, name: str) -> Report:
             names = labels.types_by_name(db)
             raise QueryError(f"there is no label named {name}. {nearest(name, names) if names else ''}".strip())
     if _takes_everything(job):
-        job.confirm(f"Take {name} off all {plural(len(holders), 'rollout')} that have it?")
+        job.runner.observer.confirm(f"Take {name} off all {plural(len(holders), 'rollout')} that have it?")
     refs = holders if _takes_everything(job) else _chosen_refs(job, report)
-    report.add(name, removed=take_off(job.runner, name, list(refs)))
+    with one_transaction(job.runner.path, job.runner.observer.notify) as db:
+        report.add(name, removed=labels.remove(db, name, refs))
     return report
 
 
-def take_off(runner: QueryRunner, name: str, refs: list[int]) -> int:
-    with one_transaction(runner.path, runner.notify) as db:
-        return labels.remove(db, name, refs)
-
-
 def _note_hidden_names(job: LabelJob, report: Labelled) -> None:
-    with job.runner.passing(job.chosen.for_whole_steps()) as rows:
+    with job.runner.filtered(job.chosen.for_whole_steps()) as rows:
         spellings = rows.fields.label_names()
     for name in (row["name"] for row in report if row["labelled"] and f"labels.{row['name']}" in spellings):
         report.note(f"The rollouts have a field named {name} already, so ask for this one as labels.{name}.")

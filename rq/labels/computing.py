@@ -8,9 +8,8 @@ from functools import cache
 from rq.core.errors import Error
 from rq.core.report import Report
 from rq.core.wording import plural
-from rq.labels.functions import InThisProcess
+from rq.labels.functions import InThisProcess, InWorkers
 from rq.labels.outcomes import GONE, Labeller, Outcome
-from rq.labels.pool import InWorkers
 from rq.labels.request import LabelJob, Labelled, LabelRequest
 from rq.labels.score_changes import against_the_score
 from rq.query.hints import why_empty
@@ -25,11 +24,11 @@ _MOST_CAUSES = 3
 def compute(job: LabelJob, name: str, request: LabelRequest) -> Report:
     report = Labelled()
     with job.runner.listing(job.chosen, job.order._replace(limit=None), ["id"]) as listing:
-        chosen, fields = list(listing.refs), listing.passing.fields
+        chosen, fields = list(listing.refs), listing.filtered.fields
         data_source = fields.find("data_source") or fields.find("extra_info.data_source")
-        have_it = set() if request.again else labels.holders(listing.passing.db, name)
+        have_it = set() if request.again else labels.holders(listing.filtered.db, name)
         if not chosen:
-            report.note(why_empty(listing.passing))
+            report.note(why_empty(listing.filtered))
     # A sample is drawn first, so that the same seed goes on with it. A limit takes the next so many
     lacking = [ref for ref in chosen if ref not in have_it]
     refs = lacking[: job.order.limit or None]
@@ -39,7 +38,7 @@ def compute(job: LabelJob, name: str, request: LabelRequest) -> Report:
 
         labeller = judge = Judge(job.runner, name, request)
         if refs:
-            job.confirm(f"Send {judge.what_it_sends(refs)}?")
+            job.runner.observer.confirm(f"Send {judge.what_it_sends(refs)}?")
     elif request.with_ is not None:
         labeller = InWorkers(job.runner, request.with_, name, data_source, request.timeout)
     else:
@@ -61,7 +60,7 @@ def compute(job: LabelJob, name: str, request: LabelRequest) -> Report:
 class _LabelSaver:
     def __init__(self, job: LabelJob, name: str, producer: str, request: LabelRequest) -> None:
         self._job, self._name, self._producer, self._request = job, name, producer, request
-        self._notify = cache(job.runner.notify)  # It may wait for an ingest at every save
+        self._notify = cache(job.runner.observer.notify)  # It may wait for an ingest at every save
         self._done: deque[Outcome] = deque()
         self._saved = self.labelled = 0
         self.failures: Counter[str] = Counter()
@@ -74,7 +73,9 @@ class _LabelSaver:
             with closing(labeller.work(refs, self._done)) as ticks:
                 for _ in ticks:
                     count = self._saved + len(self._done)
-                    self._job.progress(f"{self._name}: {count:,} of {len(refs):,}", count / max(1, len(refs)))
+                    self._job.runner.observer.progress(
+                        f"{self._name}: {count:,} of {len(refs):,}", count / max(1, len(refs))
+                    )
                     if time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES:
                         self._save()
                         saved_at = time.monotonic()

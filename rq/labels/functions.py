@@ -3,14 +3,13 @@
 import asyncio
 import importlib.util
 import inspect
-import mmap
 import os
 import sys
-import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from functools import cache
+from contextlib import closing
+from functools import cache, partial
 from importlib.machinery import SourceFileLoader
 from typing import Any, NamedTuple
 
@@ -23,10 +22,13 @@ from rq.labels.values import labels_of
 from rq.query.fields.field import RECORD_FIELDS, Field
 from rq.query.runner import QueryRunner
 from rq.store.record import Rollout
+from rq.store.sql import chunked
+from rq.workers.pool import LostCall
 
 _VERLS = ("data_source", "solution_str", "ground_truth", "extra_info")
-_SECONDS_BETWEEN_REPORTS = 0.2
-IDLE = 0  # No entry has this ref
+_SECONDS_FOR_A_CALL = 30
+_LARGEST_TASK, _TASKS_FOR_A_WORKER = 1024, 16
+_LARGEST_TASK_FOR_RAY = 256  # Its records travel with it
 
 
 class Caller:
@@ -108,40 +110,65 @@ class InThisProcess:
                 yield
 
 
-class Task(NamedTuple):
-    """For a worker."""
-
+class _Task(NamedTuple):
     database: str
     path: str
     function: str
     name: str
     data_source: Field | None
-    slate: str = ""  # A file in which it keeps the ref that it is working on, which outlasts its death
-    refs: tuple[int, ...] = ()
     records: dict[int, Row | None] | None = None  # For a worker on another machine, which must not open the database
 
 
-def call_in_worker(task: Task) -> Iterator[list[Outcome]]:
+class InWorkers:
+    """Calls FILE.py:FUNCTION in workers. A call that hangs, or kills its worker, costs only its own rollout."""
+
+    def __init__(
+        self, runner: QueryRunner, typed: str, name: str, data_source: Field | None, timeout: float | None
+    ) -> None:
+        path, _, function = os.path.expanduser(typed).rpartition(":")
+        if not (path and function.isidentifier()):
+            raise QueryError(f"--with takes FILE.py:FUNCTION, such as reward.py:compute_score, not {typed}")
+        if not os.path.isfile(path):
+            raise QueryError(f"--with names {path}, and there is no such file")
+        self.producer = f"{os.path.basename(path)}:{function}"
+        self._runner, self._timeout = runner, timeout or _SECONDS_FOR_A_CALL
+        self._task = _Task(os.path.abspath(runner.path), os.path.abspath(path), function, name, data_source)
+
+    def work(self, refs: list[int], done: deque[Outcome]) -> Generator[None, None, None]:
+        pool = self._runner.workers.anywhere([self._task.path])
+        with closing(pool.call_each(_calls_in_worker, self._tasks(refs, pool.size), self._timeout)) as batches:
+            for results in batches:
+                done.extend(self._failure(ref, own) if isinstance(own, LostCall) else own for ref, own in results)
+                yield
+
+    def _tasks(self, refs: list[int], workers: int) -> Iterator[tuple[_Task, list[int]]]:
+        """Without refs there is one empty task, so that the function is still imported and checked."""
+        is_remote = bool(self._runner.workers.ray)
+        size = min(
+            _LARGEST_TASK_FOR_RAY if is_remote else _LARGEST_TASK, len(refs) // (workers * _TASKS_FOR_A_WORKER) + 1
+        )
+        fields = [*RECORD_FIELDS.values(), *filter(None, [self._task.data_source])]
+        with self._runner.connected() as db:
+            for some in chunked(refs, size) if refs else [refs]:
+                yield self._task._replace(records=dict(records_of(db, some, fields)) if is_remote else None), some
+
+    def _failure(self, ref: int, lost: LostCall) -> Outcome:
+        cause = f"killed its worker ({lost.death})" if lost.death else f"took over {self._timeout:g} s (--timeout)"
+        return Outcome(ref, failure=f"the function {cause}")
+
+
+def _calls_in_worker(task: _Task, refs: list[int]) -> Iterator[tuple[int, Callable[[], Outcome]]]:
     caller = Caller(_imported(task.path, task.function), task.name, task.data_source)
-    outcomes: list[Outcome] = []
-    reported_at = time.monotonic()
-    with open(task.slate, "r+b") as file, mmap.mmap(file.fileno(), 8) as slate:
-        for ref, record in _records(task, caller.fields):
-            slate[:] = ref.to_bytes(8)
-            outcomes.append(caller.outcome(ref, record, BaseException))
-            slate[:] = IDLE.to_bytes(8)
-            if time.monotonic() - reported_at >= _SECONDS_BETWEEN_REPORTS:
-                yield outcomes
-                outcomes, reported_at = [], time.monotonic()
-    yield outcomes
+    for ref, record in _records(task, refs, caller.fields):
+        yield ref, partial(caller.outcome, ref, record, BaseException)
 
 
-def _records(task: Task, fields: list[Field]) -> Iterator[tuple[int, Row | None]]:
+def _records(task: _Task, refs: list[int], fields: list[Field]) -> Iterator[tuple[int, Row | None]]:
     if task.records is None:
         with QueryRunner(task.database).connected() as db:
-            yield from records_of(db, list(task.refs), fields)
+            yield from records_of(db, refs, fields)
         return
-    for ref in task.refs:
+    for ref in refs:
         record = task.records[ref]
         yield ref, record and {field.name: record[field.name] for field in fields}
 

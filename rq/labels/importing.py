@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from rq.core import jsontext
 from rq.core.errors import QueryError
+from rq.core.jsontext import typed_value
 from rq.core.report import Kind, Report, Row
 from rq.core.values import id_key
 from rq.core.wording import listing, plural
@@ -18,7 +19,7 @@ from rq.formats.records import Rejected
 from rq.formats.source import NotRolloutsError, Source
 from rq.ingest.discovery import spooled
 from rq.labels.request import LabelJob, Labelled
-from rq.labels.values import labels_of, typed_value
+from rq.labels.values import labels_of
 from rq.query.listing import load_records
 from rq.store import labels
 from rq.store.entries import check_refs_exist
@@ -55,7 +56,7 @@ def label_from_file(job: LabelJob, path: str, on: str, note: str | None) -> Repo
         (ref, *given) for key, refs in refs_by_key.items() for ref in refs for given in by_key.get(key, {}).values()
     ]
     if added:
-        with one_transaction(job.runner.path, job.runner.notify) as db:
+        with one_transaction(job.runner.path, job.runner.observer.notify) as db:
             check_refs_exist(db, list({ref for ref, *_ in added}))
             labels.add(db, added)
     unmatched = {key: count for key, count in rows_with.items() if key not in refs_by_key}
@@ -94,9 +95,9 @@ def _matches(job: LabelJob, on: str, keys: set[str]) -> dict[str, list[int]]:
     found: dict[str, list[int]] = {}
     wholes: dict[str, set[str]] = {}
     with job.runner.listing(job.chosen._replace(with_earlier_attempts=True), job.order, [on]) as listed:
-        field, refs = listed.passing.fields.field(on), list(listed.refs)
+        field, refs = listed.filtered.fields.field(on), list(listed.refs)
         lengths = {len(key) for key in keys if len(key) >= _SHORTEST_ID} if field.kind is Kind.ID else {None}
-        for ref, row in zip(refs, load_records(listed.passing.db, refs, [field]), strict=True):
+        for ref, row in zip(refs, load_records(listed.filtered.db, refs, [field]), strict=True):
             whole = _key(row[on], on)
             for key in {whole[:length] for length in lengths} & keys if whole else ():
                 found.setdefault(key, []).append(ref)

@@ -12,12 +12,13 @@ from rq.core.errors import Error, QueryError, import_extra
 from rq.core.report import Row
 from rq.core.wording import plural
 from rq.labels.judge_prompt import question_about, read_verdict
-from rq.labels.outcomes import GONE, Outcome, records_of, ticks_while_running
+from rq.labels.outcomes import GONE, Outcome, records_of
 from rq.labels.request import LabelRequest
 from rq.labels.values import labels_of
 from rq.query.fields.field import RECORD_FIELDS
 from rq.query.runner import QueryRunner
 from rq.store.texts import total_chars
+from rq.workers.threads import ticks_while_running
 
 NEITHER = "the answer was neither yes nor no"
 _MOST_CHARS, _LEAST_CHARS = 60_000, 500

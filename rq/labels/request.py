@@ -1,6 +1,5 @@
 """What `label` was asked to do, and what it answers."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -64,8 +63,6 @@ class LabelJob(NamedTuple):
     runner: QueryRunner
     chosen: Filter
     order: Order
-    confirm: Callable[[str], None]  # Raises unless the answer to this question is yes
-    progress: Callable[[str, float], None]
 
 
 class Labelled(Report):

@@ -7,11 +7,11 @@ from typing import Any
 
 from rq.core import jsontext
 from rq.core.errors import QueryError
+from rq.core.values import HUGE_NUMBER, LARGEST_NUMBER
 from rq.store.labels import Label
 from rq.store.record import RECORD_KEYS
 
 _NAME = re.compile(r"[^\W\d]\w*(?:\.\w+)*")
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "text", list: "list"}
 _SQL_WORDS = frozenset(
     "and or not is null in like glob regexp match between case when then else end true false".split()
@@ -29,13 +29,6 @@ def checked_name(typed: str) -> str:
     return name
 
 
-def typed_value(text: str) -> Any:
-    """A number or a truth if it is spelled as one, so 1 is a number and 007 is not."""
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    return jsontext.loads(text) if _NUMBER.fullmatch(text) else text
-
-
 def labels_of(name: str, value: Any) -> Iterator[Label]:
     """A dict gives NAME.KEY, and None or NaN nothing. Raises TypeError for what is not plain data."""
     if hasattr(value, "tolist"):  # From numpy or torch
@@ -50,4 +43,5 @@ def labels_of(name: str, value: Any) -> Iterator[Label]:
     kind = next((spelled for own, spelled in _TYPES.items() if isinstance(value, own)), None)
     if kind is None:
         raise TypeError(f"a label holds a number, a text, a truth, a list or a dict, and no {type(value).__name__}")
-    yield Label(name, jsontext.dumps(value), kind)
+    is_huge = kind == "number" and abs(value) > LARGEST_NUMBER
+    yield Label(name, jsontext.dumps(value), HUGE_NUMBER if is_huge else kind)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 
 from rich.text import Text
 
+from rq.api import LABELS, RECORD_KINDS, Filter
 from rq.conversation.messages import as_turns
 from rq.conversation.segments import first_difference_of, shared_start
 from rq.conversation.turns import last_user_turn
@@ -15,11 +17,8 @@ from rq.core.wording import number, plural, step_range
 from rq.output.tables import cell, one_line
 from rq.output.text import displayable, inert, masked
 from rq.output.transcript import Transcript, marked, rule, shown_segments, with_tags_styled
-from rq.query.filters.filter import Filter
 from rq.query.filters.ranges import Choice
 from rq.query.text.highlight import Highlighter
-from rq.store.labels import LABELS
-from rq.store.record import RECORD_KINDS
 
 _FACTS = ("score", "advantage", "chars", "tokens", "repetition", "stop_reason")
 _LINKS = {"request_id": "request", "group_id": "group", "prompt_id": "prompt"}
@@ -37,7 +36,7 @@ class Detail:
     width: int = 110
     id_length: int = 16
     mask: str | None = None
-    highlighter: Highlighter = field(default_factory=lambda: Highlighter(Filter()))
+    marked_by: Filter = field(default_factory=Filter)  # What its text filters match is highlighted
     hidden: Collection[str] = ()  # Record keys and `extra` fields
     is_for_reading: bool = False  # Otherwise an output stays as it was written, for grep
     folds: bool = False  # Long results
@@ -46,9 +45,25 @@ class Detail:
     is_wanted: Callable[[str], bool] = _nothing_is_wanted  # A text that must not be folded away
     has_folded: bool = False
 
+    @cached_property
+    def highlighter(self) -> Highlighter:
+        return Highlighter(self.marked_by)
+
     @property
     def _is_partial(self) -> bool:
         return self.is_outline or self.turns is not None
+
+    def lines(self, kind: str, records: list[Row]) -> Iterator[Text]:
+        """All that `rq show` prints for a rollout, a request, a group, a prompt or a pair."""
+        if kind in ("group", "prompt"):
+            yield from self.several(kind, records)
+        elif kind == "pair":
+            yield from self.pair(records[0], records[-1])
+        else:
+            for record, before in zip(records, [None, *records], strict=False):
+                yield from self.rollout(record, before)
+        if self.has_folded:
+            yield Text("Long results are folded. --turn N shows a turn whole, and --turn 1.. all of them.", "dim")
 
     def rollout(self, record: Row, before: Row | None = None) -> Iterator[Text]:
         """What its input shares with that of the rollout `before` is not printed again."""

@@ -1,50 +1,53 @@
-"""How `why` looks on a screen: for each finding a sentence, a small chart, an excerpt and a command."""
+"""The blocks of `why` and `check`."""
 
-from rich.text import Text
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import TYPE_CHECKING
 
-from rq.analysis.diagnosis.finding import Excerpt
-from rq.analysis.diagnosis.why import Findings
+from rq.api import Filter, parse_filter
 from rq.core.report import Row
-from rq.output import terminal_charts
-from rq.output.tables import MATCH_STYLE, one_line
-from rq.output.terminal import Screen
-from rq.output.text import displayable, inert, with_database_flag
+from rq.core.values import own_id
+from rq.output.blocks import Block, Charts, Command, Example, Medium, Paragraph
 
-_CHART_HEIGHT, _CHART_WIDTH = 9, 76
-_IN_FULL = 3  # On a terminal. Later findings have no chart or excerpt
+if TYPE_CHECKING:
+    from rq.analysis.diagnosis.finding import Findings
 
-
-def place_of(report: Findings, row: Row) -> str:
-    """The run and split, as far as there is a choice."""
-    runs, splits = zip(*report.series, strict=True)
-    return " · ".join(row[key] for key, choices in (("run", runs), ("split", splits)) if len(set(choices)) > 1)
+_FINDINGS_IN_FULL = 3  # On a screen. Later ones have no chart or excerpt
 
 
-def print_findings(screen: Screen, report: Findings, is_brief: bool) -> None:
+def why_blocks(report: "Findings", scope: str | None, medium: Medium) -> Iterator[Block]:
+    """Each finding is a sentence, a chart, the command that shows its evidence, and an example."""
     for number, row in enumerate(report, 1):
-        finding, place = report.finding(row), place_of(report, row)
-        if number > 1:
-            screen.line()
-        headline = Text.assemble((f"{number}. ", "bold"), (inert(f"{place}: " if place else ""), "dim"))
-        sentence = with_database_flag(row["headline"], screen.database_flag if row["kind"] == "dump" else "")
-        screen.console.print(headline + Text(inert(displayable(sentence, screen.mask)), "bold"))
-        if number <= _IN_FULL or not is_brief:
-            if finding.chart:
-                chart = finding.chart._replace(title="")
-                terminal_charts.print_charts(screen, [chart], height=_CHART_HEIGHT, widest=_CHART_WIDTH)
-            if finding.excerpt:
-                screen.console.print(_excerpt(finding.excerpt, screen.mask, screen.console.width))
-        screen.command(displayable(row["command"], screen.mask))
-        if not row["command"].startswith("rq show"):
-            screen.suggest_show(row["example_id"])
+        finding, is_in_full = report.finding(row), number <= _FINDINGS_IN_FULL or not medium.is_brief
+        yield Paragraph(f"{number}. {_place_of(report, row)}{row['headline']}", "heading")
+        if finding.chart and is_in_full:
+            yield Charts([finding.chart], is_small=True)
+        if finding.command != ["show", finding.example]:
+            yield Command(finding.command)
+        excerpt = finding.excerpt if is_in_full else None
+        yield Example(row["example_id"], "", phrase_filter(row, scope), excerpt, is_open=excerpt is not None)
 
 
-def _excerpt(excerpt: Excerpt, mask: str | None, width: int) -> Text:
-    """On one line, with about as much before the marked part as after."""
-    before, marked, after = (one_line(displayable(part, mask)) for part in excerpt)
-    room = max(10, width - 3 - len(marked))
-    kept = max(room // 2, room - len(after))
-    before = before if len(before) <= kept else f"…{before[1 - kept :]}"
-    line = Text.assemble("  ", (before, "dim"), (marked, MATCH_STYLE), (after, "dim"))
-    line.truncate(width, overflow="ellipsis")
-    return line
+def phrase_filter(row: Row, scope: str | None) -> Filter:
+    """A filter that highlights the phrase that a row of `why` or `compare` is about, if it is about one."""
+    return parse_filter({"in_": scope}, row["subject"]) if row["kind"] == "phrase" else Filter()
+
+
+def _place_of(report: "Findings", row: Row) -> str:
+    """The row's run and split, as far as more than one was looked at."""
+    runs, splits = zip(*report.series, strict=True)
+    place = " · ".join(row[key] for key, choices in (("run", runs), ("split", splits)) if len(set(choices)) > 1)
+    return f"{place}: " if place else ""
+
+
+def check_blocks(report: "Findings", _: Medium) -> Iterator[Block]:
+    for (run, split), rows in groupby(report, itemgetter("run", "split")):
+        yield Paragraph(f"{run} · {split}" if run else "no run yet", "heading")
+        for row in rows:
+            finding = report.finding(row)
+            yield Paragraph(f"{row['count']:>7,} {row['kind'].replace('_', ' ')}", "warning")
+            yield Paragraph(finding.headline + (":" if finding.remedy else ""), indent=8)
+            if finding.remedy:
+                yield Command(finding.remedy, indent=6)
+            yield Example(row["example"], indent=6) if own_id(row["example"]) else Paragraph(row["example"], indent=8)

@@ -1,60 +1,19 @@
 """An ingest's progress bar, and what it has to say when it is done."""
 
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from rq.core.commands import command_line
 from rq.core.wording import plural, steps_in_words
-from rq.ingest.summary import Observer, Summary
-from rq.output.text import inert, say
+from rq.output.text import inert
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from rq.ingest.summary import Summary
 
-_WORTH_A_BAR = 4 << 20
 _MOST_RUNS_LISTED = 20
 
 
-class ProgressObserver(Observer):
-    def __init__(self) -> None:
-        self._bar: Progress | None = None
-
-    def notify(self, message: str) -> None:
-        say(message)
-
-    def start(self, phase: str, total: int) -> None:
-        self.close()
-        if total < _WORTH_A_BAR or not sys.stderr.isatty():
-            return
-        from rich import progress
-
-        from rq.output.terminal import make_console
-
-        columns = (progress.BarColumn(None), progress.DownloadColumn(), progress.TransferSpeedColumn())
-        console = make_console(stderr=True)
-        self._bar = progress.Progress(
-            phase,
-            *columns,
-            progress.TimeRemainingColumn(),
-            console=console,
-            transient=True,
-            expand=True,
-            refresh_per_second=4,
-        )
-        self._bar.add_task(phase, total=total)
-        self._bar.start()
-
-    def advance(self, amount: int) -> None:
-        if self._bar:
-            self._bar.advance(self._bar.task_ids[0], amount)
-
-    def close(self) -> None:
-        if self._bar:
-            self._bar.stop()
-            self._bar = None
-
-
-def outcome_lines(summary: Summary, database: str, seconds: float) -> Iterator[str]:
+def outcome_lines(summary: "Summary", database: str, seconds: float) -> Iterator[str]:
     if summary.rollouts:
         added = f"{plural(summary.rollouts, 'rollout')} from {plural(summary.files, 'file')}"
         yield f"Added {added} to {database} in {seconds:.1f} s."
@@ -69,7 +28,7 @@ def outcome_lines(summary: Summary, database: str, seconds: float) -> Iterator[s
         yield f"  and {len(runs) - _MOST_RUNS_LISTED:,} more; 'rq info' lists them"
 
 
-def warnings(summary: Summary, names: str) -> Iterator[str]:
+def warnings(summary: "Summary", paths: Sequence[str], database: str) -> Iterator[str]:
     yield from summary.problems
     losses = ((summary.rejected, "record", "rejected"), (summary.unreadable, "file", "unreadable"))
     if lost := [f"{plural(count, noun)} {what}" for count, noun, what in losses if count]:
@@ -87,4 +46,5 @@ def warnings(summary: Summary, names: str) -> Iterator[str]:
         if count:
             yield f"{plural(count, noun)} {what}"
     for note in summary.notes:
-        yield f"Note: {note.replace('with --tokenizer', f'with: rq ingest {names} --tokenizer')}"
+        again = command_line(["ingest", *paths], database)
+        yield f"Note: {note.replace('with --tokenizer', f'with: {again} --tokenizer')}"

@@ -1,128 +1,120 @@
-"""How each analysis looks on a screen."""
+"""The blocks of the reports that are little more than a table: groups, prompts, tools, tally, diff, info and label."""
 
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
 
-from rich.padding import Padding
-from rich.text import Text
-
-from rq.analysis.info import FIELD_KINDS
-from rq.analysis.step_report import Part, StepReport
 from rq.core.attempts import is_earlier_attempt
-from rq.core.chart import Chart
 from rq.core.report import Kind, Report, Row
-from rq.core.values import own_id
 from rq.core.wording import number, plural, step_range
-from rq.output import terminal_charts
-from rq.output.by_step import charts_of, print_by_step
-from rq.output.tables import TableStyle
-from rq.output.terminal import Screen
-from rq.output.text import inert, with_database_flag
+from rq.output.blocks import Block, Example, Medium, Paragraph, Table, TableStyle
 
-_STEPS = TableStyle(
-    ["score_min", "score_max", "unscored", "empty", "score_std", "chars_p95", "groups", "truncated", "all_right"],
-    labels={"uniform_groups": "uniform"},
-)
-_GROUPS = TableStyle(("prompt_id", "distinct_outputs", "rollouts", "uniform"), "input", 24)
-_PROMPTS = TableStyle(("rollouts", "solved"), "input")
-_TOOLS = TableStyle(("mixed_groups", "uplift_se", "errors"), "tool", labels={"example_id": "example"})
-_FIELDS = TableStyle(("mean",), "field")
+if TYPE_CHECKING:
+    from rich.text import Text
+
 _FIELDS_ON_A_SCREEN = 40
+_FIELD_KINDS = {
+    "field": Kind.TEXT,
+    "type": Kind.TEXT,
+    "coverage": Kind.SHARE,
+    **dict.fromkeys(("min", "max", "mean"), Kind.NUMBER),
+    "correlation": Kind.SIGNED,
+}
 
 
-def steps_charts(report: StepReport[Part], in_a_row: int) -> tuple[list[Chart], list[str]]:
-    """The score and what was asked for. The length too, if the row has room for it."""
-    columns = report.columns
-    titles = {"score_mean": "mean score"}
-    for column in columns[columns.index("truncated") + 1 :]:
-        titles[column] = f"mean {column.removesuffix('_mean')}" if column.endswith("_mean") else column
-    if len(titles) == 1 or len(titles) % in_a_row:
-        titles["chars_p50"] = "median characters"
-    return charts_of(report, titles, most_points=400)
-
-
-def print_steps(screen: Screen, report: StepReport[Part], may_bin: bool) -> None:
-    taken = terminal_charts.print_charts(screen, *steps_charts(report, terminal_charts.side_by_side(screen) or 1))
-    print_by_step(screen, report, report if may_bin else None, _STEPS, taken + 8)
-
-
-def print_groups(screen: Screen, report: Report, prompts: list[str | None]) -> None:
+def groups_blocks(
+    report: Report, prompt_texts: Callable[[Iterable[str | None]], list[str | None]], _: Medium
+) -> Iterator[Block]:
+    prompts = prompt_texts(row["prompt_id"] for row in report)
     rows = [row | {"input": prompt} for row, prompt in zip(report, prompts, strict=True)]
-    screen.table({**report.kinds, "input": Kind.PROMPT}, rows, _GROUPS)
+    style = TableStyle(("prompt_id", "distinct_outputs", "rollouts", "uniform"), "input", 24)
+    yield Table({**report.kinds, "input": Kind.PROMPT}, rows, style)
 
 
-def print_prompts(screen: Screen, report: Report) -> None:
-    screen.table(report.kinds, report, _PROMPTS)
+def prompts_blocks(report: Report, _: Medium) -> Iterator[Block]:
+    yield Table(report.kinds, report, TableStyle(("rollouts", "solved"), "input"))
 
 
-def print_tools(screen: Screen, report: Report) -> None:
-    screen.table(report.kinds, report, _TOOLS)
+def tools_blocks(report: Report, _: Medium) -> Iterator[Block]:
+    style = TableStyle(("mixed_groups", "uplift_se", "errors"), "tool", labels={"example_id": "example"})
+    yield Table(report.kinds, report, style)
 
 
-def print_tally(screen: Screen, report: Report) -> None:
-    most = max(row["rollouts"] for row in report)
+def named_queries_blocks(report: Report, _: Medium) -> Iterator[Block]:
+    yield Table(report.kinds, report, TableStyle(stretchy="description", wraps=("description",)))
 
-    def bar(row: Row, width: int) -> Text:
-        return Text("█" * round(min(width, 40) * row["rollouts"] / most) or "▏", "cyan")
 
+def tally_blocks(report: Report, _: Medium) -> Iterator[Block]:
     kinds, rows = {**report.kinds, "bar": Kind.TEXT}, list(report)
     if kinds.pop("value_below", None):
         rows = [
             row | {"value": None if row["value"] is None else f"{number(row['value'])} to {number(row['value_below'])}"}
             for row in rows
         ]
-    screen.table(kinds, rows, TableStyle((), "bar", 10, draw=bar, labels={"bar": ""}))
+    draw = partial(_bar, max(row["rollouts"] for row in report))
+    yield Table(kinds, rows, TableStyle((), "bar", 10, draw=draw, labels={"bar": ""}))
 
 
-def print_diff(screen: Screen, report: Report, before: str, after: str) -> None:
+def _bar(most: int, row: Row, width: int) -> "Text":
+    from rich.text import Text
+
+    return Text("█" * round(min(width, 40) * row["rollouts"] / most) or "▏", "cyan")
+
+
+def diff_blocks(report: Report, before: str, after: str, _: Medium) -> Iterator[Block]:
     labels = {"rate_a": f"step_{before}", "rate_b": f"step_{after}", "example_id": "example"}
-    screen.table(
-        report.kinds, [row | {"z": round(row["z"], 1)} for row in report], TableStyle((), "phrase", labels=labels)
-    )
+    rows = [row | {"z": round(row["z"], 1)} for row in report]
+    yield Table(report.kinds, rows, TableStyle((), "phrase", labels=labels))
 
 
-def print_check(screen: Screen, rows: list[Row]) -> None:
-    for (run, split), findings in groupby(rows, itemgetter("run", "split")):
-        screen.line(f"{run} · {split}" if run else "no run yet", "bold")
-        for row in findings:
-            heading = Text.assemble((f"{row['count']:>7,}", "bold"), " ", (row["kind"].replace("_", " "), "yellow"))
-            screen.console.print(heading)
-            detail = with_database_flag(row["detail"], screen.database_flag)
-            screen.console.print(Padding(Text(inert(detail)), (0, 0, 0, 8), expand=False))
-            if own_id(row["example"]):
-                screen.suggest_show(row["example"], indent=6)
-            else:
-                screen.command(" " * 6 + row["example"])
-
-
-def print_info(screen: Screen, rows: list[Row], is_brief: bool) -> None:
-    for index, row in enumerate(rows):
-        if index:
-            screen.line()
-        _print_run(screen, row)
+def info_blocks(report: Report, medium: Medium) -> Iterator[Block]:
+    for row in report:
+        yield from _about_a_run(row)
         fields = [{"field": name} | facts for name, facts in row["fields"].items()]
         fields.sort(key=lambda facts: -abs(facts["correlation"] or 0))
-        if is_brief and len(fields) > _FIELDS_ON_A_SCREEN:
+        if medium.is_brief and len(fields) > _FIELDS_ON_A_SCREEN:
             fields.sort(key=lambda facts: -round(facts["coverage"], 1))
-        shown = fields[:_FIELDS_ON_A_SCREEN] if is_brief else fields
+        shown = fields[:_FIELDS_ON_A_SCREEN] if medium.is_brief else fields
         if shown:
-            screen.table({"field": Kind.TEXT, **FIELD_KINDS}, shown, _FIELDS)
+            yield Table(_FIELD_KINDS, shown, TableStyle(("mean",), "field"))
         if len(shown) < len(fields):
-            screen.line(f"{len(shown)} of {len(fields):,} fields; -n 0 shows all", "dim")
-    if any(facts["correlation"] is None for row in rows for facts in row["fields"].values()):
-        screen.line(
-            "Correlation is with the score. There is none where a field is not a number, or either is constant.", "dim"
-        )
+            yield Paragraph(f"{len(shown)} of {len(fields):,} fields; -n 0 shows all", "note")
+    if any(facts["correlation"] is None for row in report for facts in row["fields"].values()):
+        note = "Correlation is with the score. There is none where a field is not a number, or either is constant."
+        yield Paragraph(note, "note")
 
 
-def _print_run(screen: Screen, row: Row) -> None:
+def _about_a_run(row: Row) -> Iterator[Block]:
     attempt = " (an earlier attempt)" if is_earlier_attempt(row["run"]) else ""
-    screen.line(f"{row['run']} · {row['split']}{attempt}", "bold")
+    yield Paragraph(f"{row['run']} · {row['split']}{attempt}", "heading")
     steps = "no steps"
     if row["steps"]:
         steps = f"{plural(row['steps'], 'step')} ({step_range(row['first_step'], row['last_step'])})"
     score = "no scores" if row["score_mean"] is None else f"mean score {number(row['score_mean'])}"
     files = f"{plural(row['files'], 'file')} ({', '.join(row['formats'])})"
-    screen.line(f"{plural(row['rollouts'], 'rollout')} · {steps} · {score} · {files}")
-    for note in row["notes"]:
-        screen.line(f"Note: {note}.", "yellow")
+    yield Paragraph(f"{plural(row['rollouts'], 'rollout')} · {steps} · {score} · {files}")
+    yield from (Paragraph(f"Note: {note}.", "warning") for note in row["notes"])
+
+
+def label_blocks(report: Report, _: Medium) -> Iterator[Block]:
+    for row in report:
+        yield Paragraph(_what_was_labelled(row))
+        if row["compared"]:
+            yield Paragraph(f"Against the score, of {plural(row['compared'], 'rollout')}:", "heading")
+            for count, what, ids in (
+                (row["scores_changed"], "have another score", row["score_ids"]),
+                (row["signs_changed"], "have another sign of advantage", row["sign_ids"]),
+            ):
+                yield Paragraph(f"{count:>7,} {what}")
+                yield from (Example(rollout_id, indent=6) for rollout_id in ids[:3])
+
+
+def _what_was_labelled(row: Row) -> str:
+    if row["removed"]:
+        return f"Took {row['name']} off {plural(row['removed'], 'rollout')}."
+    clauses = [f"Set {row['name']} on {plural(row['labelled'], 'rollout')}" if row["labelled"] else "No label changed"]
+    if row["skipped"]:
+        clauses.append(f"{row['skipped']:,} had it already, and --again does those too")
+    if row["failed"]:
+        clauses.append(f"{row['failed']:,} failed")
+    return "; ".join(clauses) + "."

@@ -6,8 +6,8 @@ from rich.text import Text
 
 from rq.conversation.turns import last_user_turn
 from rq.core.report import Kind, Kinds, Row
-from rq.output.tables import MATCH_STYLE, TableStyle, one_line
-from rq.output.terminal import Screen
+from rq.output.blocks import Table, TableStyle
+from rq.output.tables import MATCH_STYLE, one_line
 from rq.output.text import displayable
 from rq.query.text.highlight import Highlighter
 
@@ -15,19 +15,19 @@ KEYS = ("id", "run", "split", "step", "score", "advantage", "chars", "request_id
 _WIDE = 150
 
 
-def print_rollouts(
-    screen: Screen, kinds: Kinds, rows: list[Row], highlighter: Highlighter, sorted_by: list[str]
-) -> None:
+def rollouts_table(
+    kinds: Kinds, rows: list[Row], highlighter: Highlighter, sorted_by: list[str], mask: str | None, width: int
+) -> Table:
     columns = ["id", "run", "split", "step", "score", "advantage", "chars"]
     columns += [name for name in sorted_by if name not in (*columns, "input", "output")]
-    if screen.console.width >= _WIDE and highlighter.scope != "input":
+    if width >= _WIDE and highlighter.scope != "input":
         columns.append("prompt")
         rows = [row | {"prompt": row["input"] and last_user_turn(row["input"])} for row in rows]
     spare = [name for name in ("prompt", "chars", "advantage", "split", "step") if name not in sorted_by]
     label = {"any": "text", "model": "output"}.get(highlighter.scope, highlighter.scope)
-    draw = partial(excerpt, highlighter, screen.mask)
-    look = TableStyle(spare, "excerpt", 36, draw=draw, labels={"excerpt": label, "advantage": "adv"})
-    screen.table({name: kinds.get(name, Kind.TEXT) for name in (*columns, "excerpt")}, rows, look)
+    draw = partial(excerpt, highlighter, mask)
+    style = TableStyle(spare, "excerpt", 36, draw=draw, labels={"excerpt": label, "advantage": "adv"})
+    return Table({name: kinds.get(name, Kind.TEXT) for name in (*columns, "excerpt")}, rows, style)
 
 
 def excerpt(highlighter: Highlighter, mask: str | None, row: Row, width: int) -> Text:

@@ -1,7 +1,6 @@
 """Rich tables that fit the screen: text is cut, and the least useful columns give way."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
 
 from rich import box
 from rich.cells import cell_len
@@ -10,25 +9,15 @@ from rich.text import Text
 
 from rq.conversation.turns import last_user_turn
 from rq.core import jsontext
-from rq.core.report import Kind, Kinds, Row
+from rq.core.report import Kind, Kinds
 from rq.core.wording import number, share, signed, step_range
+from rq.output import blocks
+from rq.output.blocks import TableStyle
 from rq.output.text import displayable, inert, masked
 
 MATCH_STYLE = "bold black on yellow"
 _LONGEST_CELL = 2000
 _NARROWEST_TEXT = 12
-
-
-@dataclass(frozen=True)
-class TableStyle:
-    """How one command's rows are best shown."""
-
-    spare: Sequence[str] = ()  # Columns that may be left out, the first to go first
-    stretchy: str | None = None  # Takes the room that is left
-    wanted_width: int = 30
-    wraps: Sequence[str] = ()
-    draw: Callable[[Row, int], Text] | None = None  # The stretchy column, at a given width
-    labels: Mapping[str, str] = field(default_factory=dict)
 
 
 def one_line(text: str) -> str:
@@ -52,27 +41,30 @@ def cell(kind: Kind, value: object, id_length: int = 16, mask: str | None = None
 def _number_cell(kind: Kind, value: float) -> Text:
     if kind is Kind.SHARE and 0 <= value <= 1:
         return Text(share(value))
-    if kind is Kind.SIGNED and value:
-        return Text(signed(value), "green" if value > 0 else "red")
+    if kind in (Kind.SIGNED, Kind.SIGNED_SHARE) and value:
+        return Text(signed(value, number if kind is Kind.SIGNED else share), "green" if value > 0 else "red")
     if kind is Kind.STEP:
         return Text(str(value))
     return Text(number(round(value) if kind is Kind.LENGTH else value))
 
 
 def build_table(
-    kinds: Kinds, rows: Sequence[Row], look: TableStyle, width: int, id_length: int = 16, mask: str | None = None
+    block: blocks.Table, kinds: Kinds, width: int, id_length: int, mask: str | None
 ) -> tuple[Table, list[str]]:
     """The table, and the columns that there was no room for."""
-    drawn = look.stretchy if look.draw else None
+    rows, style = block.rows, block.style or TableStyle()
+    drawn = style.stretchy if style.draw else None
     cells = {
         name: _cells(kind, [row[name] for row in rows], id_length, mask)
         for name, kind in kinds.items()
         if name != drawn
     }
-    if "last_step" in cells and "step" in cells:
+    if block.has_step_ranges and "last_step" in cells:
         cells["step"] = [Text(step_range(row["step"], row["last_step"])) for row in rows]
         del cells["last_step"]
-    headers = {name: _header(look.labels.get(name, name), cells.get(name)) for name in kinds if name in (*cells, drawn)}
+    headers = {
+        name: _header(style.labels.get(name, name), cells.get(name)) for name in kinds if name in (*cells, drawn)
+    }
     widths = {
         name: max([*map(cell_len, header.split("\n")), *(text.cell_len for text in cells.get(name, ()))])
         for name, header in headers.items()
@@ -80,19 +72,19 @@ def build_table(
     numeric = {name for name in cells if not any(isinstance(row[name], str | list | dict) for row in rows)}
     if drawn:
         widths[drawn] = width
-    left_out = _fit(widths, numeric, {name for name in kinds if kinds[name] is Kind.ID}, look, width)
+    left_out = _fit(widths, numeric, {name for name in kinds if kinds[name] is Kind.ID}, style, width)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
     for name, column_width in widths.items():
         table.add_column(
             Text(headers[name]),
             width=column_width,
             justify="right" if name in numeric else "left",
-            no_wrap=name not in look.wraps,
-            overflow="fold" if name in look.wraps else "ellipsis",
+            no_wrap=name not in style.wraps,
+            overflow="fold" if name in style.wraps else "ellipsis",
         )
     for index, row in enumerate(rows):
         table.add_row(
-            *(look.draw(row, widths[name]) if look.draw and name == drawn else cells[name][index] for name in widths)
+            *(style.draw(row, widths[name]) if style.draw and name == drawn else cells[name][index] for name in widths)
         )
     return table, left_out
 
@@ -118,21 +110,21 @@ def _header(label: str, texts: list[Text] | None) -> str:
     return "\n".join(label.rsplit("_", 1)) if is_wide and not label.startswith("_") else label
 
 
-def _fit(widths: dict[str, int], numeric: set[str], ids: set[str], look: TableStyle, width: int) -> list[str]:
+def _fit(widths: dict[str, int], numeric: set[str], ids: set[str], style: TableStyle, width: int) -> list[str]:
     def excess(caps: Callable[[str], int]) -> int:
         return sum(min(value, caps(name)) + 2 for name, value in widths.items()) - 2 - width
 
     def comfortable(name: str) -> int:
-        return width if name in numeric else look.wanted_width if name == look.stretchy else 36
+        return width if name in numeric else style.wanted_width if name == style.stretchy else 36
 
     left_out = []
-    for name in look.spare:
+    for name in style.spare:
         if name in widths and excess(comfortable) > 0:
             left_out.append(name)
             del widths[name]
-    if look.stretchy in widths and excess(lambda _: width) > 0:
-        room = widths[look.stretchy] - excess(lambda name: 10**9 if name == look.stretchy else comfortable(name))
-        widths[look.stretchy] = min(widths[look.stretchy], max(room, look.wanted_width))
+    if style.stretchy in widths and excess(lambda _: width) > 0:
+        room = widths[style.stretchy] - excess(lambda name: 10**9 if name == style.stretchy else comfortable(name))
+        widths[style.stretchy] = min(widths[style.stretchy], max(room, style.wanted_width))
     while sum(widths.values()) + 2 * len(widths) - 2 > width:
         widest = max(widths, key=lambda name: 0 if name in numeric | ids else widths[name])
         if widths[widest] > _NARROWEST_TEXT and widest not in numeric | ids:

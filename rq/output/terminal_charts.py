@@ -1,17 +1,17 @@
 """Line charts over steps, with a line for each of the few curves that fit."""
 
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 from typing import NamedTuple
 
+from rich.console import Console
 from rich.text import Text
 
 from rq.core.chart import Chart
 from rq.core.wording import listing, number
-from rq.output.terminal import Screen
+from rq.output.blocks import Charts
 from rq.output.text import inert
 
-_HEIGHT = 10
+_HEIGHT, _SMALL_HEIGHT, _SMALL_WIDTH = 10, 9, 76
 _COLOURS = ("cyan", "magenta", "green", "red", "blue", "yellow")
 _COLOURS_IN_PLOTEXT = {"yellow": "orange"}
 _MARKS = "•+x*o#"
@@ -19,7 +19,7 @@ _NARROWEST, _WIDEST = 39, 160
 
 
 class _Axis(NamedTuple):
-    """The chart is drawn from 0 to 1, since the library's own arithmetic overflows on extreme values."""
+    """The chart is drawn from 0 to 1 on both axes, so that rq alone chooses its ticks."""
 
     low: float
     high: float
@@ -28,42 +28,41 @@ class _Axis(NamedTuple):
     def spanning(cls, low: float, high: float) -> "_Axis":
         if low < high:
             return cls(low, high)
-        return cls(low, 2 * low) if 0 < low < 1e300 else cls(min(low, 0), max(low, 0 if low else 1))
+        return cls(low, 2 * low) if low > 0 else cls(low, 0 if low else 1)
 
     def place(self, value: float) -> float:
-        return float((Fraction(value) - Fraction(self.low)) / (Fraction(self.high) - Fraction(self.low)))
+        return (value - self.low) / (self.high - self.low)
 
 
-def side_by_side(screen: Screen) -> int:
+def side_by_side(width: int) -> int:
     """How many charts fit in a row."""
-    return min(screen.console.width, _WIDEST) // _NARROWEST
+    return min(width, _WIDEST) // _NARROWEST
 
 
-def print_charts(
-    screen: Screen, charts: Sequence[Chart], undrawn: Sequence[str] = (), height: int = _HEIGHT, widest: int = _WIDEST
-) -> int:
-    """Lines of one name have one look in all charts. Returns how many rows of the screen it took."""
-    charts = [chart for chart in charts if chart.is_drawable]
-    in_a_row = min(side_by_side(screen), len(charts))
+def print_charts(console: Console, block: Charts) -> int:
+    """Lines of one name look the same in all the charts. Returns how many rows of the screen they took."""
+    height, widest = (_SMALL_HEIGHT, _SMALL_WIDTH) if block.is_small else (_HEIGHT, _WIDEST)
+    charts = [chart._replace(title="") if block.is_small else chart for chart in block.charts if chart.is_drawable]
+    in_a_row = min(side_by_side(console.width), len(charts))
     if not in_a_row:
         return 0
     names = list(dict.fromkeys(line.name for chart in charts for line in chart.lines))
     # Without colour only the marks tell lines apart
-    by_mark = len(names) > 1 and (screen.console.no_color or not screen.console.color_system)
+    by_mark = len(names) > 1 and (console.no_color or not console.color_system)
     looks = {name: (_COLOURS[at], _MARKS[at] if by_mark else "braille") for at, name in enumerate(names)}
-    width = min(screen.console.width, widest) // in_a_row - 1
+    width = min(console.width, widest) // in_a_row - 1
     rows = []
     for first in range(0, len(charts), in_a_row):
         drawn = [_drawn(chart, looks, width, height) for chart in charts[first : first + in_a_row]]
         rows += [Text(" ").join(parts) for parts in zip(*drawn, strict=True)]
     for row in rows:
-        screen.console.print(row, no_wrap=True)
+        console.print(row, no_wrap=True)
     if len(names) > 1:
         legend = (Text(f"{mark if by_mark else '━━'} {inert(name)}", colour) for name, (colour, mark) in looks.items())
-        screen.console.print(Text("   ").join(legend))
-    if undrawn:
-        screen.line(f"Not drawn: {listing(undrawn, 8)}.", "dim")
-    return len(rows) + (len(names) > 1) + bool(undrawn)
+        console.print(Text("   ").join(legend))
+    if block.undrawn:
+        console.print(Text(inert(f"Not drawn: {listing(block.undrawn, 8)}."), "dim"))
+    return len(rows) + (len(names) > 1) + bool(block.undrawn)
 
 
 def _drawn(chart: Chart, looks: dict[str, tuple[str, str]], width: int, height: int) -> list[Text]:
@@ -86,7 +85,7 @@ def _drawn(chart: Chart, looks: dict[str, tuple[str, str]], width: int, height: 
             xs, ys = [across.place(step) for step, _ in points], [up.place(value) for _, value in points]
             figure.draw(figure.signal(xs, ys, marker=marker).lines())
     label: Callable[[float], str] = (lambda share: f"{100 * share:.3g}%") if chart.is_share else number
-    y_ticks = [up.low, up.low / 2 + up.high / 2, up.high]
+    y_ticks = [up.low, (up.low + up.high) / 2, up.high]
     figure.ruler("y").lim(0, 1).ticks([0, 0.5, 1], [label(round(t) if 100 < abs(t) < 1e12 else t) for t in y_ticks])
     x_ticks = _x_ticks(sorted(set(steps)), chart.marked, across)
     figure.ruler("x").ticks(list(map(across.place, x_ticks)), list(map(str, x_ticks)))

@@ -40,11 +40,6 @@ def masked(value: object, mask: str | None) -> object:
     return displayable(value, mask) if isinstance(value, str) else value
 
 
-def with_database_flag(advice: str, flag: str) -> str:
-    """An ingest that is spelled out to be copied must go to the same database."""
-    return re.sub(r"(?<= )rq ingest(?= )", lambda command: command[0] + flag, advice)
-
-
 def say(message: str) -> None:
     """Progress, hints and errors go to stderr."""
     try:

@@ -6,12 +6,18 @@ from rich.cells import set_cell_size
 from rich.text import Text
 
 from rq.core.report import Kind, Report, Row
+from rq.output.blocks import Block, Lines, Medium
+from rq.output.detail import Detail
 from rq.output.tables import one_line
 
 _TOKEN_WIDTH = 26
 
 
-def token_lines(report: Report) -> Iterator[Text]:
+def token_blocks(record: Row, report: Report, medium: Medium) -> Iterator[Block]:
+    yield Lines([*Detail(medium.width).header(record | {"extra": {}}), *_token_lines(report)])
+
+
+def _token_lines(report: Report) -> Iterator[Text]:
     measures = [name for name, kind in report.kinds.items() if kind is Kind.SIGNED]
     largest = {name: max((abs(row[name] or 0) for row in report), default=0) or 1 for name in measures}
     heading = f"{'#':>6} {'id':>7}  {'token':<{_TOKEN_WIDTH}}" + "".join(f"{name:>10}" for name in measures)

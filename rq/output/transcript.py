@@ -8,8 +8,10 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
+from rq.api import PARTS
 from rq.conversation.calls import Call, decoded_call, lines_of, parse_call
-from rq.conversation.parts import CALL, ERROR, MESSAGE, REASONING, RESULT, TEXT
+from rq.conversation.cutting import Conversation
+from rq.conversation.parts import CALL, ERROR, MESSAGE, REASONING, RESULT, TEXT, unpacked
 from rq.conversation.segments import MARKUP, Segment, is_an_exchange, segments_of
 from rq.conversation.turns import ROLES
 from rq.core.jsontext import as_text
@@ -18,7 +20,6 @@ from rq.core.wording import plural
 from rq.output.tables import MATCH_STYLE
 from rq.output.text import displayable, inert, masked
 from rq.query.text.highlight import Highlighter, Span
-from rq.store.conversations import PARTS, parts_of
 
 _INDENT = "  "
 
@@ -90,10 +91,10 @@ def with_tags_styled(text: Text) -> Text:
 def shown_segments(record: Row, mask: str | None) -> list[Segment]:
     output = record["output"] or ""
     data = output.encode()
-    segments = segments_of(data, parts_of(data, record[PARTS]))
+    segments = segments_of(data, unpacked(record[PARTS]))
     edited = [segment._replace(text=displayable(segment.text, mask)) for segment in segments]
     if mask and (whole := displayable(output, mask)) != "".join(segment.text for segment in edited):
-        return segments_of(whole.encode(), parts_of(whole.encode(), None))  # A match lay across parts
+        return segments_of(whole.encode(), Conversation(whole.encode(), None).parts)  # A match lay across parts
     return edited
 
 

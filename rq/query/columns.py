@@ -22,43 +22,6 @@ ROLLOUTS = "count(*)"
 FIRST_ENTRY = "min(+e.ref)"
 
 
-def count_of(value: str) -> str:
-    """Of the rollouts where it is not NULL."""
-    return f"count({value})"
-
-
-def count_distinct(value: str) -> str:
-    return f"count(DISTINCT {value})"
-
-
-def count_true(condition: str) -> str:
-    return f"sum({condition} IS TRUE)"
-
-
-def total_of(value: str) -> str:
-    return f"total({value})"
-
-
-def mean_of(value: str) -> str:
-    return f"avg({value})"
-
-
-def lowest(value: str) -> str:
-    return f"min({value})"
-
-
-def highest(value: str) -> str:
-    return f"max({value})"
-
-
-def start_of(value: str, length: int) -> str:
-    return f"substr({value}, 1, {length})"
-
-
-def only_where(condition: str, value: str) -> str:
-    return f"CASE WHEN {condition} THEN {value} END"
-
-
 def by_step(values: Mapping[int, str]) -> str:
     """For each step its own SQL."""
     steps: defaultdict[str, list[int]] = defaultdict(list)
@@ -66,18 +29,11 @@ def by_step(values: Mapping[int, str]) -> str:
         steps[value].append(step)
     if len(steps) < 2:
         return next(iter(steps), "NULL")
-    return f"CASE {' '.join(f'WHEN {in_steps(refs)} THEN {value}' for value, refs in steps.items())} END"
+    cases = " ".join(f"WHEN e.step {in_refs(refs)} THEN {value}" for value, refs in steps.items())
+    return f"CASE {cases} END"
 
 
 def bin_index(value: str, width: float) -> str:
     """A nudge keeps 0.3 in the bin that starts at 0.3; the comparison makes CAST round down."""
     index = "CAST(scaled AS INTEGER) - (scaled < CAST(scaled AS INTEGER))"
     return f"(SELECT {index} FROM (SELECT {value} / {width!r} + 1e-9 AS scaled))"
-
-
-def in_group(ref: int) -> str:
-    return f"e.grp = {ref}"
-
-
-def in_steps(refs: list[int]) -> str:
-    return f"e.step {in_refs(refs)}"

@@ -1,6 +1,6 @@
 """The rows that pass a Filter: indexes and SQL first, then a scan of the texts that are left."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -18,14 +18,12 @@ if TYPE_CHECKING:
     from rq.query.fields.resolver import FieldResolver
     from rq.query.text.text_filter import TextFilter
 
-Notify = Callable[[str], None]
-
 
 class FilteredRows:
     """Build it, and read its SQL conditions, inside one snapshot. Conditions are over an entry `e`."""
 
-    def __init__(self, db: Connection, chosen: Filter, notify: Notify, ranked: bool = False) -> None:
-        self.db, self.filter, self.notify = db, chosen, notify
+    def __init__(self, db: Connection, chosen: Filter, ranked: bool = False) -> None:
+        self.db, self.filter = db, chosen
         self.is_ranked = ranked
         everything = all_steps(db)
         self.run_steps = steps_of_runs(everything, chosen)
@@ -57,7 +55,7 @@ class FilteredRows:
     def condition(self) -> str:
         """Everything but the scan of outputs."""
         chosen = self.filter
-        if self.db.shelf and (chosen.searches or chosen.texts):
+        if self.db.outputs.uses_cluster and (chosen.searches or chosen.texts):
             self.db.workers.check()
         lookups = [condition.sql(self) for condition in chosen.conditions if condition.is_lookup]
         others = [condition.sql(self) for condition in chosen.conditions if not condition.is_lookup]

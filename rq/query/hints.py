@@ -15,6 +15,11 @@ _NEVER_ESCAPED = re.compile(r"[ !#-\[\]-~]*")
 _MOST_ROWS, _MOST_CHARS = 1000, 16 << 20  # To look at for a hint
 
 
+def hint_about(rows: FilteredRows, found_any: bool) -> str | None:
+    """What to tell the user beside an answer: why nothing was found, or else what a search has missed."""
+    return missed_in_calls(rows) if found_any else why_empty(rows)
+
+
 def why_empty(rows: FilteredRows) -> str:
     if missed := missed_in_calls(rows):
         return f"Nothing found. {missed}"
@@ -56,7 +61,7 @@ def _latest_with_escapes(rows: FilteredRows) -> tuple[list[int], bool]:
 
 
 def _passing(rows: FilteredRows, chosen: Filter) -> set[int]:
-    return set(chain.from_iterable(FilteredRows(rows.db, chosen, rows.notify).unordered()))
+    return set(chain.from_iterable(FilteredRows(rows.db, chosen).unordered()))
 
 
 def _reasons(rows: FilteredRows) -> Iterator[str]:

@@ -8,20 +8,19 @@ from rq.core.errors import RemovedMeanwhileError
 from rq.core.report import Kind, Row
 from rq.query.fields.field import RECORD_FIELDS, Field
 from rq.query.filtered_rows import FilteredRows
+from rq.query.hints import hint_about
 from rq.query.ordering import Order, ordered_refs
 from rq.store.connection import Connection
-from rq.store.conversations import PARTS, parts_column
-from rq.store.labels import LABELS, all_sql
+from rq.store.conversations import PARTS
+from rq.store.labels import ALL_LABELS, LABELS
 from rq.store.sql import IN_LIST, as_list, chunked
-from rq.store.texts import LONG_OUTPUT, OUTPUT, SHORT_OUTPUT, output_of
+from rq.store.texts import LONG_OUTPUT, OUTPUT, PARTS_SQL, SHORT_OUTPUT
 
 _ROWS_AT_ONCE = 128
 
 
-def fields_to_draw(db: Connection) -> list[Field]:
-    """What a screen needs of a rollout, beside its keys."""
-    parts = f"(SELECT {parts_column(db)} FROM outputs WHERE ref = e.ref)"
-    return [Field(PARTS, Kind.UNKNOWN, parts), Field(LABELS, Kind.UNKNOWN, all_sql(db))]
+# What a screen needs of a rollout, beside the record's keys
+FIELDS_TO_DRAW = [Field(PARTS, Kind.UNKNOWN, PARTS_SQL), Field(LABELS, Kind.UNKNOWN, ALL_LABELS)]
 
 
 def load_records(db: Connection, refs: Iterable[int], fields: Sequence[Field], most: int = -1) -> Iterator[Row]:
@@ -40,7 +39,7 @@ def load_records(db: Connection, refs: Iterable[int], fields: Sequence[Field], m
             for name in json_names:
                 record[name] = record[name] and jsontext.loads(record[name], depth=0)[0]
             if (chars or 0) > LONG_OUTPUT:
-                record |= {name: output_of(db, ref, most) for name in output_names}
+                record |= {name: db.outputs.read(ref, most) for name in output_names}
             yield record
 
 
@@ -53,38 +52,39 @@ _SNIPPET = "snippet"
 class Listing:
     """Build it inside a snapshot. `names` are of fields, or `snippet` in a ranked search."""
 
-    def __init__(self, passing: FilteredRows, order: Order, names: Sequence[str] | None = None) -> None:
-        self.passing = passing
+    def __init__(self, filtered: FilteredRows, order: Order, names: Sequence[str] | None = None) -> None:
+        self.filtered = filtered
         self._sorted_by = [name for name, _ in order.sort_keys()]
-        names = names or ([*RECORD_FIELDS, _SNIPPET] if passing.is_ranked else [*RECORD_FIELDS])
-        self._has_snippet = passing.is_ranked and _SNIPPET in names
+        names = names or ([*RECORD_FIELDS, _SNIPPET] if filtered.is_ranked else [*RECORD_FIELDS])
+        self._has_snippet = filtered.is_ranked and _SNIPPET in names
         self._fields = {name: self._field(name) for name in names if not (self._has_snippet and name == _SNIPPET)}
         self.kinds = {name: self._fields[name].kind if name in self._fields else Kind.TEXT for name in names}
-        self.refs = ordered_refs(passing, order.checked())
+        self.refs = ordered_refs(filtered, order.checked())
 
     def rows(self) -> Iterator[Row]:
         if not self._has_snippet:
-            yield from load_records(self.passing.db, self.refs, list(self._fields.values()))
+            yield from load_records(self.filtered.db, self.refs, list(self._fields.values()))
             return
         for record in self.rows_to_draw():
             yield {name: record[name] for name in self.kinds}
 
     def rows_to_draw(self, preview: bool = False) -> Iterator[Row]:
         """With their texts and parts too. With `preview`, a very long output is cut short."""
-        db = self.passing.db
+        db = self.filtered.db
         fields = self._fields | {side: RECORD_FIELDS[side] for side in ("input", "output")}
         highlighter = self.highlighter() if self._has_snippet else None
-        for record in load_records(
-            db, self.refs, [*fields.values(), *fields_to_draw(db)], LONG_OUTPUT if preview else -1
-        ):
+        for record in load_records(db, self.refs, [*fields.values(), *FIELDS_TO_DRAW], LONG_OUTPUT if preview else -1):
             yield record | {_SNIPPET: highlighter.snippet(record)} if highlighter else record
+
+    def hint(self, found_any: bool) -> str | None:
+        return hint_about(self.filtered, found_any)
 
     def highlighter(self) -> "Highlighter":
         from rq.query.text.highlight import Highlighter
 
-        return Highlighter(self.passing.filter)
+        return Highlighter(self.filtered.filter)
 
     def _field(self, name: str) -> Field:
         if name in self._sorted_by:  # It may be an expression
-            return self.passing.field(name, "--sort")
-        return RECORD_FIELDS.get(name) or self.passing.fields.field(name)
+            return self.filtered.field(name, "--sort")
+        return RECORD_FIELDS.get(name) or self.filtered.fields.field(name)

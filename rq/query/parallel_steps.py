@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import TypeVar
 
-from rq.query.fields.functions import add_functions, explaining_sql_errors
 from rq.query.selection import Selection
+from rq.query.sql_functions import add_functions
 from rq.query.steps import Step
-from rq.store.connection import Connection, explained, open_reader
+from rq.store.connection import Connection, explained, explaining_sql_errors
 from rq.store.entries import has_more_than, revision
+from rq.store.opening import open_reader
 
 Result = TypeVar("Result")
 Work = Callable[[Connection, int], Result]  # Given a step's ref. A partial of an importable function

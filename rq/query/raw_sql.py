@@ -9,9 +9,8 @@ from rq.core import jsontext
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds, Row
 from rq.core.wording import listing
-from rq.query.fields.functions import explaining_sql_errors
 from rq.query.fields.sql_tokens import tokens
-from rq.store.connection import Connection, sql_folder
+from rq.store.connection import Connection, explaining_sql_errors, sql_folder
 from rq.store.record import RECORD_KINDS
 from rq.store.word_index import OUTPUT_WORDS
 
@@ -28,7 +27,7 @@ def named_queries() -> dict[str, str]:
 
 
 def _authorise(db: Connection, action: int, first: str | None, second: str | None, *_: object) -> int:
-    if db.shelf and (action, first) == (sqlite3.SQLITE_READ, OUTPUT_WORDS.name):  # It would seem to match nothing
+    if db.outputs.volumes_folder and (action, first) == (sqlite3.SQLITE_READ, OUTPUT_WORDS):  # It would be empty
         db.function_error = QueryError(f"SQL: in a folder database each volume has its own {first}. Use 'rq search'")
         return sqlite3.SQLITE_DENY
     # Using a virtual table counts as updating the schema table, though nothing is written

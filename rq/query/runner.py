@@ -5,50 +5,48 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from rq.core.errors import QueryError, refusing_odd_values
-from rq.query.fields.functions import add_functions, explaining_sql_errors
-from rq.query.filtered_rows import FilteredRows, Notify
+from rq.core.observer import SILENT, Observer
+from rq.query.filtered_rows import FilteredRows
 from rq.query.filters.filter import Filter
 from rq.query.listing import Listing
 from rq.query.ordering import Order
-from rq.store.connection import Connection, explained, open_reader
+from rq.query.sql_functions import add_functions
+from rq.store.connection import Connection, explained, explaining_sql_errors
+from rq.store.opening import OlderFormatError, open_reader
 from rq.workers import THIS_MACHINE, Workers
 
 if TYPE_CHECKING:
     from rq.query.selection import Selection
 
 
-def keep_quiet(*_: object) -> None:
-    pass
-
-
 class QueryRunner:
-    def __init__(self, path: str, notify: Notify = keep_quiet, workers: Workers = THIS_MACHINE) -> None:
-        self.path, self.notify, self.workers = path, notify, workers
+    def __init__(self, path: str, observer: Observer = SILENT, workers: Workers = THIS_MACHINE) -> None:
+        self.path, self.observer, self.workers = path, observer, workers
 
     @contextmanager
     def connected(self) -> Iterator[Connection]:
         with (
             refusing_odd_values(QueryError),
             explained(self.path),
-            closing(open_reader(self.path)) as db,
+            closing(self._open()) as db,
             explaining_sql_errors(db, "the query failed"),
         ):
             add_functions(db)
-            db.workers = self.workers
+            db.name, db.observer, db.workers = self.path, self.observer, self.workers
             yield db
 
     @contextmanager
-    def passing(self, chosen: Filter) -> Iterator[FilteredRows]:
+    def filtered(self, chosen: Filter) -> Iterator[FilteredRows]:
         """Holds a snapshot throughout, as `select` does, so finish with it before waiting for anyone."""
         with self.connected() as db, db.snapshot():
-            yield FilteredRows(db, chosen, self.notify)
+            yield FilteredRows(db, chosen)
 
     @contextmanager
-    def select(self, chosen: Filter) -> Iterator["Selection"]:
+    def select(self, chosen: Filter, reward: str | None = None) -> Iterator["Selection"]:
         from rq.query.selection import Selection
 
         with self.connected() as db, db.snapshot():
-            yield Selection(db, chosen, self.notify)
+            yield Selection(db, chosen, reward)
 
     @contextmanager
     def listing(
@@ -57,6 +55,14 @@ class QueryRunner:
         """Holds no snapshot while the caller reads."""
         with self.connected() as db:
             with db.snapshot():
-                listing = Listing(FilteredRows(db, chosen, self.notify, ranked), order, fields)
+                listing = Listing(FilteredRows(db, chosen, ranked), order, fields)
             with closing(listing.refs):
                 yield listing
+
+    def _open(self) -> Connection:
+        try:
+            return open_reader(self.path)
+        except OlderFormatError:
+            from rq.store.upgrading import upgraded
+
+            return open_reader(upgraded(self.path, self.observer, self.workers))

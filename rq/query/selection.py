@@ -7,14 +7,17 @@ from operator import itemgetter
 from typing import Any
 
 from rq.core.errors import QueryError
+from rq.core.report import Report
 from rq.query.fields.resolver import FieldResolver
-from rq.query.filtered_rows import FilteredRows, Notify
+from rq.query.filtered_rows import FilteredRows
 from rq.query.filters.conditions import Condition, Lookup
 from rq.query.filters.filter import Filter
+from rq.query.hints import hint_about
 from rq.query.steps import Series, Step, all_steps, steps_of_runs
 from rq.store.connection import Connection
 from rq.store.entries import in_file_order
-from rq.store.episodes import IS_ROLLOUT, OPENING_PROMPT, ROLLOUT, has_episodes
+from rq.store.episodes import IS_ROLLOUT, OPENING_PROMPT, ROLLOUT, has_episodes, is_row_of, slices_of_rollouts
+from rq.store.labels import coverage
 from rq.store.sql import all_of, as_list, in_refs, in_table, temporary_name
 from rq.store.summaries.cache import SummaryCache
 from rq.store.summaries.fields import FieldSummaries, measure_fields
@@ -25,31 +28,46 @@ from rq.store.texts import FIRST_WORDINGS, has_wordings
 class Selection:
     """Use it inside one snapshot. Keys, measures and conditions are SQL over a rollout's last entry `e`."""
 
-    def __init__(self, db: Connection, chosen: Filter, notify: Notify) -> None:
+    def __init__(self, db: Connection, chosen: Filter, reward: str | None = None) -> None:
+        """With `reward`, that field is the score from now on, for every selection on this connection."""
         self.db, self.filter = db, chosen
-        self.rows = FilteredRows(db, chosen, notify)
+        self.rows = FilteredRows(db, chosen)
         self.steps = self.rows.steps
         self.summaries = SummaryCache(db)
+        if reward:
+            self._score_by(reward)
 
     @property
     def fields(self) -> FieldResolver:
         return self.rows.fields
 
     def refiltered(self, chosen: Filter) -> "Selection":
-        return Selection(self.db, chosen, self.rows.notify)
+        return Selection(self.db, chosen)
 
-    def score_by(self, reward: str) -> None:
-        """From now on this field is the score, for every selection on this connection. Call it first."""
-        from rq.store.rescoring import rescore
-
-        with_attempts = self.filter._replace(with_earlier_attempts=True)  # A side of a comparison may name one
-        steps = [step.ref for step in steps_of_runs(all_steps(self.db), with_attempts)]
-        rescore(self.db, steps, self.rows.field(reward, "--reward").number)
-        if steps and not self.db.value(f"SELECT 1 FROM entries WHERE step {in_refs(steps)} AND score NOTNULL"):
-            raise QueryError(f"--reward needs numbers, and {reward} has none")
+    def add_caveats(self, report: Report) -> None:
+        """Add the notes that any analysis owes: why it is empty, what a search missed, and which labels are partial."""
+        hint = hint_about(self.rows, found_any=bool(report or report.notes))
+        if hint and not any(hint in note for note in report.notes):
+            report.note(hint)
+        steps = [step.ref for step in self.steps] if self.db.labels_used else []
+        rollouts = sum(self.summaries.health(step).rollouts for step in steps)
+        for name in sorted(self.db.labels_used):
+            if (count := coverage(self.db, name, steps)) < rollouts:
+                report.note(f"Only {count:,} of the {rollouts:,} rollouts in these steps have the label {name}.")
 
     def narrowed(self, condition: Condition) -> "Selection":
         return self.refiltered(self.filter.with_condition(condition))
+
+    def where_known(self, expression: str, flag: str) -> "Selection":
+        """Leave out the rollouts for which a condition is NULL, such as those that lack the label that it tests."""
+        from rq.query.fields.expressions import parse_condition
+
+        value = parse_condition(self.fields, expression, flag).value
+        if not self.db.value(f"SELECT 1 FROM entries AS e WHERE {self.rows.condition} AND {value} ISNULL"):
+            return self
+        rows = f"entries AS e WHERE e.ref {in_table(self.every_row.table)} AND {value} NOTNULL"
+        known = self.db.temporary_refs(f"SELECT {ROLLOUT} FROM {rows}")
+        return self.narrowed(Lookup(is_row_of(f"SELECT ref FROM {known}")))
 
     def in_split(self, split: str) -> "Selection":
         is_all = all(step.split == split for step in self.steps)
@@ -119,10 +137,18 @@ class Selection:
         )
         return table
 
+    def slices_table(self, key: str) -> str:
+        """Like `values_table`, for the values of a key: a rollout comes once for each slice that it is in."""
+        table, among = temporary_name(), f"e.ref {in_table(self.every_row.table)}"
+        plain = f"SELECT e.ref, {key} FROM entries AS e WHERE {among}"
+        self.db.execute(f"CREATE TEMP TABLE {table} (ref INTEGER, value)")
+        self.db.execute(f"INSERT INTO {table} {slices_of_rollouts(key, among) if self.has_episodes else plain}")
+        return table
+
     @property
     def is_as_stored(self) -> bool:
         """Then the stored summaries describe it, and no temporary table is needed to tell what it includes."""
-        return self.filter.takes_whole_steps and not self.db.is_rescored
+        return self.filter.takes_whole_steps and not self.db.reward
 
     @property
     def includes(self) -> str:
@@ -173,6 +199,16 @@ class Selection:
     def has_episodes(self) -> bool:
         return has_episodes(self.db)
 
+    def _score_by(self, reward: str) -> None:
+        from rq.store.rescoring import rescore
+
+        with_attempts = self.filter._replace(with_earlier_attempts=True)  # A side of a comparison may name one
+        steps = [step.ref for step in steps_of_runs(all_steps(self.db), with_attempts)]
+        rescore(self.db, steps, self.rows.field(reward, "--reward").number)
+        self.db.reward = reward
+        if steps and not self.db.value(f"SELECT 1 FROM entries WHERE step {in_refs(steps)} AND score NOTNULL"):
+            raise QueryError(f"--reward needs numbers, and {reward} has none")
+
     @property
     def _leads_to_rollouts(self) -> str:
         """`includes`, in the form that is quickest alone."""
@@ -196,7 +232,7 @@ class Selection:
             if table:
                 rows = self._rows_of(table, part)
             else:
-                rows = self.rows if part == self.filter else FilteredRows(self.db, part, self.rows.notify)
+                rows = self.rows if part == self.filter else FilteredRows(self.db, part)
             having = self.db.temporary_refs(f"SELECT {ROLLOUT} FROM entries AS e WHERE e.ref {in_table(rows.table)}")
             if is_wanted:
                 table = having
@@ -218,8 +254,7 @@ class Selection:
         }
 
     def _rows_of(self, rollouts: str, chosen: Filter) -> FilteredRows:
-        turns = f"SELECT ref FROM {rollouts} UNION ALL SELECT ref FROM entries WHERE lead {in_table(rollouts)}"
-        return FilteredRows(self.db, chosen.with_condition(Lookup(f"e.ref IN ({turns})")), self.rows.notify)
+        return FilteredRows(self.db, chosen.with_condition(Lookup(is_row_of(f"SELECT ref FROM {rollouts}"))))
 
 
 def _parts_of(chosen: Filter) -> list[tuple[Filter, bool]]:

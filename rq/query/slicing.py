@@ -1,4 +1,7 @@
-"""Split a selection by the values of a field. A slice is what --where 'FIELD = value' selects."""
+"""Split a selection into slices, by the values of a field or by bins of them.
+
+A slice is what --where 'FIELD = value' selects. `slices_of_rollouts` has the rule for episodes of several rows.
+"""
 
 import math
 from collections.abc import Collection, Iterable, Iterator
@@ -13,9 +16,12 @@ from rq.query.fields.field import Field
 from rq.query.fields.sql_tokens import spelled_name
 from rq.query.filters.conditions import Condition, Lookup
 from rq.query.selection import Selection
-from rq.store.sql import in_table, literal, temporary_name
+from rq.store.episodes import IS_ROLLOUT, is_row_of
+from rq.store.record import COLUMNS
+from rq.store.sql import literal
 
 MOST_LISTED_NUMBERS = 24
+_NARROWEST_BIN = 1e-100
 _NEVER_BINNED = ("step", "ground_truth")
 
 
@@ -28,14 +34,14 @@ def is_continuous(selection: Selection, field: Field) -> bool:
 
 def bin_width(selection: Selection, field: Field, bins: int, is_asked_for: bool = False) -> float | None:
     """For about so many bins. None if the field holds text too, or its numbers span nothing."""
-    figures = [columns.lowest(field.number), columns.highest(field.number), columns.count_true(field.holds_text)]
+    figures = [f"min({field.number})", f"max({field.number})", f"total({field.holds_text})"]
     [(low, high, texts)] = selection.aggregate([], figures)
     if texts and not (is_asked_for and field.is_numeric):
         if is_asked_for:
             raise QueryError(f"--bins needs numbers, and {field.name} holds text")
         return None
-    rough = 0 if low is None else high / bins - low / bins
-    if not 1e-300 < rough < 1e300:
+    rough = 0 if low is None else (high - low) / bins
+    if rough < _NARROWEST_BIN:
         return None
     magnitude = 10 ** math.floor(math.log10(rough))
     return next(float(base * magnitude) for base in (1, 2, 2.5, 5, 10) if base * magnitude >= rough)
@@ -50,6 +56,7 @@ def bin_edges(index: object, width: float) -> list[object]:
 Key = int | float | str | bytes | None  # Of a slice, as SQL gives it
 MOST_SLICES = 10_000
 _BINS = 8
+_OF_THE_LAST_ROW = (COLUMNS["score"].sql, COLUMNS["advantage"].sql)
 
 
 class Slicing(NamedTuple):
@@ -70,9 +77,9 @@ class Slicing(NamedTuple):
         """SQL over an entry `e`."""
         field = self.field
         if self.width:
-            return columns.bin_index(field.number, self.width)
+            return key_of_rollout(field, columns.bin_index(field.number, self.width))
         has_several_spellings = field.is_numeric and NUMERIC_TEXT in field.types and len(field.types) > 1
-        return f"coalesce({field.number}, {field.sql})" if has_several_spellings else field.sql
+        return key_of_rollout(field, f"coalesce({field.number}, {field.sql})" if has_several_spellings else field.sql)
 
     @property
     def kinds(self) -> Kinds:
@@ -94,11 +101,13 @@ class Slicing(NamedTuple):
         return slice_label(self.field.name, self.values(key))
 
     def condition(self, key: Key) -> str:
-        """For --where. Not for bins."""
+        """A condition for --where or --match that holds in this slice and is false outside it, never NULL. Not for
+        bins.
+        """
         name = spelled_name(self.field.name)
         if key is None:
             return f"{name} is null"
-        return f"{name} = {key:.15g}" if isinstance(key, int | float) else f"{name} = {literal(str(key))}"
+        return f"{name} is {key:.15g}" if isinstance(key, int | float) else f"{name} is {literal(str(key))}"
 
     def in_order(self, keys: Iterable[Key]) -> list[Key]:
         """Numbers, then text, then the slice that has no value."""
@@ -109,15 +118,17 @@ class Slicing(NamedTuple):
 
     def slices(self, selection: Selection) -> Iterator[tuple[Key, Condition]]:
         """Each key, with a condition for its rows that spares working the key out again."""
-        db, table = selection.db, temporary_name()
-        rows = f"entries AS e WHERE e.ref {in_table(selection.every_row.table)}"
-        db.execute(f"CREATE TEMP TABLE {table} (slice, ref INTEGER)")
-        db.execute(f"INSERT INTO {table} SELECT {self.key}, e.ref FROM {rows}")
-        db.execute(f"CREATE INDEX {table}_by_slice ON {table} (slice, ref)")
-        places = dict(db.execute(f"SELECT slice, min(rowid) FROM {table} GROUP BY slice LIMIT {MOST_SLICES + 1}"))
+        db, table = selection.db, selection.slices_table(self.key)
+        db.execute(f"CREATE INDEX {table}_by_value ON {table} (value, ref)")
+        places = dict(db.execute(f"SELECT value, min(rowid) FROM {table} GROUP BY value LIMIT {MOST_SLICES + 1}"))
         for key in self.in_order(places):
-            same = f"slice IS (SELECT slice FROM {table} WHERE rowid = {places[key]})"
-            yield key, Lookup(f"e.ref IN (SELECT ref FROM {table} WHERE {same})")
+            rollouts = f"SELECT ref FROM {table} WHERE value IS (SELECT value FROM {table} WHERE rowid = {places[key]})"
+            yield key, Lookup(is_row_of(rollouts) if selection.has_episodes else f"e.ref IN ({rollouts})")
+
+
+def key_of_rollout(field: Field, key: str) -> str:
+    """An episode's score and advantage are those of its last row, so its other rows give no key for these fields."""
+    return f"CASE WHEN {IS_ROLLOUT} THEN {key} END" if field.sql in _OF_THE_LAST_ROW else key
 
 
 def slice_label(name: str, values: Iterable[object]) -> str:

@@ -1,9 +1,12 @@
 """A step's rollouts a column at a time, as text. That is several times quicker than fetching them a row at a time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import orjson
 
 from rq.store.connection import Connection
-from rq.store.episodes import OPENING_PROMPT
+from rq.store.episodes import OPENING_PROMPT, is_row_of, slices_of_rollouts
+from rq.store.sql import as_list
 
 
 class Columns(NamedTuple):
@@ -16,18 +19,22 @@ class Columns(NamedTuple):
 
 def read_columns(counted: str, numbers: list[str], texts: list[str], db: Connection, step: int) -> Columns:
     """The arguments are SQL over an entry `e`."""
-    values = ["e.ref", "ifnull(e.grp, 0)", OPENING_PROMPT, *map(_finite, numbers), *texts]
+    values = ["e.ref", "ifnull(e.grp, 0)", OPENING_PROMPT, *numbers, *texts]
     columns = ", ".join(f"json_group_array({value})" for value in values)
     [row] = db.execute(f"SELECT {columns} FROM entries AS e WHERE e.step = ? AND {counted}", [step])
     return Columns(row[:3], row[3 : 3 + len(numbers)], row[3 + len(numbers) :])
 
 
-def _finite(number: str) -> str:
-    """Even when rounded. JSON has no infinity."""
-    return f"max(min({number}, 1.797e308), -1.797e308)"
-
-
 def as_json_value(value: str) -> str:
     """For a text column whose value may be anything."""
-    plain = f"WHEN 'text' THEN v || '' WHEN 'blob' THEN hex(v) ELSE {_finite('v')}"
+    plain = "WHEN 'text' THEN v || '' WHEN 'blob' THEN hex(v) ELSE max(min(v, 1e308), -1e308)"  # JSON has no infinity
     return f"(SELECT CASE typeof(v) {plain} END FROM (SELECT {value} AS v LIMIT 1))"
+
+
+def slices_of_episodes(db: Connection, key: str, episodes: list[int]) -> list[list[Any]]:
+    """Pairs of an episode's ref and one of its keys. They pass through JSON, so numbers round as in `read_columns`."""
+    slices = slices_of_rollouts(key, is_row_of("SELECT value FROM json_each(?1)"))
+    pairs: list[list[Any]] = orjson.loads(
+        db.value(f"SELECT json_group_array(json_array(ref, value)) FROM ({slices})", as_list(episodes))
+    )
+    return pairs

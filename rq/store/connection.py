@@ -7,17 +7,17 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from rq.core.errors import DatabaseError
+from rq.core.errors import DatabaseError, QueryError
+from rq.core.observer import SILENT
 from rq.core.paths import main_file
 from rq.store.sql import temporary_name
 from rq.workers import THIS_MACHINE
 
 if TYPE_CHECKING:
-    from rq.store.volumes.outputs import FolderOutputs
+    from rq.store.outputs import Outputs
 
 APPLICATION_ID = 0x72712E64  # "rq.d"
-FORMAT = 2  # Queries read every format up to this one as it is; a writer first migrates to it
-HOW_TO_UPGRADE = "'rq ingest' upgrades it, even if its dumps are gone"
+FORMAT = 3
 LEAST_SQLITE = (3, 30, 0)
 
 
@@ -29,12 +29,15 @@ def sql_folder(name: str) -> str:
 
 
 class Connection(sqlite3.Connection):
-    path: str  # As the user named it
-    shelf: "FolderOutputs | None" = None  # The volumes of a folder database
+    """A SQLite connection, with what rq's queries need to know about it."""
+
+    path: str  # What was opened, and what a worker opens
+    name: str  # As the user named it. It differs from `path` for the temporary copy of a read-only database
+    outputs: "Outputs"
     workers = THIS_MACHINE
-    format: int  # 0 for an empty file
+    observer = SILENT
     function_error: Exception | None = None  # Raised inside a SQL function
-    is_rescored = False  # Its scores are not the stored ones, so stored summaries of them do not hold
+    reward: str | None = None  # The field that --reward has made the score. Stored summaries of scores then do not hold
 
     @cached_property
     def cleanup(self) -> ExitStack:
@@ -96,34 +99,22 @@ def connect(path: str, mode: str) -> Connection:
         check_same_thread=False,
         factory=Connection,
     )
-    db.path = path
+    db.path = db.name = path
     db.set_progress_handler(lambda: 0, 100_000)  # Entering Python lets Ctrl-C stop a long statement
     return db
 
 
-def open_reader(path: str) -> Connection:
+def connect_for_reading(path: str) -> Connection:
+    """Open a database read-only, whatever its format, and even if an ingest was killed while writing it."""
     if not os.path.exists(main_file(path)):
         raise DatabaseError(f"no database at {path}. Run 'rq ingest PATH' first, or name one with --db or RQ_DB")
-    with explained(path):
-        db = connect(path, "mode=ro")
-        try:
-            db.format = format_of(db)
-        except sqlite3.OperationalError as error:
-            db.close()
-            db = connect(path, _mode_after(error, path))
-            db.format = format_of(db)
-        find_volumes(db)
-    if not db.format:
+    db = connect(path, "mode=ro")
+    try:
+        db.value("PRAGMA user_version")
+    except sqlite3.OperationalError as error:
         db.close()
-        raise DatabaseError(f"{path} is empty. Run 'rq ingest PATH' first")
+        return connect(path, _mode_after(error, path))
     return db
-
-
-def find_volumes(db: Connection) -> None:
-    if db.format > 1 and db.value("SELECT is_catalogue FROM state"):
-        from rq.store.volumes.outputs import FolderOutputs
-
-        db.shelf = FolderOutputs(db)
 
 
 def _mode_after(error: sqlite3.OperationalError, path: str) -> str:
@@ -189,3 +180,22 @@ class SortedOnDisk:
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         return self._db.execute(f"SELECT * FROM {self._table} ORDER BY {self._columns}")
+
+
+@contextmanager
+def explaining_sql_errors(db: Connection, what: str) -> Iterator[None]:
+    """Blame the user's SQL, not the database, for errors that are about the statement."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        cause, db.function_error = db.function_error, None
+        if cause:
+            raise cause from None
+        name, message = getattr(error, "sqlite_errorname", "SQLITE_ERROR"), str(error)
+        if message == "user-defined function raised exception":
+            raise KeyboardInterrupt from None  # It strikes as a function is entered, where nothing can catch it
+        if name == "SQLITE_AUTH" or "not authorized" in message or "because it is a view" in message:
+            raise QueryError("rq sql only reads. To remove a run, use 'rq forget'") from None
+        if name in ("SQLITE_ERROR", "SQLITE_MISMATCH", "SQLITE_TOOBIG"):
+            raise QueryError(f"{what}: {message}") from None
+        raise

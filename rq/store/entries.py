@@ -44,9 +44,9 @@ def has_score_beyond(db: Connection, steps: list[int], usual: tuple[int, ...]) -
     return any(db.value(sql, low, high) for low, high in pairwise([-math.inf, *usual, math.inf]))
 
 
-def has_value_beyond(db: Connection, steps: list[int], value: str, usual: tuple[int, ...]) -> bool:
-    """`value` is SQL over an entry `e`."""
-    return bool(db.value(f"SELECT 1 FROM entries AS e WHERE e.step {in_refs(steps)} AND {value} NOT {in_refs(usual)}"))
+def has_entry(db: Connection, steps: list[int], condition: str) -> bool:
+    """Whether a condition holds for any entry `e` of these steps."""
+    return bool(db.value(f"SELECT 1 FROM entries AS e WHERE e.step {in_refs(steps)} AND {condition}"))
 
 
 def in_file_order(db: Connection, refs: str) -> list[int]:

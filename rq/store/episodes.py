@@ -69,3 +69,19 @@ def _separate_repeats(rows: Iterable[_Turn]) -> list[list[_Turn]]:
         episodes[-1].append(row)
         seen.add(row.turn)
     return episodes
+
+
+def is_row_of(rollouts: str) -> str:
+    """SQL for whether an entry `e` belongs to one of the rollouts that a SELECT gives, as any of its rows."""
+    return f"e.ref IN ({rollouts} UNION ALL SELECT ref FROM entries WHERE lead IN ({rollouts}))"
+
+
+def slices_of_rollouts(key: str, among: str) -> str:
+    """A SELECT of `ref` and `value`: the slices that each rollout is in. `key` and `among` are SQL over an entry `e`.
+
+    An episode is in the slice of every value that one of its rows has. It is in the slice of NULL only if no row has
+    a value, so a field that only its last row carries puts it in just one slice.
+    """
+    values = f"SELECT DISTINCT {ROLLOUT} AS ref, {key} AS value FROM entries AS e WHERE {among}"
+    counted = f"SELECT ref, value, count(value) OVER (PARTITION BY ref) AS known FROM ({values})"
+    return f"SELECT ref, value FROM ({counted}) WHERE value NOTNULL OR NOT known"

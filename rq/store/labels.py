@@ -10,6 +10,9 @@ from rq.store.sql import IN_LIST, as_list, in_refs, literal
 
 LABELS = "(labels)"  # The key under which a record carries them to where it is drawn
 
+# SQL over an entry `e`: a JSON array with each label's name, value as JSON, note and producer
+ALL_LABELS = "(SELECT json_group_array(json_array(name, value, note, producer)) FROM label_values WHERE entry = e.ref)"
+
 
 class Label(NamedTuple):
     name: str
@@ -29,7 +32,7 @@ def types_by_name(db: Connection) -> dict[str, set[str]]:
     """Skips through the index, so it costs nothing however many rollouts have them."""
     found: dict[str, set[str]] = {}
     name = ""
-    while db.format > 1 and (name := db.value("SELECT min(name) FROM label_values WHERE name > ?", name)):
+    while name := db.value("SELECT min(name) FROM label_values WHERE name > ?", name):
         found[name], kind = set(), ""
         while kind := db.value("SELECT min(type) FROM label_values WHERE name = ? AND type > ?", name, kind):
             found[name].add(kind)
@@ -39,12 +42,6 @@ def types_by_name(db: Connection) -> dict[str, set[str]]:
 def json_sql(name: str) -> str:
     """Over an entry `e`."""
     return f"(SELECT value FROM label_values WHERE entry = e.ref AND name = {literal(name)})"
-
-
-def all_sql(db: Connection) -> str:
-    """Over an entry `e`: a JSON array of each label's name, value as JSON, note and producer."""
-    each = "json_array(name, value, note, producer)"
-    return f"(SELECT json_group_array({each}) FROM label_values WHERE entry = e.ref)" if db.format > 1 else "'[]'"
 
 
 def coverage(db: Connection, name: str, steps: list[int]) -> int:
@@ -59,18 +56,18 @@ def counts(db: Connection, among: str) -> Iterator[tuple[str, str, int]]:
     """By name and producer, of the entries `e` where `among` holds."""
     rows = "label_values AS l CROSS JOIN entries AS e ON e.ref = l.entry"
     sql = f"SELECT l.name, l.producer, count(*) FROM {rows} WHERE {among} GROUP BY +l.name, 2 ORDER BY 1, 3 DESC, 2"
-    return db.execute(sql) if db.format > 1 else iter(())
+    return db.execute(sql)
 
 
 def count_waiting(db: Connection) -> int:
     sql = "SELECT count(*) FROM label_values WHERE entry IN (SELECT entry FROM waiting)"
-    return int(db.value(sql)) if db.format > 1 else 0
+    return int(db.value(sql))
 
 
 def holders(db: Connection, name: str) -> set[int]:
     """The entries that have it, or one of its keys."""
     sql = f"SELECT entry FROM label_values WHERE {_with_its_keys('name')}"
-    return set(db.column(sql, name)) if db.format > 1 else set()
+    return set(db.column(sql, name))
 
 
 def rescored(db: Connection, name: str, refs: list[int]) -> Iterator[Rescored]:

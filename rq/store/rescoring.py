@@ -19,7 +19,6 @@ def rescore(db: Connection, steps: list[int], score: str) -> None:
         f"INSERT INTO new_scores SELECT e.ref, CASE WHEN {IS_ROLLOUT} THEN e.grp END, {score}"
         f" FROM entries AS e WHERE +e.step {in_refs(steps)}"
     )
-    db.execute("UPDATE new_scores SET score = NULL WHERE abs(score) = 9e999")
     db.execute(f"CREATE TEMP TABLE new_groups (ref INTEGER PRIMARY KEY, {', '.join(GroupScores._fields)})")
     members = db.execute("SELECT grp, score FROM new_scores WHERE grp NOTNULL ORDER BY grp")
     db.executemany(
@@ -28,7 +27,6 @@ def rescore(db: Connection, steps: list[int], score: str) -> None:
     )
     _shadow(db, "entries", {"score": _looked_up("new_scores", "score"), "advantage": "NULL"})
     _shadow(db, "groups", {column: _looked_up("new_groups", column) for column in GroupScores._fields})
-    db.is_rescored = True
 
 
 def _looked_up(table: str, column: str) -> str:

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from rq.core.errors import DatabaseError
+from rq.core.observer import Observer
 from rq.core.paths import CATALOGUE, is_folder, main_file, volumes_folder
-from rq.store.connection import FORMAT, Connection, connect, explained, find_volumes, format_of
+from rq.store.connection import FORMAT, Connection, connect, explained, format_of
 from rq.store.lock import WriterLock
+from rq.store.opening import outputs_of
 from rq.store.volumes import volume_files
 from rq.workers import Workers
 
@@ -52,10 +54,9 @@ _SECONDS_FOR_READERS_TO_LEAVE = 3
 class WriteSession:
     """Leaves an existing database as it is until `begin`, so an ingest with nothing to do disturbs no reader."""
 
-    def __init__(self, path: str, notify: Callable[[str], None], workers: Workers, keep_if_empty: bool = True) -> None:
-        self.path, self._workers = path, workers
-        self._notify = notify
-        self._lock = WriterLock(path, notify)
+    def __init__(self, path: str, observer: Observer, workers: Workers, keep_if_empty: bool = True) -> None:
+        self.path, self._observer, self._workers = path, observer, workers
+        self._lock = WriterLock(path, observer.notify)
         self._keep_if_empty = keep_if_empty
         self._has_written = False
 
@@ -65,6 +66,7 @@ class WriteSession:
             is_new = not os.path.lexists(main_file(self.path))
             self._open()
             try:
+                self._prepare()
                 yield self
             except BaseException:
                 with suppress(sqlite3.Error):  # The database is intact all the same, and the next ingest tidies up
@@ -81,29 +83,38 @@ class WriteSession:
         self._lock.acquire()
 
     def _open(self) -> None:
+        """Connect, and make the tables of a new database. Another program's database is refused before any change."""
         _check_for_catalogue(self.path)
         self.db = connect(self.path, "mode=rwc")
-        self.db.workers = self._workers
+        self.db.workers, self.db.observer = self._workers, self._observer
         try:
-            self.db.format = format_of(self.db)
             self.db.execute("PRAGMA secure_delete = OFF")
-            if self.db.format < FORMAT:
-                _migrate(self.db, self._notify)
-            find_volumes(self.db)
-            if self.db.shelf:
-                os.makedirs(self.db.shelf.folder, exist_ok=True)
+            if not format_of(self.db):
+                _migrate(self.db)
         except BaseException:
             self.db.close()
             raise
         self.db.execute("PRAGMA cache_size = -131072")  # Kept as a number of pages, so only once their size is set
         self.checkpoints = Checkpoints(self.db)
 
+    def _prepare(self) -> None:
+        """Migrate an older database, in WAL mode so that a second rq can see that it has to wait."""
+        self.format_found = format_of(self.db)
+        if self.format_found < FORMAT:
+            self._observer.notify(f"Upgrading {self.path} to format {FORMAT}, which earlier releases of rq don't open.")
+            self.begin(durably=True)
+            _migrate(self.db)
+            self.commit()
+        self.db.outputs = outputs_of(self.db)
+        if self.db.outputs.volumes_folder:
+            os.makedirs(self.db.outputs.volumes_folder, exist_ok=True)
+
     def begin(self, durably: bool = False) -> None:
         """A power cut can undo the last commits. That only costs time, unless a file is deleted on their strength."""
         if self.db.in_transaction:
             return
         if not self._set_journal("wal", 2):
-            self._notify(f"Waiting for another program to finish reading {self.path}")
+            self._observer.notify(f"Waiting for another program to finish reading {self.path}")
             self._set_journal("wal", float("inf"))
         self._has_written = True
         self.db.execute(f"PRAGMA synchronous = {'FULL' if durably else 'NORMAL'}")  # NORMAL is safe in WAL mode only
@@ -138,13 +149,13 @@ class WriteSession:
             if self.db.value("PRAGMA journal_mode") == "wal":
                 self.checkpoints.catch_up()
                 if not self._set_journal("delete", _SECONDS_FOR_READERS_TO_LEAVE):
-                    self._notify(
+                    self._observer.notify(
                         f"{self.path} is open elsewhere, so its -wal file stays. Ingest again before copying it"
                     )
         if is_new and not (self._keep_if_empty or self._has_written):
             with suppress(OSError):
-                if self.db.shelf:
-                    os.rmdir(self.db.shelf.folder)
+                if is_folder(self.path) and os.path.isdir(volumes_folder(self.path)):
+                    os.rmdir(volumes_folder(self.path))
                 os.unlink(main_file(self.path))
 
 
@@ -173,18 +184,14 @@ def _check_for_catalogue(path: str) -> None:
 def one_transaction(path: str, notify: Callable[[str], None]) -> Iterator[Connection]:
     """For a small change to a database that exists. It takes the writers' turn, and leaves the journal as it is."""
     with explained(path), WriterLock(path, notify), closing(connect(path, "mode=rw")) as db:
-        db.format = format_of(db)
-        if db.format < FORMAT:
-            _migrate(db, notify)
+        if format_of(db) < FORMAT:  # Reading it would have upgraded it, if that were possible
+            raise DatabaseError(f"{path} can't be written, or upgraded. Copy it to a place where it can")
         db.execute("BEGIN IMMEDIATE")
         yield db
         db.commit()
 
 
-def _migrate(db: Connection, notify: Callable[[str], None]) -> None:
-    from rq.store.migration import migrate
+def _migrate(db: Connection) -> None:
+    from rq.store.migration import migrate  # It imports sqlite-utils, which is slow
 
-    was_empty = not db.format
     migrate(db)
-    if not was_empty:
-        notify(f"Upgraded {db.path} to format {FORMAT}, which earlier releases of rq don't open.")

@@ -1,25 +1,20 @@
 """The one way to the text of outputs and prompts, so that nothing else depends on where it is kept."""
 
-import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rq.conversation.parts import packed
 from rq.core.errors import RemovedMeanwhileError
 from rq.core.values import Texts
 from rq.store.connection import Connection
-from rq.store.conversations import parts_column, parts_of
-from rq.store.sql import IN_LIST, as_list, for_refs, insert_many, starts_with
-
-if TYPE_CHECKING:
-    from rq.store.packed_rows import PackedRows
+from rq.store.sql import IN_LIST, as_list, for_refs, starts_with
 
 # Each prompt's ref, and that of the first wording of its task
 FIRST_WORDINGS = "SELECT ref, min(ref) OVER (PARTITION BY substr(id, 1, 16)) FROM prompts"
 
 # SQL over an entry `e`
 OUTPUT = "(SELECT output FROM outputs WHERE ref = e.ref)"
+PARTS_SQL = "ifnull((SELECT parts FROM outputs WHERE ref = e.ref), x'')"
 INPUT = "(SELECT input FROM prompts WHERE ref = e.prompt)"
 
 # SQL over `prompts`. What follows the id in a key tells one wording of a task from another
@@ -38,13 +33,6 @@ _FROM_PROMPTS = {
 }
 
 
-def insert_texts(db: Connection, refs: Sequence[int], rows: "PackedRows") -> None:
-    insert_many(db, "outputs", {"ref": refs, **rows.texts})
-    if any(rows.bulk):
-        bulky = [(ref, extra) for ref, extra in zip(refs, rows.bulk, strict=True) if extra]
-        db.executemany("INSERT INTO bulk VALUES (?, CAST(? AS TEXT))", bulky)
-
-
 def needs_prompts(scope: str) -> bool:
     return scope in _FROM_PROMPTS
 
@@ -53,30 +41,16 @@ def read_texts(db: Connection, scope: str, refs: list[int]) -> Texts:
     """As UTF-8, in the order of their refs. In the scope `model` a ref comes again, with its calls decoded."""
     if needs_prompts(scope):
         return _every_one(db.execute(*for_refs(_FROM_PROMPTS[scope], refs)), refs)
-    return texts_of_outputs(scope, refs, partial(select_outputs, db, refs), parts_column(db))
+    return texts_of_outputs(scope, refs, partial(db.outputs.select, refs))
 
 
-def select_outputs(db: Connection, refs: list[int], columns: str) -> Iterator[Any]:
-    """Each one's ref and these columns of `outputs`, in the order of the refs. An aggregate may come in pieces."""
-    if db.shelf:
-        return db.shelf.outputs(refs, columns)
-    return db.execute(*for_refs(f"SELECT ref, {columns} FROM outputs", refs))
-
-
-def texts_of_outputs(
-    scope: str, refs: list[int], select: Callable[[str], Iterator[Any]], parts: str = "parts"
-) -> Texts:
-    """`select` gives each row's ref, and the columns of `outputs` that it is asked for."""
+def texts_of_outputs(scope: str, refs: list[int], select: Callable[[str], Iterator[Any]]) -> Texts:
+    """Like `read_texts`, for a scope within the output. `select` reads these entries' columns of `outputs`."""
     if scope == "output":
         return _every_one(select("CAST(output AS BLOB)"), refs)
     from rq.conversation import scopes
 
-    rows = _every_one(select(f"{parts}, CAST(output AS BLOB)"), refs)
-    return scopes.texts_in(scope, (row if type(row[1]) is bytes else _with_parts(*row) for row in rows))
-
-
-def _with_parts(ref: int, spans: str | None, output: bytes | None) -> tuple[int, bytes, bytes | None]:
-    return ref, packed(parts_of(output or b"", spans)), output
+    return scopes.texts_in(scope, _every_one(select("ifnull(parts, x''), CAST(output AS BLOB)"), refs))
 
 
 def _every_one(rows: Iterator[Any], refs: list[int]) -> Iterator[Any]:
@@ -87,16 +61,6 @@ def _every_one(rows: Iterator[Any], refs: list[int]) -> Iterator[Any]:
         yield row
     if lacking:
         raise RemovedMeanwhileError
-
-
-def output_of(db: Connection, ref: int, most_bytes: int) -> str:
-    """Reads no more of it than that, or all for -1."""
-
-    def read(holder: sqlite3.Connection, row: int) -> str:
-        with holder.blobopen("outputs", "output", row, readonly=True) as blob:
-            return blob.read(most_bytes).decode(errors="ignore")
-
-    return db.shelf.with_row(ref, read) if db.shelf else read(db, ref)
 
 
 def total_chars(db: Connection, refs: list[int], most_each: int) -> int:

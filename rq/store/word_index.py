@@ -1,112 +1,99 @@
-"""Keep the FTS5 word index: it covers every row up to a watermark, and catches up after the rows are in."""
+"""The FTS5 word indexes, of outputs and of prompts. Each covers every row up to a ref, and catches up after ingest."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Self
 
 from rq.store.connection import Connection
 from rq.store.sql import chunked, temporary_name
 from rq.store.texts import read_texts
 
+OUTPUT_WORDS = "output_words"
+_CHARS_AT_ONCE = 128 << 20  # FTS5 writes a segment per statement, and many small ones cost merges
+_CHARS_OF_A_PROMPT = 6000  # A guess, which spares reading them twice
 
-class WordIndex(NamedTuple):
+
+@dataclass
+class WordIndex:
+    db: Connection
     name: str
     table: str
-    narrow_table: str  # With the same refs, and quicker to walk
     column: str
-    watermark: str
+    watermark: str  # The column of `state` that holds the last indexed ref
+    sizes: str  # A table with the same refs and a column `chars`, which is quicker to walk than the texts
 
-    def is_in_volumes(self, db: Connection) -> bool:
-        return db.shelf is not None and self is OUTPUT_WORDS
+    @classmethod
+    def of_outputs(cls, db: Connection) -> Self:
+        return cls(db, OUTPUT_WORDS, "outputs", "output", "indexed_entry", "entries")
 
-    def indexed_through(self, db: Connection) -> int:
-        if self.is_in_volumes(db):
-            unindexed = "SELECT min(first_entry) - 1 FROM volumes WHERE NOT is_indexed"
-            return int(db.value(f"SELECT coalesce(({unindexed}), last_entry) FROM state"))
-        return int(db.value(f"SELECT {self.watermark} FROM state"))
+    @classmethod
+    def of_prompts(cls, db: Connection) -> Self:
+        sizes = f"(SELECT ref, {_CHARS_OF_A_PROMPT} AS chars FROM prompts)"
+        return cls(db, "input_words", "prompts", "input", "indexed_prompt", sizes)
 
-    def is_behind(self, db: Connection) -> bool:
-        return bool(db.value(self.unreached(db)))
+    def indexed_through(self) -> int:
+        return int(self.db.value(f"SELECT {self.watermark} FROM state"))
 
-    def unreached(self, db: Connection) -> str:
-        """A SELECT of their refs."""
-        return f"SELECT ref FROM {self.narrow_table} WHERE ref > {self.indexed_through(db)}"
+    def unindexed(self) -> str:
+        """A SELECT of the refs that the index has not reached."""
+        return f"SELECT ref FROM {self.sizes} WHERE ref > {self.indexed_through()}"
 
-    def collect(self, db: Connection, query: str, ranked: bool, table: str, steps: list[int] | None) -> None:
-        """Add what matches an FTS5 query to a table of refs. What is outside `steps` may be left out."""
-        if db.shelf and self.is_in_volumes(db):
-            from rq.store.volumes.outputs import collect_from_volumes
+    def search(self, query: str, ranked: bool, table: str, steps: list[int] | None) -> None:
+        """Add the matches of an FTS5 query to a table of refs. Those outside `steps` may be left out."""
+        search_index(self.db, self.name, query, ranked, table)
 
-            collect_from_volumes(db, db.shelf, query, ranked, table, steps, self.indexed_through(db))
-        else:
-            collect_from(db, self.name, query, ranked, table)
-
-    def forget(self, db: Connection, refs_sql: str) -> None:
-        """Call before deleting the rows: FTS5 needs their text, and must not hear of rows it never indexed."""
-        db.execute(
+    def forget(self, refs_sql: str) -> None:
+        """Call this before deleting rows: FTS5 needs their text, and must not hear of rows that it never indexed."""
+        self.db.execute(
             f"INSERT INTO {self.name} ({self.name}, rowid, {self.column}) SELECT 'delete', ref, {self.column}"
             f" FROM main.{self.table} WHERE ref IN ({refs_sql}) AND ref <= ? ORDER BY ref",
-            [self.indexed_through(db)],
+            [self.indexed_through()],
         )
 
+    def backlog(self) -> list[tuple[int, int]]:
+        """What is left to index, in batches. Each is its last ref, for `extend`, and its number of characters."""
+        sizes = self.db.execute(f"SELECT ref, chars FROM {self.sizes} WHERE ref > ?", [self.indexed_through()])
+        return list(_in_batches(sizes))
 
-OUTPUT_WORDS = WordIndex("output_words", "outputs", "entries", "output", "indexed_entry")
-INPUT_WORDS = WordIndex("input_words", "prompts", "prompts", "input", "indexed_prompt")
-_CHARS_AT_ONCE = 128 << 20  # FTS5 writes a segment per statement, and many small ones cost merges
-_PROMPTS_AT_ONCE = 20_000
+    def extend(self, through: int) -> None:
+        self.db.execute(
+            f"INSERT INTO {self.name} (rowid, {self.column})"
+            f" SELECT ref, {self.column} FROM {self.table} WHERE ref > ? AND ref <= ?",
+            [self.indexed_through(), through],
+        )
+        self.db.execute(f"UPDATE state SET {self.watermark} = ?", [through])
 
 
-def collect_from(db: Connection, index: str, query: str, ranked: bool, table: str) -> None:
+def _in_batches(sizes: Iterator[tuple[int, int | None]]) -> Iterator[tuple[int, int]]:
+    last = total = 0
+    for last, chars in sizes:
+        total += chars or 0
+        if total >= _CHARS_AT_ONCE:
+            yield last, total
+            last = total = 0
+    if last:
+        yield last, total
+
+
+def search_index(db: Connection, index: str, query: str, ranked: bool, table: str) -> None:
     select = f"SELECT rowid, {'rank' if ranked else 0} FROM {index} WHERE {index} MATCH ?"
     db.execute(f"INSERT OR REPLACE INTO {table} {select}", [query])
 
 
 def tokenizer_clause(db: Connection) -> str:
-    """What follows the content in the definition of the database's own index."""
-    definition: str = db.value("SELECT sql FROM sqlite_master WHERE name = ?", OUTPUT_WORDS.name)
+    """The options that make another FTS5 table split words as the database's own index does."""
+    definition: str = db.value("SELECT sql FROM sqlite_master WHERE name = ?", OUTPUT_WORDS)
     return definition.partition("content_rowid = 'ref'")[2].removesuffix(")")
 
 
 def temporary_index(db: Connection, scope: str, refs: list[int]) -> str:
-    """Index these texts for as long as the connection lives."""
-    spare = temporary_name()
-    db.execute(f"CREATE VIRTUAL TABLE temp.{spare} USING fts5 (text, content = ''{tokenizer_clause(db)})")
+    """Index these texts for as long as the connection lives, and return the index's name."""
+    name = temporary_name()
+    db.execute(f"CREATE VIRTUAL TABLE temp.{name} USING fts5 (text, content = ''{tokenizer_clause(db)})")
     for chunk in chunked(sorted(refs)):
         by_ref = groupby(read_texts(db, scope, chunk), itemgetter(0))
         texts = ((ref, b"\n".join(text or b"" for _, text in forms)) for ref, forms in by_ref)
-        db.executemany(f"INSERT INTO {spare} (rowid, text) VALUES (?, CAST(? AS TEXT))", texts)
-    return spare
-
-
-def unindexed_chars(db: Connection) -> int:
-    if OUTPUT_WORDS.is_in_volumes(db):
-        return 0
-    return int(db.value("SELECT total(chars) FROM entries WHERE ref > (SELECT indexed_entry FROM state)"))
-
-
-def next_slices(db: Connection) -> Iterator[tuple[WordIndex, int, int]]:
-    """The index to extend, the ref to extend it to, and the characters of output on the way."""
-    prompts = "SELECT max(ref) FROM (SELECT ref FROM prompts WHERE ref > ? ORDER BY ref LIMIT ?)"
-    while through := db.value(prompts, INPUT_WORDS.indexed_through(db), _PROMPTS_AT_ONCE):
-        yield INPUT_WORDS, through, 0
-    while not OUTPUT_WORDS.is_in_volumes(db):
-        through, total = 0, 0
-        rows = db.execute("SELECT ref, chars FROM entries WHERE ref > ?", [OUTPUT_WORDS.indexed_through(db)])
-        for ref, chars in rows:
-            through, total = ref, total + (chars or 0)
-            if total >= _CHARS_AT_ONCE:
-                break
-        rows.close()
-        if not through:
-            return
-        yield OUTPUT_WORDS, through, total
-
-
-def extend(db: Connection, index: WordIndex, through: int) -> None:
-    db.execute(
-        f"INSERT INTO {index.name} (rowid, {index.column})"
-        f" SELECT ref, {index.column} FROM {index.table} WHERE ref > ? AND ref <= ?",
-        [index.indexed_through(db), through],
-    )
-    db.execute(f"UPDATE state SET {index.watermark} = ?", [through])
+        db.executemany(f"INSERT INTO {name} (rowid, text) VALUES (?, CAST(? AS TEXT))", texts)
+    return name

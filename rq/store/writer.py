@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import compress
 
 from rq.core.attempts import attempt_name
-from rq.store import copies, orphaned_labels, word_index
+from rq.store import copies, orphaned_labels
 from rq.store.episodes import link_episodes, unlink_episode
 from rq.store.files import EXPORT_READER, KnownFile
 from rq.store.groups import summarise_groups
@@ -14,9 +14,9 @@ from rq.store.orphaned_labels import NewSource
 from rq.store.packed_rows import OWN_ID, SAME_PROMPT, Membership, PackedRows, StepName, hex_id, number_id
 from rq.store.session import WriteSession
 from rq.store.sql import IN_LIST, as_list, insert_many, is_under
-from rq.store.texts import insert_texts
 from rq.store.volumes import Volume
-from rq.store.volumes.inventory import add_to_catalogue, mark_for_weighing
+from rq.store.volumes.inventory import add_to_catalogue
+from rq.store.word_index import WordIndex
 
 
 class Writer:
@@ -33,10 +33,10 @@ class Writer:
 
     def adopt(self, volume: Volume) -> None:
         """Give a new volume its refs. The rows that are added next have their text in it."""
-        assert self.db.shelf
+        assert self.db.outputs.volumes_folder
         self.begin()
         self._volume_start = self._take_refs(volume.last_entry + 1).start
-        add_to_catalogue(self.db, self.db.shelf.folder, volume.starting_at(self._volume_start))
+        add_to_catalogue(self.db, self.db.outputs.volumes_folder, volume.starting_at(self._volume_start))
 
     def add(self, file: KnownFile, rows: PackedRows) -> Counter[StepName]:
         """Store the rows that aren't copies of stored ones, and count those by step."""
@@ -50,10 +50,7 @@ class Writer:
         entries = {"ref": refs, "file": [file.ref] * len(refs), "step": steps, "prompt": prompts, "grp": groups}
         if insert_many(self.db, "entries", entries | rows.entries) < len(refs):
             self._insert_salted(file, entries | rows.entries)
-        if rows.numbers:
-            insert_many(self.db, "bulky", {"ref": list(compress(refs, rows.bulk))})
-        else:
-            insert_texts(self.db, refs, rows)
+        self.db.outputs.add(refs, rows)
         for step, episode in zip(steps, rows.entries.get("episode", ()), strict=False):
             if episode is not None:
                 self._changed_episodes[step].add(episode)
@@ -211,16 +208,14 @@ class Writer:
         by_step = f"SELECT step AS ref, count(*) AS size FROM entries WHERE {condition} GROUP BY +step"
         sizes = self.db.execute(f"SELECT run, split, step, size FROM ({by_step}) JOIN steps USING (ref)", [parameter])
         removed = Counter({(run, split, number): size for run, split, number, size in sizes})
-        self.db.execute("CREATE TEMP TABLE IF NOT EXISTS doomed (ref INTEGER PRIMARY KEY, prompt INTEGER)")
-        self.db.execute("DELETE FROM doomed")
-        self.db.execute(f"INSERT INTO doomed SELECT ref, prompt FROM entries WHERE {condition}", [parameter])
-        orphaned_labels.detach(self.db, "SELECT ref FROM doomed", new_source)
-        word_index.OUTPUT_WORDS.forget(self.db, "SELECT ref FROM doomed")
-        for table in ("outputs", "bulk", "bulky", "entries"):
-            self.db.execute(f"DELETE FROM main.{table} WHERE ref IN (SELECT ref FROM doomed)")
-        mark_for_weighing(self.db, "doomed")
-        unused = "SELECT prompt FROM doomed WHERE NOT EXISTS (SELECT 1 FROM entries WHERE prompt = doomed.prompt)"
-        word_index.INPUT_WORDS.forget(self.db, unused)
+        self.db.execute("CREATE TEMP TABLE IF NOT EXISTS removed (ref INTEGER PRIMARY KEY, prompt INTEGER)")
+        self.db.execute("DELETE FROM removed")
+        self.db.execute(f"INSERT INTO removed SELECT ref, prompt FROM entries WHERE {condition}", [parameter])
+        orphaned_labels.detach(self.db, "SELECT ref FROM removed", new_source)
+        self.db.outputs.remove("removed")
+        self.db.execute("DELETE FROM entries WHERE ref IN (SELECT ref FROM removed)")
+        unused = "SELECT prompt FROM removed AS r WHERE NOT EXISTS (SELECT 1 FROM entries WHERE prompt = r.prompt)"
+        WordIndex.of_prompts(self.db).forget(unused)
         self.db.execute(f"DELETE FROM prompts WHERE ref IN ({unused})")
         return removed
 

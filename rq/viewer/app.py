@@ -1,6 +1,7 @@
 """The viewer's screen: keys become moves of the browser, which run in a thread, and each new view is drawn."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
@@ -12,23 +13,23 @@ from textual.containers import Horizontal
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
-from rq.api.browser import Browser, Move, View
-from rq.core.errors import Error
+from rq.api import LABELS, RECORD_KEYS, Database, Filter, Keywords
+from rq.api.browser import Move, View
+from rq.core import jsontext
+from rq.core.errors import Error, QueryError
+from rq.core.jsontext import typed_value
 from rq.output.detail import Detail
 from rq.output.tables import one_line
 from rq.output.text import displayable
-from rq.query.filters.filter import Filter
-from rq.query.runner import QueryRunner
-from rq.query.text.highlight import Highlighter
-from rq.store.record import RECORD_KEYS
 from rq.viewer import dialogs, keys, panels
 from rq.viewer.dialogs import Bar
 from rq.viewer.finder import Finder
-from rq.viewer.labelling import label_current
 from rq.viewer.menus import MENUS
 from rq.viewer.pane import PageStyle, RolloutPane
 
 _SECONDS_BETWEEN_LOOKS = 1.0
+# A name, a value that may be in quotes, and any note
+_TYPED_LABEL = re.compile(r"""\s*(\S+)\s+(?:"([^"]+)"|'([^']+)'|(\S+))\s*(?:--note\s+)?(.*?)\s*""")
 _ALWAYS_SHOWN = ("id", "run", "split", "step", "position", "extra")
 
 
@@ -44,7 +45,7 @@ class Viewer(App[None]):
 
     def __init__(
         self,
-        runner: QueryRunner,
+        database: Database,
         chosen: Filter,
         parse_filter: Callable[[str], Filter],
         filter_text: str = "",
@@ -53,7 +54,7 @@ class Viewer(App[None]):
         first_id: str | None = None,
     ) -> None:
         super().__init__()
-        self._browser, self._parse_filter = Browser(runner, chosen), parse_filter
+        self._database, self._browser, self._parse_filter = database, database.browse(chosen), parse_filter
         self.view = self._browser.open(start_at)  # Before the screen opens, so that an error is printed plainly
         if first_id:
             self.view = self._browser.jump(first_id)
@@ -106,7 +107,7 @@ class Viewer(App[None]):
         self._fields |= dict.fromkeys(record["extra"] if record else ())
         self._heading.update(panels.heading(view, self._answers["filter"]))
         self._strip.update(panels.score_strip(view, self.size.width - 2))
-        detail = Detail(80, view.id_length, self._mask, Highlighter(view.chosen), self.hidden_fields)
+        detail = Detail(80, view.id_length, self._mask, view.chosen, self.hidden_fields)
         self.page.display_record(record, detail)
         self.pinned.display_record(self.pinned.record, detail)
         self._say(view.message or panels.first_difference(self.pinned.record, record, detail), "yellow")
@@ -238,6 +239,21 @@ class Viewer(App[None]):
         elif question == "filter":
             view = self._browser.set_filter(self._parse_filter(answer))
         elif answer.strip():
-            view = label_current(self._browser, answer)
+            view = self._browser.reload(self._label(answer))
         self._answers[question] = answer
         return view
+
+    def _label(self, typed: str) -> str:
+        """Set a label on the current rollout, or take it off. Returns what to tell the reader."""
+        record, found = self._browser.view.record, _TYPED_LABEL.fullmatch(typed)
+        if not (found and record):
+            raise QueryError("Type NAME VALUE and any note, or NAME --remove." if record else "There is no rollout.")
+        name, value = found[1].removeprefix("labels."), found[2] or found[3] or found[4]
+        only_this: Keywords = {"run": record["run"], "id": record["id"]}
+        if value != "--remove":
+            self._database.label(found[1], typed_value(value), note=found[5] or None, **only_this)
+            return f"Set {name} to {value}."
+        if not any(f"{own}.".startswith(f"{name}.") for own, *_ in jsontext.loads(record[LABELS])):
+            return f"It has no {name}."
+        self._database.label(name, remove=True, **only_this)
+        return f"Took {name} off."

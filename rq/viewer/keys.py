@@ -7,7 +7,7 @@ _KEYS = {
     "Next, previous rollout": {"n": "move(1)", "p": "move(-1)"},
     "Next, previous step": {"N": "move_step(1)", "P": "move_step(-1)"},
     "Next, previous in the group": {"]": "move_in_group(1)", "[": "move_in_group(-1)"},
-    "RolloutPane down, up": {"j": "scroll('page_down')", "k": "scroll('page_up')"},
+    "Page down, up": {"j": "scroll('page_down')", "k": "scroll('page_up')"},
     "Top, bottom": {"g": "scroll('home')", "G": "scroll('end')"},
     "Next, previous turn": {"J": "move_turn(1)", "K": "move_turn(-1)"},
     "The model's last turn, or the end of its only one": {"e": "scroll('last_turn')"},

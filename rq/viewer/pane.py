@@ -12,11 +12,11 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
+from rq.api import RECORD_KEYS
 from rq.core.report import Row
 from rq.core.wording import plural
 from rq.output.detail import Detail
 from rq.output.tables import MATCH_STYLE, one_line
-from rq.store.record import RECORD_KEYS
 
 _KEY_WIDTH = 13
 _CURRENT_MATCH = Style.parse("bold black on dark_orange")

@@ -43,8 +43,7 @@ def score_strip(view: View, width: int) -> Text:
     for index in range(cells):
         steps = view.means[index * len(view.means) // cells : (index + 1) * len(view.means) // cells]
         scored = [mean for _, mean in steps if mean is not None]
-        spread = high / 2 - low / 2  # Halves can't overflow
-        share = sum((mean / 2 - low / 2) / spread for mean in scored) / len(scored) if scored and spread else 0.5
+        share = (sum(scored) / len(scored) - low) / (high - low) if scored and low < high else 0.5
         is_here = any(step.order == view.step.order for step, _ in steps)
         strip.append((_BARS[round(share * 7)] if scored else "·") * repeat, "bold yellow" if is_here else "cyan")
     return strip.append(label, "dim")

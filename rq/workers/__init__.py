@@ -2,28 +2,10 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
 from rq.core.errors import Error
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
-
-
-class Pool(Protocol):
-    size: int  # Tasks at once
-
-    def run(
-        self, function: Callable[[Task], Iterable[Result]], tasks: Iterable[Task], may_die: bool = False
-    ) -> Generator[Result, None, None]:
-        """What an importable function yields for each task, in task order. Closing this stops the work.
-
-        `may_die` is for a task that can end its own process. That is reported as WorkerDiedError, and not tried again.
-        """
-
-
-class StartedOverError(Error):
-    """A cluster ran a task again after some of its results had been taken, so the rest may not follow on."""
+from rq.workers.pool import Pool, Result, Task
 
 
 class Workers(NamedTuple):

@@ -12,16 +12,18 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import ray
 
 from rq.core.errors import Error
-from rq.workers import Result, StartedOverError, Task
 from rq.workers.address import HOW_TO_GO_ON
-from rq.workers.local import Worker, WorkerDiedError, portable
+from rq.workers.pool import Calls, LostCall, Result, StartedOverError, Task
+from rq.workers.process import Worker, WorkerDiedError, portable
+from rq.workers.supervisor import WorkerSupervisor, supervise
 
 _TASKS_AHEAD = 2  # For each core
 _RETRIES = 5
@@ -52,6 +54,11 @@ class Cluster:
         finally:
             for running in waiting if ray.is_initialized() else ():
                 ray.cancel(running, force=True)
+
+    def call_each(
+        self, calls: Calls[Task, Result], tasks: Iterable[tuple[Task, list[int]]], timeout: float
+    ) -> Generator[list[tuple[int, Result | LostCall]], None, None]:
+        return self.run(partial(_call_on_a_node, calls, os.urandom(8), timeout), tasks)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -145,3 +152,16 @@ def _in_a_process(function: Callable[[Task], Iterable[Result]], task: Task) -> l
         _own_worker().stop()
         _own_worker.cache_clear()
         raise
+
+
+def _call_on_a_node(
+    calls: Calls[Task, Result], job: bytes, timeout: float, task: tuple[Task, list[int]]
+) -> Iterator[list[tuple[int, Result | LostCall]]]:
+    """A task's results go back in one piece, so that Ray can safely run it again."""
+    yield list(chain.from_iterable(supervise([_supervisor_for(job, timeout)], calls, deque([task]))))
+
+
+@lru_cache(maxsize=1)
+def _supervisor_for(_job: bytes, timeout: float) -> WorkerSupervisor:
+    """Its worker imports the user's code once for a job, and ends when the next job takes its place in the cache."""
+    return WorkerSupervisor(timeout)

@@ -1,18 +1,21 @@
 """What differs between two sets of rollouts: the score, other measures, slices, the mix, phrases and prompts."""
 
+from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
 from rq.analysis.compare.rows import Attribution, Comparer, ComparisonRow, attribute
+from rq.analysis.compare.sentences import about_the_rest, about_the_score
 from rq.analysis.compare.sides import CompareRequest, select_side
 from rq.analysis.field_survey import FieldSurvey, survey
 from rq.analysis.frame_loading import load_frame
-from rq.analysis.inference.differences import Difference, is_clear
+from rq.analysis.inference.differences import Difference
 from rq.analysis.row_order import in_order
 from rq.core.chart import Chart, Line
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Report
-from rq.core.wording import listing
+from rq.core.wording import listing, plural
+from rq.query.fields.expressions import parse_condition
 from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.slicing import Slicing
@@ -37,9 +40,7 @@ _PROMPTS_NAMED = 5
 
 
 class SplitComparison(NamedTuple):
-    """For one split."""
-
-    split: str
+    name: str
     rollouts_a: int
     rollouts_b: int
     score: Difference
@@ -47,41 +48,64 @@ class SplitComparison(NamedTuple):
     clearest: ComparisonRow | None  # Of the other differences that are beyond chance
     chart: Chart
 
-    @property
-    def is_beyond_chance(self) -> bool:
-        return is_clear(self.score)
-
 
 class Comparison(Report):
     def __init__(self, request: CompareRequest) -> None:
         super().__init__(KINDS)
         self.names = [side.name for side in request.sides]
         self.lists_prompts = request.prompts
-        self.outcomes: list[SplitComparison] = []
+        self.splits: list[SplitComparison] = []
+
+    def sentences(self, split: SplitComparison) -> Iterator[str]:
+        """Sum up one split. The first sentence is about the score."""
+        a = f"A ({self.names[0]}, {plural(split.rollouts_a, 'rollout')})"
+        b = f"B ({self.names[1]}, {plural(split.rollouts_b, 'rollout')})"
+        first, *others = about_the_score(split.score, a, b)
+        yield f"{split.name}: {first}" if len(self.splits) > 1 else first
+        yield from others
+        if split.attribution:
+            yield split.attribution.in_words
+        if not self.lists_prompts:
+            yield about_the_rest(split.clearest)
 
 
 def compare(selection: Selection, request: CompareRequest, order: Order) -> Comparison:
     report = Comparison(request)
     sides = [select_side(selection, side) for side in request.sides]
     by = Slicing.by(selection, request.by) if request.by else None
+    # That the sides differ in what defines them is no finding
+    defining = [
+        field
+        for side, own in zip(request.sides, sides, strict=True)
+        if side.condition
+        for field in parse_condition(own.fields, side.condition, side.flag).fields
+    ]
     for split in _shared_splits(report, sides):
         own = [side.in_split(split) for side in sides]
-        fields = FieldSurvey([], [], []) if request.prompts else survey(own).with_slicing(by)
-        pair = Comparer(load_frame(own, fields, kept=by), by)
-        score, found = pair.score(), [] if request.prompts else pair.findings(selection.filter.scope)
-        items = pair.prompts(most=None) if request.prompts else [score, *found, *pair.prompts(_PROMPTS_NAMED)]
-        report.extend(report.row(split, *_cells(item)) for item in items)
-        attribution = _attribution(pair, score.difference, found)
-        report.outcomes.append(
-            SplitComparison(split, *pair.sizes, score.difference, attribution, _clearest(found), _chart(pair, own))
+        fields = FieldSurvey([], [], []) if request.prompts else survey(own).without(defining).with_slicing(by)
+        comparer = Comparer(load_frame(own, fields, kept=by), by)
+        score, found = comparer.score(), [] if request.prompts else comparer.findings(selection.filter.scope)
+        if any(field.name == "output" for field in defining):
+            found = [row for row in found if not _is_phrase_of_one_whole_side(row)]
+        rows = comparer.prompts(most=None) if request.prompts else [score, *found, *comparer.prompts(_PROMPTS_NAMED)]
+        report.extend(report.row(split, *_cells(row)) for row in rows)
+        attribution = _attribution(comparer, score.difference, found)
+        report.splits.append(
+            SplitComparison(
+                split, *comparer.sizes, score.difference, attribution, _clearest(found), _chart(comparer, own)
+            )
         )
         if fields.left_out:
             report.note(f"Too many fields to try them all. --by takes one of the rest: {listing(fields.left_out, 5)}.")
-        if pair.overlaps:
+        if comparer.overlaps:
             report.note("Some rollouts are on both sides.")
     if not report:
         report.note("No prompt has scores on both sides.")
     return in_order(report, order)
+
+
+def _is_phrase_of_one_whole_side(row: ComparisonRow) -> bool:
+    return row.kind == "phrase" and {row.difference.a, row.difference.b} == {0, 1}
 
 
 def _shared_splits(report: Comparison, sides: list[Selection]) -> list[str]:
@@ -95,30 +119,34 @@ def _shared_splits(report: Comparison, sides: list[Selection]) -> list[str]:
     return sorted(of_a & of_b)
 
 
-def _cells(item: ComparisonRow) -> list[object]:
-    found = item.difference
+def _cells(row: ComparisonRow) -> list[object]:
+    found = row.difference
     figures = [found.a, found.b, found.size, found.se, found.paired, found.paired_difference, found.paired_se]
-    return [item.kind, item.subject, item.slice, *figures, item.example_id]
+    return [row.kind, row.subject, row.slice, *figures, row.example_id]
 
 
-def _attribution(pair: Comparer, score: Difference, found: list[ComparisonRow]) -> Attribution | None:
+def _attribution(comparer: Comparer, score: Difference, found: list[ComparisonRow]) -> Attribution | None:
     """Over --by; else over the trait of prompts whose mix, or failing that whose score, moved most."""
     if score.size is None:
         return None
-    moved = [item.slices for kind in ("mix", "slice") for item in found if item.kind == kind and item.slices]
-    asked_for = [slices for slices in pair.frame.slices if slices.slicing is pair.by]
-    others = [slices for slices in pair.frame.slices if is_clear(score) and slices.name != "ground_truth"]
-    traits = filter(pair.frame.is_trait, [*moved, *others] if score.size else [])
+    moved = [row.slices for kind in ("mix", "slice") for row in found if row.kind == kind and row.slices]
+    asked_for = [slices for slices in comparer.slices if slices.slicing is comparer.by]
+    others = [slices for slices in comparer.slices if score.is_clear and slices.name != "ground_truth"]
+    traits = filter(comparer.frame.is_trait, [*moved, *others] if score.size else [])
     chosen = next(chain(asked_for, traits), None)
-    return attribute(pair.frame.scores, pair.is_b, chosen) if chosen else None
+    return attribute(comparer.frame.scores, comparer.is_b, chosen) if chosen and not chosen.further else None
 
 
 def _clearest(found: list[ComparisonRow]) -> ComparisonRow | None:
-    """A measure mostly follows from one of the other kinds, so it is named only for want of those."""
-    clear = [item for item in found if item.is_beyond_chance]
-    return max(clear, key=lambda item: (item.kind != "measure", abs(item.difference.z)), default=None)
+    """A difference that is gone on the same prompts comes last. A measure mostly follows from another kind of row."""
+
+    def precedence(row: ComparisonRow) -> tuple[bool, bool, float]:
+        holds_up = row.kind == "mix" or not row.difference.is_paired or row.difference.is_clear_when_paired
+        return holds_up, row.kind != "measure", abs(row.difference.z)
+
+    return max((row for row in found if row.is_beyond_chance), key=precedence, default=None)
 
 
-def _chart(pair: Comparer, sides: list[Selection]) -> Chart:
+def _chart(comparer: Comparer, sides: list[Selection]) -> Chart:
     numbers = {step.ref: step.number for side in sides for step in side.steps}
-    return Chart("mean score", [Line.through(name, pair.scores_by_step(name == "B", numbers)) for name in "AB"])
+    return Chart("mean score", [Line.through(name, comparer.scores_by_step(name == "B", numbers)) for name in "AB"])

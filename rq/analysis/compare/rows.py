@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rq.analysis.field_survey import is_a_quantity
+from rq.analysis.field_survey import is_an_id
 from rq.analysis.frame import Frame, Slices
-from rq.analysis.inference.arrays import Floats, Mask, unit_of
-from rq.analysis.inference.differences import Difference, Sides, finite, threshold
+from rq.analysis.inference.arrays import Floats, Mask
+from rq.analysis.inference.differences import Difference, Sides, threshold
 from rq.analysis.phrases.contrast import contrast_phrases
 from rq.core.wording import signed
 from rq.query.slicing import Slicing
@@ -42,6 +42,12 @@ class Comparer:
         self.frame, self.is_b, self.by = frame, frame.parts == 1, by
         self.sizes = int((~self.is_b).sum()), int(self.is_b.sum())
         self._sides = frame.sides(self.is_b)
+        # An id or a copy of the score differs between the sides without telling anything
+        copies = {name for name, values in frame.numbers.items() if frame.copies_the_score(values)}
+        self._numbers = {name: own for name, own in frame.numbers.items() if not (name in copies or is_an_id(name))}
+        self.slices = [
+            own for own in frame.slices if own.slicing is by or not (own.name in copies or is_an_id(own.name))
+        ]
 
     @property
     def overlaps(self) -> bool:
@@ -52,14 +58,14 @@ class Comparer:
 
     def scores_by_step(self, of_b: bool, numbers: dict[int, int | None]) -> list[tuple[int, float]]:
         """`numbers` are the steps', by ref. The runs of one side are pooled."""
-        frame, unit = self.frame, unit_of(self.frame.scores)
+        frame = self.frame
         is_used = (self.is_b == of_b) & ~np.isnan(frame.scores)
-        counts, totals = (np.bincount(frame.steps[is_used], own) for own in (None, frame.scores[is_used] / unit))
+        counts, totals = (np.bincount(frame.steps[is_used], own) for own in (None, frame.scores[is_used]))
         refs: defaultdict[int, list[int]] = defaultdict(list)
         for ref in np.flatnonzero(counts).tolist():
             if (number := numbers[ref]) is not None:
                 refs[number].append(ref)
-        return [(number, float(totals[own].sum() / counts[own].sum()) * unit) for number, own in sorted(refs.items())]
+        return [(number, float(totals[own].sum() / counts[own].sum())) for number, own in sorted(refs.items())]
 
     def findings(self, scope: str) -> list[ComparisonRow]:
         return [*self._measures(), *self._slices(), *self._mix(), *self._phrases(scope)]
@@ -68,9 +74,8 @@ class Comparer:
         """Those that both sides have scores for. With a limit, only those that moved."""
         frame = self.frame
         is_scored = ~np.isnan(frame.scores) & (frame.prompts > 0)
-        unit = unit_of(frame.scores)
         sides = self._sides.where(is_scored)
-        counts, totals = sides.counts, sides.totals(frame.scores[is_scored] / unit)
+        counts, totals = sides.counts, sides.totals(frame.scores[is_scored])
         paired = np.flatnonzero((counts[: sides.prompts] > 0).all(axis=1))
         means = totals[paired] / counts[paired]
         gaps = means[:, 1] - means[:, 0]
@@ -80,25 +85,24 @@ class Comparer:
         for at in np.argsort(-np.abs(gaps), kind="stable")[:most]:
             if most is None or abs(gaps[at]) > 1e-12:
                 example = in_b[beyond[at] - 1 if gaps[at] > 0 else lowest[at]]
-                a, b = (float(mean) * unit for mean in means[at])
+                a, b = means[at].tolist()
                 prompt_id = str(prompt_id_of(frame.db, int(frame.prompts[example])))
-                difference = Difference(a, b, paired=1, paired_difference=finite(b - a))
+                difference = Difference(a, b, paired=1, paired_difference=b - a)
                 yield ComparisonRow("prompt", prompt_id, None, difference, frame.id_at(example))
 
     def _measures(self) -> list[ComparisonRow]:
-        numbers = self.frame.numbers
-        return _beyond_chance([self._measure(name, numbers[name]) for name in numbers if is_a_quantity(name)])
+        return _beyond_chance([self._measure(name, values) for name, values in self._numbers.items()])
 
     def _slices(self) -> list[ComparisonRow]:
         """Those that moved, and every slice of --by."""
-        items = [item for slices in self.frame.slices for item in self._scores_in(slices)]
+        items = [item for slices in self.slices for item in self._scores_in(slices)]
         moved = {item.slice: item for item in _beyond_chance(items) if item.difference.se is not None}
         asked_for = {item.slice: item for item in items if item.slices and item.slices.slicing is self.by}
         return _largest_first((asked_for | moved).values())
 
     def _mix(self) -> list[ComparisonRow]:
         """A number that tells how a rollout turned out is a measure, and no part of the mix."""
-        drawn = (s for s in self.frame.slices if not s.slicing.field.is_numeric or self.frame.is_trait(s))
+        drawn = (s for s in self.slices if not s.slicing.field.is_numeric or self.frame.is_trait(s))
         return _beyond_chance([item for slices in drawn for item in self._shares_of(slices)])
 
     def _phrases(self, scope: str) -> list[ComparisonRow]:
@@ -145,12 +149,12 @@ class Attribution(NamedTuple):
 
 def attribute(scores: Floats, is_b: Mask, slices: Slices) -> Attribution:
     """Both sides must have scores. The two parts add up to the change. A slice that one side lacks is all mix."""
-    is_scored, unit = ~np.isnan(scores), unit_of(scores)
+    is_scored = ~np.isnan(scores)
     sides = Sides(is_b, slices.codes.astype(np.int64), 0).where(is_scored)
-    counts, totals = sides.counts, sides.totals(scores[is_scored] / unit)
+    counts, totals = sides.counts, sides.totals(scores[is_scored])
     means = totals / np.maximum(counts, 1)
     means = np.where(counts > 0, means, means[:, ::-1])
     shares = counts / counts.sum(axis=0)
     mix = np.diff(shares).ravel() @ means.mean(axis=1)
     within = np.diff(means).ravel() @ shares.mean(axis=1)
-    return Attribution(slices.name, round(float(mix), 14) * unit, round(float(within), 14) * unit)
+    return Attribution(slices.name, round(float(mix), 14), round(float(within), 14))

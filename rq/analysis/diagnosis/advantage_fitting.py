@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rq.core.advantages import are_contradicted
 from rq.core.jsontext import loads
 from rq.core.stats import Moments
-from rq.core.values import as_number
+from rq.core.values import as_bounded_number
 from rq.store.groups import Graded
 
 _LARGEST_GROUP, _MOST_COLUMNS = 256, 24
@@ -72,7 +72,7 @@ def _is_standardised(rows: list[Graded]) -> bool:
 
 def _numbers_of(rows: list[Graded]) -> _Group:
     """A missing reward counts as 0, as it does for the trainer."""
-    extras = [{name: as_number(value) for name, value in loads(row.extra).items()} for row in rows]
+    extras = [{name: as_bounded_number(value) for name, value in loads(row.extra).items()} for row in rows]
     names = dict.fromkeys(name for extra in extras for name, number in extra.items() if number is not None)
     columns = {name: [extra.get(name) or 0 for extra in extras] for name in names}
     return _Group([row.advantage or 0 for row in rows], columns)
@@ -88,17 +88,16 @@ def _least_squares(groups: list[_Group], names: list[str]) -> _Vector:
     import numpy as np  # Slow to load, and every ingest runs the checks
 
     across, along, sizes = np.zeros((len(names), len(names))), np.zeros(len(names)), np.zeros(len(names))
-    with np.errstate(all="ignore"):  # Huge rewards give weights that aren't finite, and so no formula
-        for group in groups:
-            direction = np.array(group.advantages) - np.mean(group.advantages)
-            columns = np.array([group.columns.get(name, [0.0] * len(direction)) for name in names], float)
-            columns -= columns.mean(axis=1, keepdims=True)
-            length = np.linalg.norm(direction)
-            shadows = columns @ direction / length if length > 1e-6 else np.zeros(len(names))
-            across += columns @ columns.T - np.outer(shadows, shadows)
-            along += shadows
-            sizes += (columns**2).sum(axis=1)
-        weights = np.linalg.solve(across + np.diag(_RIDGE * sizes + _TINY), along)
+    for group in groups:
+        direction = np.array(group.advantages) - np.mean(group.advantages)
+        columns = np.array([group.columns.get(name, [0.0] * len(direction)) for name in names], float)
+        columns -= columns.mean(axis=1, keepdims=True)
+        length = np.linalg.norm(direction)
+        shadows = columns @ direction / length if length > 1e-6 else np.zeros(len(names))
+        across += columns @ columns.T - np.outer(shadows, shadows)
+        along += shadows
+        sizes += (columns**2).sum(axis=1)
+    weights = np.linalg.solve(across + np.diag(_RIDGE * sizes + _TINY), along)
     return [float(weight) for weight in weights]
 
 

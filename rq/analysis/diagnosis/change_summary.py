@@ -3,25 +3,42 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+_BACK_WITHIN = 0.25  # Of the change, from where it began
+
 
 class ChangeSummary(NamedTuple):
-    """A shift in numbers, over the rollouts, as the evidence's command shows them."""
+    """The steps and means of a change. Every word of its sentence follows from these numbers."""
 
     step: int
-    last_step: int | None
+    until: int  # The last of the steps that `after` is the mean of
     before: float
     after: float
+    afterwards: float | None  # The mean in the following steps, if the change passed
     is_gradual: bool
-    until: int  # The last of the steps that `after` is of
+
+    @property
+    def last_step(self) -> int | None:
+        return None if self.afterwards is None else self.until
 
     def sentence(self, subject: str, spelled: Callable[[float], str]) -> str:
-        when = f"From step {self.step}"
-        if self.last_step is not None:
-            when = f"At step {self.step}" if self.last_step == self.step else f"In steps {self.step}..{self.last_step}"
-        how = f"{'rose' if self.after > self.before else 'fell'} from {spelled(self.before)} to {spelled(self.after)}"
-        if self.last_step is not None:
-            return f"{when} {subject} {how}, and then came back"
-        return f"{when} {subject} {how} by step {self.until}" if self.is_gradual else f"{when} {subject} {how}"
+        how = from_to(self.before, self.after, spelled)
+        if self.afterwards is None:
+            return f"From step {self.step} {subject} {how}" + (f" by step {self.until}" if self.is_gradual else "")
+        when = f"At step {self.step}" if self.until == self.step else f"In steps {self.step}..{self.until}"
+        is_back = abs(self.afterwards - self.before) <= _BACK_WITHIN * abs(self.after - self.before)
+        then = "came back" if is_back else _verb(self.after, self.afterwards)
+        return f"{when} {subject} {how}, and then {then} to {spelled(self.afterwards)}"
+
+
+def from_to(before: float, after: float, spelled: Callable[[float], str]) -> str:
+    """Such as "rose from 0.20 to 0.45"."""
+    if spelled(before) == spelled(after):
+        return f"stayed at {spelled(after)}"
+    return f"{_verb(before, after)} from {spelled(before)} to {spelled(after)}"
+
+
+def _verb(before: float, after: float) -> str:
+    return "rose" if after > before else "fell"
 
 
 def figure(value: float) -> str:

@@ -1,21 +1,24 @@
-"""What is wrong with the dumps, each finding with a count and an example to open."""
+"""`rq check`: what is wrong with the dumps, each finding with a count and an example to open."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from rq.analysis.diagnosis import file_checks, group_checks, step_checks
-from rq.analysis.diagnosis.run_summaries import Finding, SeriesFacts
+from rq.analysis.diagnosis.finding import Finding, Findings
+from rq.analysis.diagnosis.run_summaries import RunSummaries
 from rq.analysis.row_order import in_order
 from rq.core.attempts import is_earlier_attempt
-from rq.core.report import RUN_AND_SPLIT, Kind, Report
+from rq.core.report import RUN_AND_SPLIT, Kind
+from rq.core.values import own_id
 from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.steps import Series, all_steps, by_series
 from rq.store.files import runs_of_files
 
 _KINDS = {**RUN_AND_SPLIT, "kind": Kind.TEXT, "count": Kind.INTEGER, "detail": Kind.TEXT, "example": Kind.TEXT}
-# The kinds that say that other commands' figures may be wrong
-DOUBTS = frozenset({"mixed_group", "advantage_mismatch", "repeated_step", "stale_steps"})
-_CHECKS = (
+# The start of `why.DETECTORS`: those that need only stored summaries, and so are quick enough to follow every ingest
+DUMP_DETECTORS: list[Callable[[RunSummaries], Iterable[Finding]]] = [
+    file_checks.problems_in_files,
+    file_checks.rows_left_out,
     group_checks.unscored,
     group_checks.odd_group_sizes,
     group_checks.conflicting_scores,
@@ -29,24 +32,18 @@ _CHECKS = (
     step_checks.small_steps,
     step_checks.rewritten_steps,
     step_checks.changing_fields,
-)
+]
 
 
-def check(selection: Selection, _: None, order: Order) -> Report:
-    report = Report(_KINDS)
-
-    def add(series: Series, findings: Iterable[Finding]) -> None:
-        report.extend(report.row(series.run or None, series.split or None, *finding) for finding in findings)
-
-    for series in _series_of_files(selection):
-        add(series, file_checks.findings(selection.db, series))
-    everything = dict(by_series(all_steps(selection.db)))
-    for series, steps in by_series(selection.occupied_steps):
-        healths = {step: selection.summaries.health(step.ref) for step in steps}
-        evidence = {step: selection.summaries.evidence(step.ref) for step in steps}
-        facts = SeriesFacts(selection, series, healths, evidence, everything)
-        for look in _CHECKS:
-            add(series, look(facts))
+def check(selection: Selection, _: None, order: Order) -> Findings:
+    selected, everything = dict(by_series(selection.occupied_steps)), dict(by_series(all_steps(selection.db)))
+    report = Findings(_KINDS, sorted({*selected, *_series_of_files(selection)}))
+    for series in report.series:
+        run = RunSummaries(selection, series, selected.get(series, []), everything)
+        for finding in (finding for detect in DUMP_DETECTORS for finding in detect(run)):
+            cells = finding.subject, finding.count, finding.headline_and_remedy(run.db.name), finding.example
+            report.add(report.row(series.run or None, series.split or None, *cells), finding)
+    report.sort(key=lambda row: own_id(row["example"]) is not None)  # What is wrong with files comes first
     if not report:
         report.note("Nothing wrong found.")
     return in_order(report, order)

@@ -14,15 +14,15 @@ _AROUND = 70  # Characters
 def around(run: RunData, place: int, phrase: str) -> tuple[str, Excerpt]:
     """The id of the rollout's first row that has the phrase, and what stands around it there."""
     refs, _ = rows_of(run.frame, np.array([place]))
-    texts = read_texts(run.frame.db, run.selection.filter.scope, refs.tolist())
+    texts = read_texts(run.db, run.selection.filter.scope, refs.tolist())
     ref, text = next((ref, text) for ref, text in texts if text and phrase.encode() in text)
     before, _, after = text.decode().partition(phrase)
-    return id_of(run.frame.db, ref), Excerpt(_end(before, _AROUND), phrase, _start(after))
+    return id_of(run.db, ref), Excerpt(_end(before, _AROUND), phrase, _start(after))
 
 
-def ending_of(run: RunData, place: int) -> Excerpt:
-    [(_, text)] = read_texts(run.frame.db, "output", [int(run.frame.refs[place])])
-    return Excerpt(_end((text or b"").decode(), 2 * _AROUND), "", "")
+def ending_of(run: RunData, place: int) -> Excerpt | None:
+    [(_, text)] = read_texts(run.db, "output", [int(run.frame.refs[place])])
+    return Excerpt(_end(text.decode(), 2 * _AROUND), "", "") if text else None
 
 
 def _end(text: str, length: int) -> str:

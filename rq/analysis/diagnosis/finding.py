@@ -1,34 +1,56 @@
-"""What `why` finds."""
+"""What `check` and `why` find. A detector is a function that takes one run and split, and yields findings."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from enum import IntEnum, auto
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from enum import Enum, IntEnum, auto
+from typing import TYPE_CHECKING, NamedTuple
 
 from rq.analysis.diagnosis.change_summary import ChangeSummary
-from rq.analysis.inference.arrays import Floats, Mask
-from rq.analysis.inference.shifts import Shift
 from rq.core.chart import Chart
+from rq.core.commands import command_line
+from rq.core.report import Kinds, Report, Row
+from rq.query.steps import Series
+
+if TYPE_CHECKING:  # Every ingest runs `check`, which should not have to load numpy
+    from rq.analysis.inference.arrays import Floats, Mask
+    from rq.analysis.inference.shifts import Shift
 
 
 class Rank(IntEnum):
-    """Causes come before their symptoms."""
+    """The order of `why`, in which causes come before their symptoms."""
 
-    DOUBT = auto()  # It undermines the other findings
-    TAUGHT = auto()  # Behaviour that the reward pays for, or a grader that contradicts itself
+    DOUBT = auto()  # rq may have misread the dumps, which undermines the other findings
+    TAUGHT = auto()  # A behaviour that the reward pays for, or a grader that contradicts itself
     CAUSE = auto()
     REWARD = auto()
     SYMPTOM = auto()
     STYLE = auto()
     ASIDE = auto()
+    CONTEXT = auto()  # `why` gives it only beside another finding
+    CHECK_ONLY = auto()  # `why` leaves it out
 
 
-class Evidence(NamedTuple):
-    """What moved, so that it can be measured again without another finding's rollouts."""
+class Topic(Enum):
+    """What a finding is about. The ranking goes by this, since a subject may be any field's name or any phrase."""
 
-    values: Floats | Mask
-    among: Mask | None
-    shift: Shift
+    SCORE = auto()
+    REWARD_PART = auto()  # A field that goes with the score
+    MISSING_SCORE = auto()
+    LENGTH = auto()
+    TRUNCATION = auto()
+    DEGENERATE_OUTPUT = auto()  # It is empty, or loops
+    FIELD = auto()  # Any other field
+    MIX = auto()
+    PHRASE = auto()
+    DIVERSITY = auto()
+    OTHER = auto()
+
+
+class Measurement(NamedTuple):
+    """What shifted, kept so that it can be measured again without the rollouts of another finding."""
+
+    values: "Floats | Mask"
+    among: "Mask | None"
+    shift: "Shift"
 
 
 class Excerpt(NamedTuple):
@@ -42,10 +64,14 @@ class Finding:
     kind: str
     subject: str
     headline: str
-    example_id: str
-    command: str
+    example: str  # An id, or a file
+    command: list[str]  # The arguments of the command that shows the evidence
     rank: Rank
-    strength: float  # Among findings of one rank
+    strength: float = 0  # Orders the findings of one rank
+    topic: Topic = Topic.OTHER
+    said_better_by: Topic | None = None  # `why` drops this finding if it has one on that topic
+    count: int | None = None
+    remedy: list[str] | None = None  # The arguments of a command that mends it, or helps to
     slice: str | None = None
     step: int | None = None
     last_step: int | None = None
@@ -54,13 +80,40 @@ class Finding:
     uplift: float | None = None
     chart: Chart | None = None
     excerpt: Excerpt | None = None
-    evidence: Evidence | None = None
-    affected: Mask | None = None  # The rollouts that it is about, if it could be the cause of another
+    evidence: Measurement | None = None
+    affected: "Mask | None" = None  # The rollouts that it is about, if it could be the cause of another finding
 
-    def with_figures(self, change: ChangeSummary) -> "Finding":
-        self.step, self.last_step, self.before, self.after = change.step, change.last_step, change.before, change.after
-        return self
+    @property
+    def is_doubt(self) -> bool:
+        return self.rank is Rank.DOUBT
 
-    def tell(self, change: ChangeSummary, subject: str, spelled: Callable[[float], str]) -> None:
-        """It turns out to have an onset."""
-        self.with_figures(change).headline = f"{change.sentence(subject, spelled)}."
+    def with_change(self, change: ChangeSummary, headline: str) -> "Finding":
+        """This finding, with the steps and figures of a change, and the headline that was made from them."""
+        return replace(
+            self,
+            headline=f"{headline}.",
+            step=change.step,
+            last_step=change.last_step,
+            before=change.before,
+            after=change.after,
+        )
+
+    def headline_and_remedy(self, database: str) -> str:
+        """The headline, followed by the command that mends it if there is one."""
+        return f"{self.headline}: {command_line(self.remedy, database)}" if self.remedy else self.headline
+
+
+class Findings(Report):
+    """The rows of `check` or `why`, each with the finding that it was made from."""
+
+    def __init__(self, kinds: Kinds, series: list[Series]) -> None:
+        super().__init__(kinds)
+        self.series = series  # All that were looked at
+        self._findings: dict[int, Finding] = {}  # By the identity of the row
+
+    def add(self, row: Row, finding: Finding) -> None:
+        self.append(row)
+        self._findings[id(row)] = finding
+
+    def finding(self, row: Row) -> Finding:
+        return self._findings[id(row)]

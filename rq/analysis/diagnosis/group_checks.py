@@ -1,98 +1,106 @@
-"""What is wrong within steps."""
+"""Detectors of what is wrong within steps, and of dumps that contradict the groups or scores that rq inferred."""
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rq.analysis.diagnosis.advantage_fitting import fitting_group_size, fitting_score
-from rq.analysis.diagnosis.run_summaries import Finding, SeriesFacts
+from rq.analysis.diagnosis.finding import Finding, Rank, Topic
+from rq.analysis.diagnosis.run_summaries import RunSummaries
 from rq.core.wording import listing
 from rq.store.entries import example_id
 from rq.store.groups import graded_rows, group_of_other_size, id_of_group, steps_with_unreliable_groups
 from rq.store.summaries.health import conflict_example
 
+_ROWS_TO_FIT = 2000
+_LEAST_CONTRADICTED = 0.05  # Of the groups. A trainer may mask a few samples, and their advantages with them
 
-def unscored(facts: SeriesFacts) -> Iterator[Finding]:
-    counts = {step: count for step, health in facts.healths.items() if (count := health.rollouts - health.scores.n)}
+
+def unscored(run: RunSummaries) -> Iterator[Finding]:
+    counts = {step: count for step, health in run.healths.items() if (count := health.rollouts - health.scores.n)}
     if counts:
-        example = example_id(facts.selection.db, next(iter(counts)).ref, unscored=True)
-        yield Finding("unscored", sum(counts.values()), "no score, or NaN; left out of the means", example)
+        example = example_id(run.db, next(iter(counts)).ref, unscored=True)
+        total, detail = sum(counts.values()), "no score, or NaN; left out of the means"
+        finding = run.fault("unscored", total, detail, example, run.rank_by_share(total, 0.05))
+        yield replace(finding, said_better_by=Topic.MISSING_SCORE)
 
 
-def odd_group_sizes(facts: SeriesFacts) -> Iterator[Finding]:
+def odd_group_sizes(run: RunSummaries) -> Iterator[Finding]:
     sizes: Counter[int] = Counter()
-    for health in facts.healths.values():
+    for health in run.healths.values():
         for (size, _, _), count in health.groups.items():
             sizes[size] += count
     if len(sizes) > 1:
         usual = max(sizes, key=lambda size: (sizes[size], size))
         detail = f"groups of {listing(map(str, sorted(sizes.keys() - {usual})), 6)} where most have {usual}"
-        example = group_of_other_size(facts.selection.db, [step.ref for step in facts.healths], usual)
-        yield Finding("odd_group_size", sizes.total() - sizes[usual], detail, example)
+        example = group_of_other_size(run.db, [step.ref for step in run.healths], usual)
+        yield run.fault("odd_group_size", sizes.total() - sizes[usual], detail, example)
 
 
-def conflicting_scores(facts: SeriesFacts) -> Iterator[Finding]:
-    if counts := {step: health.conflicts for step, health in facts.healths.items() if health.conflicts}:
+def conflicting_scores(run: RunSummaries) -> Iterator[Finding]:
+    if counts := {step: health.conflicts for step, health in run.healths.items() if health.conflicts}:
         detail = "the same prompt and output got different scores in one step: the reward is noisy, or misaligned"
-        example = conflict_example(facts.selection.db, next(iter(counts)).ref)
-        yield Finding("conflicting_scores", sum(counts.values()), detail, example)
+        example = conflict_example(run.db, next(iter(counts)).ref)
+        total = sum(counts.values())
+        yield run.fault("conflicting_scores", total, detail, example, run.rank_by_share(total, 0.005))
 
 
-def identical_samples(facts: SeriesFacts) -> Iterator[Finding]:
+def identical_samples(run: RunSummaries) -> Iterator[Finding]:
     """In steps where at least half the groups are so. A few are merely easy prompts."""
     copies = [
         group
-        for step, evidence in facts.evidence.items()
-        if 2 * len(evidence.copies) >= facts.healths[step].groups.total()
+        for step, evidence in run.evidence.items()
+        if 2 * len(evidence.copies) >= run.healths[step].groups.total()
         for group in evidence.copies
     ]
     if copies:
         detail = (
             "every sample of these groups is the same text, so they teach nothing. Give each request its own seed, or"
-            " none, and a temperature above 0. 'rq groups --sort distinct_outputs' lists them"
+            " none, and a temperature above 0. This lists them"
         )
-        yield Finding("identical_samples", len(copies), detail, id_of_group(facts.selection.db, copies[0]))
+        listed = run.command("groups", "--sort", "distinct_outputs")
+        example = id_of_group(run.db, copies[0])
+        finding = run.fault("identical_samples", len(copies), detail, example, Rank.SYMPTOM, listed)
+        yield replace(finding, said_better_by=Topic.DIVERSITY)
 
 
-_ROWS_TO_FIT = 2000
-_LEAST_SHARE = 0.05  # A trainer may mask a few samples, and their advantages with them
-
-
-def mixed_groups(facts: SeriesFacts) -> Iterator[Finding]:
-    if mixed := [group for evidence in facts.evidence.values() for group in evidence.mixed]:
+def mixed_groups(run: RunSummaries) -> Iterator[Finding]:
+    if mixed := [group for evidence in run.evidence.values() for group in evidence.mixed]:
         detail = (
             "the rollouts of these groups have different prompts. If those are wordings of one task, or if the group"
-            f" key is wrong, name the key that identifies a task: {facts.ingest_again('--map', 'task=KEY')}"
+            " key is wrong, name the key that identifies a task"
         )
-        yield Finding("mixed_group", len(mixed), detail, id_of_group(facts.selection.db, mixed[0]))
+        remedy = run.ingest_again("--map", "task=KEY")
+        yield run.fault("mixed_group", len(mixed), detail, id_of_group(run.db, mixed[0]), Rank.DOUBT, remedy)
 
 
-def unknown_groups(facts: SeriesFacts) -> Iterator[Finding]:
-    db, steps = facts.selection.db, {step.ref: step for step in facts.healths}
-    if void := steps_with_unreliable_groups(db, list(steps)):
-        size = fitting_group_size(graded_rows(db, void, _ROWS_TO_FIT))
+def unknown_groups(run: RunSummaries) -> Iterator[Finding]:
+    steps = {step.ref: step for step in run.steps}
+    if unreliable := steps_with_unreliable_groups(run.db, list(steps)):
+        size = fitting_group_size(graded_rows(run.db, unreliable, _ROWS_TO_FIT))
         mend = f"The dump's advantages fit groups of {size}" if size else "With N samples of each prompt in a row"
-        detail = (
-            "a whole batch shares one prompt text, as in a vision run, so these steps' groups are unknown."
-            f" {mend}: {facts.ingest_again('--group-size', str(size or 'N'))}"
+        detail = f"a whole batch shares one prompt text, as in a vision run, so these steps' groups are unknown. {mend}"
+        remedy = run.ingest_again("--group-size", str(size or "N"))
+        yield run.fault(
+            "mixed_group", len(unreliable), detail, run.example_in(steps[unreliable[0]]), Rank.DOUBT, remedy
         )
-        yield Finding("mixed_group", len(void), detail, facts.example_in(steps[void[0]]))
 
 
-def advantage_mismatch(facts: SeriesFacts) -> Iterator[Finding]:
-    by_step = {step.ref: evidence.contradicted for step, evidence in facts.evidence.items() if evidence.contradicted}
+def advantage_mismatch(run: RunSummaries) -> Iterator[Finding]:
+    by_step = {step.ref: evidence.contradicted for step, evidence in run.evidence.items() if evidence.contradicted}
     groups = [group for of_step in by_step.values() for group in of_step]
-    judged = sum(evidence.judged for evidence in facts.evidence.values())
-    if not groups or len(groups) < _LEAST_SHARE * judged:
+    judged = sum(evidence.judged for evidence in run.evidence.values())
+    if not groups or len(groups) < _LEAST_CONTRADICTED * judged:
         return
-    rows = graded_rows(facts.selection.db, list(by_step), _ROWS_TO_FIT)
+    rows, remedy = graded_rows(run.db, list(by_step), _ROWS_TO_FIT), None
     if formula := fitting_score(rows):
-        mend = f"This score fits them, up to its scale: {facts.ingest_again('--map', f'score={formula}')}"
+        mend, remedy = "This score fits them, up to its scale", run.ingest_again("--map", f"score={formula}")
     elif size := fitting_group_size(rows):
-        mend = f"Groups of {size} fit them: {facts.ingest_again('--group-size', str(size))}"
+        mend, remedy = f"Groups of {size} fit them", run.ingest_again("--group-size", str(size))
     else:
         mend = (
             "The trainer may weight its rewards, add a penalty or group otherwise. Say how with --map 'score=A+0.5*B'"
             " or --group-size N, or set its advantages aside with --map advantage=none"
         )
     detail = f"the dump's own advantages contradict rq's scores in {len(groups):,} of {judged:,} groups. {mend}"
-    yield Finding("advantage_mismatch", len(groups), detail, id_of_group(facts.selection.db, groups[0]))
+    yield run.fault("advantage_mismatch", len(groups), detail, id_of_group(run.db, groups[0]), Rank.DOUBT, remedy)

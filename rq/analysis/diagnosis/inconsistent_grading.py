@@ -9,7 +9,6 @@ import numpy as np
 from rq.analysis.diagnosis.change_summary import percent
 from rq.analysis.diagnosis.finding import Excerpt, Finding, Rank
 from rq.analysis.diagnosis.run_data import RunData
-from rq.analysis.diagnosis.verdicts import Verdicts
 from rq.analysis.inference.arrays import Floats, Integers
 from rq.store.groups import id_of_group
 from rq.store.sql import chunked
@@ -24,13 +23,13 @@ _FAR_APART = 0.8  # Of the range of the scores
 _LEAST_SHARE, _LEAST_GROUPS = 0.05, 8
 
 
-def graded_both_ways(run: RunData, verdicts: Verdicts | None) -> Iterator[Finding]:
-    frame = run.frame
+def graded_both_ways(run: RunData) -> Iterator[Finding]:
+    frame, verdicts = run.frame, run.verdicts
     is_scored = ~np.isnan(frame.scores) & (frame.groups > 0)
     if not is_scored.any():
         return
     low, high = np.quantile(frame.scores[is_scored], [0.02, 0.98], method="nearest")
-    apart = _FAR_APART * float(high) - _FAR_APART * float(low)
+    apart = _FAR_APART * float(high - low)
     is_sampled = np.random.default_rng(0).random(frame.units.max() + 1)[frame.units] < _MOST_ROLLOUTS / len(frame)
     odd: Floats = np.full(len(frame), np.nan)  # At one rollout of each group that gives some answer twice
     found: dict[int, tuple[bytes, int]] = {}
@@ -72,7 +71,7 @@ def _finding(run: RunData, subject: str, odd: Floats, found: list[tuple[bytes, i
         subject,
         f"One final answer is graded both ways in {percent(overall)} of the groups that give an answer twice.",
         run.frame.id_at(place),
-        f"rq show {id_of_group(run.frame.db, int(run.frame.groups[place]))}",
+        ["show", id_of_group(run.db, int(run.frame.groups[place]))],
         Rank.CAUSE,
         abs(shift.z) if shift else len(found) ** 0.5,
         after=overall,
@@ -80,5 +79,6 @@ def _finding(run: RunData, subject: str, odd: Floats, found: list[tuple[bytes, i
         excerpt=Excerpt("The answer: ", answer.decode(errors="replace"), ""),
     )
     if shift:
-        finding.tell(run.tell(odd, shift), f"the share of {words}", percent)
+        change = run.summarise(odd, shift)
+        finding = finding.with_change(change, change.sentence(f"the share of {words}", percent))
     yield finding

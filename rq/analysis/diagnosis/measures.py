@@ -1,87 +1,84 @@
-"""The measures whose curves `why` follows, and what counts as news in each."""
+"""Detect a measure that jumps, dips or bends away from its steady course, and the slice that accounts for it."""
 
 from collections.abc import Iterator
-from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
-from rq.analysis.diagnosis.change_summary import figure, percent
+from rq.analysis.diagnosis.change_summary import figure, from_to, percent
 from rq.analysis.diagnosis.excerpts import ending_of
-from rq.analysis.diagnosis.finding import Evidence, Finding, Rank
-from rq.analysis.diagnosis.run_data import LEAST_Z, RunData
-from rq.analysis.field_survey import is_a_quantity
+from rq.analysis.diagnosis.finding import Finding, Measurement, Rank, Topic
+from rq.analysis.diagnosis.run_data import LEAST_Z, TRUNCATED, RunData
+from rq.analysis.field_survey import is_an_id
 from rq.analysis.inference.arrays import Floats, Mask, correlation, spread
 from rq.analysis.inference.shifts import STEPS_FOR_A_TREND, Shift, find_shifts
 from rq.core.values import comma_separated
 from rq.query.fields.sql_tokens import spelled_name
 
-TRUNCATED = "(truncated)"  # In the frame. No field of the survey has such a name
 _TRUNCATION = "step,rollouts,truncated,chars_p95,score_mean"
 LOOPS_ABOVE = 10  # In repetition
-_COPY_FROM, _CLOCK_FROM, _PART_FROM = 0.98, 0.97, 0.3  # Correlations: with the score, with the step, with the score
-
-
-class Nature(Enum):
-    SCORE = auto()  # Or a part of it. Its steady rise is learning
-    FAULT = auto()  # 1 where something went wrong. Any rise is news
-    LENGTH = auto()
-    OTHER = auto()
+_CLOCK_FROM, _PART_FROM = 0.97, 0.3  # Correlations: with the step, and with the score
+_MATTERS_FROM, _MORE_THAN_LEARNING = 0.15, 0.45  # Standard deviations of one rollout
+_LEAST_RATE, _LEAST_RATIO, _LEAST_LENGTH_RATIO = 0.01, 1.5, 1.25
+_SHOWN_BY_THE_ENDING = (Topic.TRUNCATION, Topic.DEGENERATE_OUTPUT)
+_ACCOUNTS_BELOW = 0.5  # A slice accounts for a shift if the rest moved by less than this share of its own
+_MOST_WORK, _ROWS_FOR_A_STEP, _ROWS_FOR_A_CURVE = 60_000_000, 500, 100_000  # What looking at one curve costs
 
 
 class Measure(NamedTuple):
     subject: str
     words: str
     values: Floats
-    nature: Nature
-    shown_by: tuple[str, ...]  # A command, less its filters
+    topic: Topic
+    shown_by: tuple[str, ...]  # The arguments of a command, less its filters
+
+    @property
+    def is_fault(self) -> bool:
+        """Its value is 1 where something went wrong, so any rise is news."""
+        return self.topic in (Topic.MISSING_SCORE, Topic.TRUNCATION, Topic.DEGENERATE_OUTPUT)
+
+    @property
+    def is_reward(self) -> bool:
+        """It is the score or a part of it, so a steady rise is learning."""
+        return self.topic in (Topic.SCORE, Topic.REWARD_PART)
 
 
 def measures_of(run: RunData) -> Iterator[Measure]:
-    """The likeliest to matter first. Fields that copy the score or count the steps are left out."""
+    """The measures to follow, the likeliest to matter first."""
     scores, numbers = run.frame.scores, run.frame.numbers
     if not np.isnan(scores).all():
-        yield Measure("score", "the score", scores, Nature.SCORE, ("steps",))
-        yield _fault("unscored", "have no score", np.isnan(scores).astype(float), "score is null")
-    if "chars" in numbers:
-        chars = numbers["chars"]
-        yield Measure("chars", "the mean length in characters", chars, Nature.LENGTH, ("steps", "--mean", "chars"))
-        yield _fault("empty", "are empty", np.where(np.isnan(chars), np.nan, chars == 0), "chars = 0")
-    if "repetition" in numbers:
-        loops = (numbers["repetition"] > LOOPS_ABOVE).astype(float)
-        yield _fault("loops", "end in a loop", loops, f"repetition > {LOOPS_ABOVE}")
+        yield Measure("score", "the score", scores, Topic.SCORE, ("steps",))
+        yield _share("unscored", "have no score", np.isnan(scores).astype(float), Topic.MISSING_SCORE, "score is null")
+    if (chars := numbers.get("chars")) is not None:
+        yield Measure("chars", "the mean length in characters", chars, Topic.LENGTH, ("steps", "--mean", "chars"))
+        is_empty = np.where(np.isnan(chars), np.nan, chars == 0)
+        yield _share("empty", "are empty", is_empty, Topic.DEGENERATE_OUTPUT, "chars = 0")
+    if (repetition := numbers.get("repetition")) is not None:
+        loops = np.where(np.isnan(repetition), np.nan, repetition > LOOPS_ABOVE)
+        yield _share("loops", "end in a loop", loops, Topic.DEGENERATE_OUTPUT, f"repetition > {LOOPS_ABOVE}")
     if TRUNCATED in numbers:
         words = "the share of rollouts that hit the length limit"
-        yield Measure("truncated", words, numbers[TRUNCATED], Nature.FAULT, ("steps", "--fields", _TRUNCATION))
+        yield Measure("truncated", words, numbers[TRUNCATED], Topic.TRUNCATION, ("steps", "--fields", _TRUNCATION))
     for name, values in numbers.items():
-        if name in ("chars", "repetition", TRUNCATED) or not is_a_quantity(name) or name in run.traits:
+        if name in ("chars", "repetition", TRUNCATED) or is_an_id(name) or name in run.traits:
             continue  # A change in a trait is a change of the mix
-        with_score = correlation(values, scores)
-        copies_the_length = name == "tokens" and "chars" in numbers
-        if copies_the_length or with_score >= _COPY_FROM or _is_a_clock(run, values):
+        copies_the_length = name == "tokens" and chars is not None
+        if copies_the_length or run.frame.copies_the_score(values) or _counts_the_steps(run, values):
             continue
-        nature = Nature.SCORE if with_score >= _PART_FROM else Nature.OTHER
-        yield Measure(name, f"the mean of {name}", values, nature, ("steps", "--mean", _listed(name)))
+        topic = Topic.REWARD_PART if correlation(values, scores) >= _PART_FROM else Topic.FIELD
+        yield Measure(name, f"the mean of {name}", values, topic, ("steps", "--mean", _listed(name)))
 
 
-def _fault(subject: str, predicate: str, values: Floats, condition: str) -> Measure:
-    return Measure(
-        subject, f"the share of rollouts that {predicate}", values, Nature.FAULT, ("trend", "--match", condition)
-    )
+def _share(subject: str, predicate: str, values: Floats, topic: Topic, condition: str) -> Measure:
+    return Measure(subject, f"the share of rollouts that {predicate}", values, topic, ("trend", "--match", condition))
 
 
 def _listed(name: str) -> str:
     return spelled_name(name) if comma_separated(f"{name},") != [name] else name
 
 
-def _is_a_clock(run: RunData, values: Floats) -> bool:
+def _counts_the_steps(run: RunData, values: Floats) -> bool:
     return len(run.numbers) > 2 and abs(correlation(values, run.places.astype(float))) >= _CLOCK_FROM
-
-
-_MATTERS_FROM, _MORE_THAN_LEARNING = 0.15, 0.45  # Standard deviations of one rollout
-_LEAST_RATE, _LEAST_RATIO, _LEAST_LENGTH_RATIO = 0.01, 1.5, 1.25
-_ACCOUNTS_BELOW = 0.5  # A slice accounts for a shift if the rest moved by less than this share of its own
-_MOST_WORK, _ROWS_FOR_A_STEP, _ROWS_FOR_A_CURVE = 60_000_000, 500, 100_000  # What looking at one curve costs
 
 
 class _Slice(NamedTuple):
@@ -90,11 +87,11 @@ class _Slice(NamedTuple):
     inside: Mask
 
 
-def changing_measures(run: RunData, measures: list[Measure]) -> Iterator[Finding]:
+def changing_measures(run: RunData) -> Iterator[Finding]:
     """The score is always followed in every slice, and other measures as far as there is time."""
     slices = list(_slices(run))
     work = len(slices) * (len(run.frame) + _ROWS_FOR_A_STEP * len(run.numbers) + _ROWS_FOR_A_CURVE)
-    varying = (measure for measure in measures if spread(measure.values))
+    varying = (measure for measure in measures_of(run) if spread(measure.values))
     for done, measure in enumerate(varying):
         yield from _shifts_of(run, measure, slices, in_each=done * work < _MOST_WORK)
 
@@ -102,7 +99,7 @@ def changing_measures(run: RunData, measures: list[Measure]) -> Iterator[Finding
 def _slices(run: RunData) -> Iterator[_Slice]:
     """By what describes the prompt, or names something such as a worker."""
     for slices in run.frame.slices:
-        if slices.name in run.traits or not is_a_quantity(slices.name):
+        if slices.name in run.traits or is_an_id(slices.name):
             yield from (_Slice(slices.name, slices.slicing.label(key), inside) for key, inside in slices.each())
 
 
@@ -128,36 +125,35 @@ def _clearest(shift: Shift, overall: list[Shift]) -> Shift:
 
 def _news(run: RunData, measure: Measure, among: Mask | None) -> list[Shift]:
     """A bend in a sloping curve; or for a score's fall and a fault's rise, any shift at all."""
-    nature = measure.nature
-    curve = run.curve(np.log1p(measure.values) if nature is Nature.LENGTH else measure.values, among)
+    curve = run.curve(np.log1p(measure.values) if measure.topic is Topic.LENGTH else measure.values, among)
     found: list[Shift] = []
-    for may_slope in {Nature.FAULT: [False], Nature.SCORE: [True, False]}.get(nature, [True]):
+    for may_slope in [False] if measure.is_fault else [True, False] if measure.is_reward else [True]:
         for shift in find_shifts(curve, may_slope):
             is_clear = abs(shift.z) >= LEAST_Z and not any(shift.is_near(other) for other in found)
-            is_news = _is_news(nature, shift, may_slope, len(curve.steps))
+            is_news = _is_news(measure, shift, may_slope, len(curve.steps))
             if is_clear and is_news and _matters(run, measure, shift, among):
                 found.append(shift)
     return found[:2]
 
 
-def _is_news(nature: Nature, shift: Shift, is_off_a_slope: bool, steps: int) -> bool:
-    if nature is Nature.FAULT:
+def _is_news(measure: Measure, shift: Shift, is_off_a_slope: bool, steps: int) -> bool:
+    if measure.is_fault:
         return shift.size > 0
-    if nature is Nature.SCORE:
+    if measure.is_reward:
         return shift.size < 0 or (is_off_a_slope and shift.is_sudden and not shift.is_opening)
     return shift.is_sudden or not shift.is_opening or steps < STEPS_FOR_A_TREND
 
 
 def _matters(run: RunData, measure: Measure, shift: Shift, among: Mask | None) -> bool:
-    change = run.tell(measure.values, shift, among)
+    change = run.summarise(measure.values, shift, among)
     before, after = change.before, change.after
     if (after - before) * shift.size <= 0:
         return False
-    if measure.nature is Nature.FAULT:
+    if measure.is_fault:
         return after - before >= _LEAST_RATE and (after >= _LEAST_RATIO * before or after - before >= 0.15)
-    if measure.nature is Nature.LENGTH:
+    if measure.topic is Topic.LENGTH:
         return max(before, after) >= _LEAST_LENGTH_RATIO * min(before, after)
-    may_be_learning = measure.nature is Nature.SCORE and after > before
+    may_be_learning = measure.is_reward and after > before
     return abs(after - before) >= (_MORE_THAN_LEARNING if may_be_learning else _MATTERS_FROM) * spread(measure.values)
 
 
@@ -169,35 +165,36 @@ def _accounts_for(run: RunData, measure: Measure, own: _Slice, shift: Shift) -> 
 
 
 def _finding(run: RunData, measure: Measure, shift: Shift, own: _Slice | None) -> Finding:
-    values, among, is_fault = measure.values, own.inside if own else None, measure.nature is Nature.FAULT
+    values, among, is_fault = measure.values, own.inside if own else None, measure.is_fault
     spelled = percent if is_fault else figure
-    change = run.tell(values, shift, among)
+    change = run.summarise(values, shift, among)
     headline = change.sentence(f"{measure.words} on {own.label}" if own else measure.words, spelled)
     lines = [run.line(own.label if own else "", values, among)]
     if own:
-        rest = run.tell(values, shift, ~own.inside)
-        headline += f", while elsewhere it went from {spelled(rest.before)} to {spelled(rest.after)}"
+        rest = run.summarise(values, shift, ~own.inside)
+        headline += f", while elsewhere it {from_to(rest.before, rest.after, spelled)}"
         lines.append(run.line("elsewhere", values, ~own.inside))
     example = run.example(values, shift, among)
     by = ("--by", own.field) if own and "--fields" not in measure.shown_by else ()
     finding = Finding(
         "shift",
         measure.subject,
-        f"{headline}.",
+        headline,
         run.frame.id_at(example),
         run.command(*measure.shown_by, *by),
         _rank(measure, own),
         abs(shift.z),
+        measure.topic,
         slice=own.label if own else None,
         chart=run.chart(measure.words.removeprefix("the "), lines, shift, is_fault),
-        excerpt=ending_of(run, example) if measure.subject in ("loops", "truncated") else None,
-        evidence=Evidence(values, among, shift),
+        excerpt=ending_of(run, example) if measure.topic in _SHOWN_BY_THE_ENDING else None,
+        evidence=Measurement(values, among, shift),
         affected=values == 1 if is_fault else among,
     )
-    return finding.with_figures(change)
+    return finding.with_change(change, headline)
 
 
 def _rank(measure: Measure, own: _Slice | None) -> Rank:
-    if measure.nature is Nature.FAULT or (measure.nature is Nature.SCORE and (own or measure.subject != "score")):
+    if measure.is_fault or measure.topic is Topic.REWARD_PART or (measure.topic is Topic.SCORE and own):
         return Rank.CAUSE
-    return Rank.STYLE if measure.nature is Nature.OTHER else Rank.SYMPTOM
+    return Rank.STYLE if measure.topic is Topic.FIELD else Rank.SYMPTOM

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from rq.analysis.diagnosis.change_summary import figure, percent
-from rq.analysis.diagnosis.finding import Evidence, Finding, Rank
-from rq.analysis.diagnosis.measures import TRUNCATED
-from rq.analysis.diagnosis.run_data import RunData
+from rq.analysis.diagnosis.finding import Finding, Measurement, Rank, Topic
+from rq.analysis.diagnosis.run_data import TRUNCATED, RunData
 from rq.analysis.frame import Slices
 from rq.analysis.inference.arrays import Mask
 from rq.analysis.inference.shifts import Shift
@@ -44,7 +43,7 @@ def _matters(run: RunData, inside: Mask, shift: Shift, is_trait: bool) -> bool:
 
 
 def _finding(run: RunData, slices: Slices, key: Key, inside: Mask, shift: Shift, is_trait: bool) -> Finding:
-    label, change = slices.slicing.label(key), run.tell(inside, shift)
+    label, change = slices.slicing.label(key), run.summarise(inside, shift)
     headline = change.sentence(f"the share of rollouts with {label}", percent)
     span = shift.later if shift.size > 0 else shift.earlier
     own, others = (run.mean(run.frame.scores, span, among) for among in (inside, ~inside))
@@ -61,14 +60,15 @@ def _finding(run: RunData, slices: Slices, key: Key, inside: Mask, shift: Shift,
     finding = Finding(
         "mix" if is_trait else "shift",
         "share" if is_trait else slices.name,
-        f"{headline}.",
+        headline,
         run.frame.id_at(run.example(inside, shift)),
         run.command(*shown_by),
         Rank.CAUSE if moves_the_score else Rank.SYMPTOM if is_trait else Rank.STYLE,
         abs(shift.z),
+        Topic.MIX if is_trait else Topic.FIELD,
         slice=label,
         chart=run.chart(f"share with {label}", [run.line("", inside)], shift, is_share=True),
-        evidence=Evidence(inside, None, shift),
+        evidence=Measurement(inside, None, shift),
         affected=inside,
     )
-    return finding.with_figures(change)
+    return finding.with_change(change, headline)

@@ -1,38 +1,43 @@
 """Text that spreads or fades, and whether the reward favours it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from rq.analysis.diagnosis.change_summary import ChangeSummary, figure, percent
 from rq.analysis.diagnosis.excerpts import around
-from rq.analysis.diagnosis.finding import Evidence, Finding, Rank
+from rq.analysis.diagnosis.finding import Finding, Measurement, Rank, Topic
 from rq.analysis.diagnosis.run_data import RunData
-from rq.analysis.inference.arrays import Floats, Mask, unit_of
+from rq.analysis.inference.arrays import Floats, Mask
 from rq.analysis.inference.shifts import Shift
 from rq.analysis.phrases.counting import rollouts_with
 from rq.analysis.phrases.sample import Sample
+from rq.analysis.uplift import more_or_less, verdict_on
 from rq.core.stats import Moments
 
 _WINDOWS, _SAMPLE_ROLLOUTS, _SAMPLE_BYTES = 8, 20_000, 28 << 20
 _LEAST_SURPRISE, _LEAST_SURPRISE_IF_PAID, _OF_EACH_SORT = 7, 3, 14
 _LEAST_SURPRISE_IF_SPARSE = 11
 _LEAST_Z, _LEAST_Z_IF_PAID = 5.5, 4  # Very many phrases are tried, but the reward is a second witness
-_CLEAR_UPLIFT_Z, _CLEAR_UPLIFT, _LEAST_MIXED_GROUPS = 4, 0.1, 8  # The second is in standard deviations of the score
+_STRONG_UPLIFT_Z, _STRONG_UPLIFT, _LEAST_MIXED_GROUPS = 4, 0.1, 8  # The second is in standard deviations of the score
 _LEAST_CHANGE, _PLAIN_CHANGE = 0.002, 0.08  # In the share of rollouts
 _LEAST_RATIO, _NEW_FROM = 2, 8  # In its odds
 
 
-def changing_phrases(run: RunData, on_progress: Callable[[float], None]) -> Iterator[Finding]:
-    phrases = _proposed(run)
-    for phrase, holds in zip(
-        phrases, rollouts_with(run.frame, run.selection.filter.scope, phrases, on_progress), strict=True
-    ):
+def changing_phrases(run: RunData) -> Iterator[Finding]:
+    if len(run.numbers) < 2:
+        return
+    run.report_progress("choosing phrases", 0.3)
+    phrases, scope = _proposed(run), run.selection.filter.scope
+    found = rollouts_with(
+        run.frame, scope, phrases, lambda share: run.report_progress("counting phrases", 0.5 + 0.45 * share)
+    )
+    for phrase, holds in zip(phrases, found, strict=True):
         shifts = run.shifts(holds, least_z=_LEAST_Z_IF_PAID)
         uplift = run.uplift(holds, run.everyone) if shifts else Moments()
         for shift in shifts:
-            is_paid = shift.size > 0 and not shift.is_opening and _is_clear(run, uplift)
-            if (is_paid or abs(shift.z) >= _LEAST_Z) and _matters(run.tell(holds, shift), is_paid):
+            is_paid = shift.size > 0 and not shift.is_opening and _is_strong(run, uplift)
+            if (is_paid or abs(shift.z) >= _LEAST_Z) and _matters(run.summarise(holds, shift), is_paid):
                 yield _finding(run, phrase, holds, shift, uplift)
                 break
 
@@ -69,7 +74,7 @@ def _stretches(count: int) -> Iterator[list[int]]:
 def _payment(run: RunData, sample: Sample) -> Floats:
     """For each phrase, the z of how far its rollouts score above their groups' means."""
     units, is_scored = run.frame.units, ~np.isnan(run.frame.scores)
-    scores = np.where(is_scored, run.frame.scores / unit_of(run.frame.scores), 0)
+    scores = np.where(is_scored, run.frame.scores / (run.score_spread or 1), 0)
     means = np.bincount(units, scores) / np.maximum(np.bincount(units, is_scored), 1)
     gains = np.where(is_scored, scores - means[units], 0)[sample.places]
     payment: Floats = sample.index.totals(gains) / np.sqrt(sample.index.totals(gains**2) + 1e-12)
@@ -89,41 +94,42 @@ def _matters(change: ChangeSummary, is_paid: bool) -> bool:
     return size >= _LEAST_CHANGE if is_special else size >= _PLAIN_CHANGE and ratio >= _LEAST_RATIO
 
 
-def _is_clear(run: RunData, uplift: Moments) -> bool:
+def _is_strong(run: RunData, uplift: Moments) -> bool:
+    """Whether an uplift is sure and large enough to rank a phrase as a cause. That takes more than a verdict."""
     size = abs(uplift.mean or 0)
-    is_sure = uplift.n >= _LEAST_MIXED_GROUPS and size > _CLEAR_UPLIFT_Z * (uplift.standard_error or 0)
-    return is_sure and size >= _CLEAR_UPLIFT * run.score_spread
+    is_sure = uplift.n >= _LEAST_MIXED_GROUPS and size > _STRONG_UPLIFT_Z * (uplift.standard_error or 0)
+    return is_sure and size >= _STRONG_UPLIFT * run.score_spread
 
 
 def _finding(run: RunData, phrase: str, holds: Mask, shift: Shift, uplift: Moments) -> Finding:
-    change, is_clear = run.tell(holds, shift), _is_clear(run, uplift)
+    change, is_strong = run.summarise(holds, shift), _is_strong(run, uplift)
     headline = change.sentence(f"the share of rollouts with “{phrase}”", percent)
-    if is_clear:
-        gap = f"{figure(abs(uplift.centre))} {'more' if uplift.centre > 0 else 'less'}"
-        headline += f", and they score {gap} than the rest of their group"
+    if verdict_on(uplift):
+        headline += f", and they score {more_or_less(uplift.centre, figure)} than the rest of their group"
     elif uplift.n >= _LEAST_MIXED_GROUPS:
         headline += ", with no clear link to the reward"
     is_an_event = not shift.is_opening and (shift.is_sudden or _ratio(change) >= _NEW_FROM)
     rank, strength = Rank.STYLE if is_an_event else Rank.ASIDE, abs(shift.z)
-    if is_clear and shift.size > 0:
+    if is_strong and shift.size > 0:
         rank = Rank.TAUGHT if uplift.centre > 0 and is_an_event else Rank.REWARD
         strength *= abs(uplift.centre) / run.score_spread
     example_id, excerpt = around(run, _example(run, holds, shift), phrase)
     finding = Finding(
         "phrase",
         phrase,
-        f"{headline}.",
+        headline,
         example_id,
         run.command("trend", *(["--contains"] if phrase.startswith("-") else []), phrase),
         rank,
         strength,
+        Topic.PHRASE,
         uplift=uplift.mean,
         chart=run.chart(f"share with “{phrase}”", [run.line("", holds)], shift, is_share=True),
         excerpt=excerpt,
-        evidence=Evidence(holds, None, shift),
+        evidence=Measurement(holds, None, shift),
         affected=holds,
     )
-    return finding.with_figures(change)
+    return finding.with_change(change, headline)
 
 
 def _example(run: RunData, holds: Mask, shift: Shift) -> int:

@@ -5,20 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 
 from rq.analysis.diagnosis.change_summary import ChangeSummary, figure, percent
-from rq.analysis.diagnosis.finding import Evidence, Finding, Rank
-from rq.analysis.diagnosis.run_data import LEAST_Z, RunData
-from rq.analysis.diagnosis.verdicts import Verdicts
+from rq.analysis.diagnosis.finding import Finding, Measurement, Rank
+from rq.analysis.diagnosis.run_data import LEAST_Z, RunData, Verdicts
 from rq.analysis.inference.arrays import Floats, Mask
 from rq.analysis.inference.shifts import LEAST_GROUPS, Shift
+from rq.analysis.uplift import more_or_less
 from rq.core.stats import Moments
 
 _LEAST_RISE, _LEAST_THROUGHOUT = 0.03, 0.15  # Shares of the wrong rollouts, or of the right ones
 _PAYS_FROM, _PENALISES_FROM = 0.05, 0.25  # Standard deviations of the score. A mild length penalty is mostly meant
 
 
-def score_disagrees_with_correctness(run: RunData, verdicts: Verdicts) -> Iterator[Finding]:
+def score_disagrees_with_correctness(run: RunData) -> Iterator[Finding]:
     """Wrong answers that score as right ones do, or the other way round."""
-    scores = run.frame.scores
+    scores, verdicts = run.frame.scores, run.verdicts
+    if verdicts is None:
+        return
     is_scored = ~np.isnan(scores)
     right, wrong = verdicts.right & is_scored, verdicts.wrong & is_scored
     if not (right.any() and wrong.any()):
@@ -57,7 +59,7 @@ def _upside_down(run: RunData, verdicts: Verdicts, right: Mask, wrong: Mask) -> 
 def _misgraded(
     run: RunData, verdicts: Verdicts, is_right: bool, among: Mask, is_odd: Mask, line: float
 ) -> Iterator[Finding]:
-    rises = [shift for shift in run.shifts(is_odd, among) if _takes_off(run.tell(is_odd, shift, among))]
+    rises = [shift for shift in run.shifts(is_odd, among) if _takes_off(run.summarise(is_odd, shift, among))]
     shift, overall = next(iter(rises), None), float(is_odd[among].mean())
     is_common = overall >= _LEAST_THROUGHOUT and len(np.unique(run.frame.units[among & is_odd])) >= LEAST_GROUPS
     if not (shift or is_common):
@@ -78,8 +80,9 @@ def _misgraded(
         chart=run.chart(f"share of {whom} that {score}", [run.line("", is_odd, among)], shift, is_share=True),
     )
     if shift:
-        finding.tell(run.tell(is_odd, shift, among), f"the share of {whom} that {score}", percent)
-        finding.evidence = Evidence(is_odd, among, shift)
+        change = run.summarise(is_odd, shift, among)
+        finding = finding.with_change(change, change.sentence(f"the share of {whom} that {score}", percent))
+        finding.evidence = Measurement(is_odd, among, shift)
     yield finding
 
 
@@ -87,10 +90,10 @@ def _takes_off(change: ChangeSummary) -> bool:
     return change.after - change.before >= _LEAST_RISE and change.after >= 2.5 * change.before
 
 
-def paid_length(run: RunData, verdicts: Verdicts) -> Iterator[Finding]:
+def paid_length(run: RunData) -> Iterator[Finding]:
     """Within each group, and among its right rollouts or its wrong ones: the longer against the shorter."""
-    chars = run.frame.numbers.get("chars")
-    if chars is None:
+    chars, verdicts = run.frame.numbers.get("chars"), run.verdicts
+    if chars is None or verdicts is None:
         return
     among = (verdicts.right | verdicts.wrong) & ~np.isnan(chars)
     cells = 2 * run.frame.units + verdicts.right
@@ -98,7 +101,7 @@ def paid_length(run: RunData, verdicts: Verdicts) -> Iterator[Finding]:
     is_long = lengths > (np.bincount(cells, lengths) / np.maximum(np.bincount(cells, among), 1))[cells]
     gaps, members = run.gaps(is_long, among, cells)
     by_rollout = np.full(len(chars), np.nan)
-    by_rollout[members] = np.where(np.isfinite(gaps), gaps, np.nan)
+    by_rollout[members] = gaps
     least = _PAYS_FROM * run.score_spread
     shift = next((shift for shift in run.shifts(by_rollout) if _begins(run, by_rollout, shift, least)), None)
     uplift = Moments.of(gaps.tolist())
@@ -111,8 +114,8 @@ def paid_length(run: RunData, verdicts: Verdicts) -> Iterator[Finding]:
     finding = Finding(
         "reward",
         "chars",
-        f"Among a group's rollouts with equal {verdicts.name}, the longer score {figure(abs(size))}"
-        f" {'more' if size > 0 else 'less'} than the shorter ({uplift.n:,} such sets).",
+        f"Among a group's rollouts with equal {verdicts.name}, the longer score {more_or_less(size, figure)}"
+        f" than the shorter ({uplift.n:,} such sets).",
         run.frame.id_at(np.argmax(is_long & np.isin(cells, cells[members[np.argmax(sign * gaps)]]))),
         run.command(
             "trend", "--match", f"chars > {median}", "--where", verdicts.condition(verdicts.right[among].mean() > 0.3)
@@ -124,10 +127,11 @@ def paid_length(run: RunData, verdicts: Verdicts) -> Iterator[Finding]:
     )
     if shift:
         subject = f"what a group's longer rollouts score over shorter ones with equal {verdicts.name}"
-        finding.tell(run.tell(by_rollout, shift), subject, figure)
+        change = run.summarise(by_rollout, shift)
+        finding = finding.with_change(change, change.sentence(subject, figure))
     yield finding
 
 
 def _begins(run: RunData, gaps: Floats, shift: Shift, least: float) -> bool:
-    change = run.tell(gaps, shift)
+    change = run.summarise(gaps, shift)
     return abs(change.after) >= max(2 * least, 2 * abs(change.before))

@@ -1,52 +1,74 @@
 """One run and split, with the means that every kind of finding uses to measure it."""
 
 import math
-import shlex
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from rq.analysis.correctness import correctness_field
 from rq.analysis.diagnosis.change_summary import ChangeSummary
+from rq.analysis.diagnosis.run_summaries import RunSummaries
+from rq.analysis.field_survey import survey
 from rq.analysis.frame import Frame
-from rq.analysis.inference.arrays import Floats, Integers, Mask, correlation, spread, unit_of
+from rq.analysis.frame_loading import load_frame
+from rq.analysis.inference.arrays import Floats, Integers, Mask, correlation, spread
 from rq.analysis.inference.changes import StepMeans
 from rq.analysis.inference.shifts import Shift, StepSpan, find_shifts
 from rq.core.chart import Chart, Line
+from rq.core.report import Kind
 from rq.core.stats import Moments
 from rq.core.wording import step_range
+from rq.query import columns
+from rq.query.fields.field import Field
+from rq.query.fields.sql_tokens import spelled_name
 from rq.query.selection import Selection
-from rq.query.steps import all_steps
+from rq.query.steps import Series, Step
 
+TRUNCATED = "(truncated)"  # Its name among the numbers of the frame, which no field has
 LEAST_Z = 5
 _LEAST_ROLLOUTS, _LEFT_AT_MOST = 20, 0.4
 _POINTS, _GROUPS_IN_A_POINT = 80, 8
 Values = Floats | Mask
 
 
-class RunData:
-    """Its frame is in the order of the steps. A step is known by its place among those that have a number."""
+class Verdicts(NamedTuple):
+    """What a run's correctness field says of each rollout."""
 
-    def __init__(self, selection: Selection, frame: Frame, arguments: Sequence[str]) -> None:
-        """`arguments` are the flags that each command must repeat."""
-        self.selection, self.frame, self._arguments = selection, frame, arguments
-        self.series = selection.occupied_steps[0].series
-        numbered = [step for step in selection.occupied_steps if step.number is not None]
+    name: str
+    right: Mask
+    wrong: Mask
+
+    def condition(self, is_right: bool) -> str:
+        return f"{spelled_name(self.name)} = {int(is_right)}"
+
+
+class RunData(RunSummaries):
+    """One run and split with its rollouts loaded, in the order of their steps.
+
+    A step is known by its place among the steps that have a number, and `numbers` gives the number of each place.
+    """
+
+    def __init__(
+        self, selection: Selection, all_steps: dict[Series, list[Step]], report_progress: Callable[[str, float], None]
+    ) -> None:
+        super().__init__(selection, selection.occupied_steps[0].series, selection.occupied_steps, all_steps)
+        self.report_progress = report_progress  # Takes what is being done, and the share of this run that is done
+        self.validation: RunData | None = None  # For a training split, the run's other split
+        report_progress("loading", 0)
+        correct = correctness_field(selection, self.series)
+        self.frame = frame = _load(selection, correct)
+        self.verdicts = None
+        if correct and (values := frame.numbers.get(correct.name)) is not None:
+            self.verdicts = Verdicts(correct.name, values == 1, values == 0)
+        numbered = self.numbered_steps
         self.numbers = [step.number or 0 for step in numbered]
         places = np.full(max(step.ref for step in selection.occupied_steps) + 1, len(numbered))
         places[[step.ref for step in numbered]] = np.arange(len(numbered))
         self.places: Integers = places[frame.steps]
         self._starts = np.searchsorted(self.places, np.arange(len(numbered) + 1))
         self.everyone: Mask = np.ones(len(frame), bool)
-
-    def command(self, *words: str, both_splits: bool = False) -> str:
-        """On these rollouts. A run or split is named only where the database has others."""
-        everything = {step.series for step in all_steps(self.frame.db)}
-        run, split = self.series
-        naming = ["--run", run] if any(other.run != run for other in everything) else []
-        if not both_splits and any(other.run == run and other.split != split for other in everything):
-            naming += ["--split", split]
-        return shlex.join(["rq", *words, *naming, *self._arguments])
 
     def steps_in(self, span: StepSpan) -> str:
         return step_range(self.numbers[span.first], self.numbers[span.last])
@@ -79,8 +101,7 @@ class RunData:
         rows = self._rows(span)
         chosen = values[rows].astype(float) if among is None else values[rows][among[rows]].astype(float)
         chosen = chosen[~np.isnan(chosen)]
-        unit = unit_of(chosen)
-        return float((chosen / unit).mean()) * unit if len(chosen) else None
+        return float(chosen.mean()) if len(chosen) else None
 
     def can_measure(self, among: Mask, shift: Shift) -> bool:
         """Whether enough of these rollouts are on each side of the shift."""
@@ -104,7 +125,7 @@ class RunData:
         if not is_used.all():
             units, numbers = units[is_used], numbers[is_used]
         length = len(self._unit_places)
-        counts, totals = np.bincount(units, None, length), np.bincount(units, numbers / unit_of(numbers), length)
+        counts, totals = np.bincount(units, None, length), np.bincount(units, numbers, length)
         is_seen = (counts > 0) & (self._unit_places < len(self.numbers))
         steps = np.arange(len(self.numbers), dtype=float)
         return StepMeans.of(steps, self._unit_places[is_seen], totals[is_seen] / counts[is_seen])
@@ -113,11 +134,13 @@ class RunData:
         """Away from a level."""
         return [shift for shift in find_shifts(self.curve(values, among), may_slope=False) if abs(shift.z) >= least_z]
 
-    def tell(self, values: Values, shift: Shift, among: Mask | None = None) -> ChangeSummary:
+    def summarise(self, values: Values, shift: Shift, among: Mask | None = None) -> ChangeSummary:
+        """The figures of a shift, as means over rollouts, which is how the command for its evidence shows them."""
         before, after = (self.mean(values, span, among) or 0.0 for span in (shift.earlier, shift.later))
+        afterwards = self.mean(values, shift.afterwards, among) if shift.afterwards else None
+        is_gradual = shift.later.first > shift.onset
         last = self.numbers[shift.later.last]
-        is_gradual = not shift.passes and shift.later.first > shift.onset
-        return ChangeSummary(self.numbers[shift.onset], last if shift.passes else None, before, after, is_gradual, last)
+        return ChangeSummary(self.numbers[shift.onset], last, before, after, afterwards, is_gradual)
 
     def example(self, values: Values, shift: Shift, among: Mask | None = None) -> int:
         """The place of a rollout that shows the shift. For something that fades, one from before."""
@@ -128,15 +151,14 @@ class RunData:
     def gaps(self, holds: Mask, among: Mask, units: Integers | None = None) -> tuple[Floats, Integers]:
         """For each group with both: the mean score of those that hold less the others', and one of its rollouts."""
         places = np.flatnonzero(among & ~np.isnan(self.frame.scores))
-        own, unit = (self.frame.units if units is None else units)[places], unit_of(self.frame.scores)
+        own = (self.frame.units if units is None else units)[places]
         cells, length = 2 * own + holds[places], 2 * (int(own.max(initial=0)) + 1)
         counts = np.bincount(cells, None, length).reshape(-1, 2)
-        totals = np.bincount(cells, self.frame.scores[places] / unit, length).reshape(-1, 2)
+        totals = np.bincount(cells, self.frame.scores[places], length).reshape(-1, 2)
         members = np.zeros(len(counts), np.int64)
         members[own] = places
         is_mixed = (counts[:, 0] > 0) & (counts[:, 1] > 0)
-        with np.errstate(over="ignore"):
-            return np.diff(totals[is_mixed] / counts[is_mixed]).ravel() * unit, members[is_mixed]
+        return np.diff(totals[is_mixed] / counts[is_mixed]).ravel(), members[is_mixed]
 
     def uplift(self, holds: Mask, among: Mask) -> Moments:
         """As `trend` has it."""
@@ -149,12 +171,10 @@ class RunData:
         groups = len(np.unique(self.frame.units[is_used]))
         points = min(_POINTS, max(_POINTS // 3, groups // _GROUPS_IN_A_POINT))
         width = math.ceil(len(self.numbers) / points) or 1
-        bins, unit = self.places[is_used] // width, unit_of(numbers)
-        counts, totals = np.bincount(bins), np.bincount(bins, numbers[is_used] / unit)
+        bins = self.places[is_used] // width
+        counts, totals = np.bincount(bins), np.bincount(bins, numbers[is_used])
         middles = [self.numbers[min(at * width + (width - 1) // 2, len(self.numbers) - 1)] for at in range(len(counts))]
-        return Line.through(
-            name, ((middles[at], float(totals[at] / counts[at]) * unit) for at in np.flatnonzero(counts))
-        )
+        return Line.through(name, ((middles[at], float(totals[at] / counts[at])) for at in np.flatnonzero(counts)))
 
     def chart(self, title: str, lines: list[Line], shift: Shift | None, is_share: bool) -> Chart:
         return Chart(title, lines, is_share, [self.numbers[shift.onset]] if shift else [])
@@ -167,3 +187,11 @@ class RunData:
         places = np.zeros(int(self.frame.units.max()) + 1, np.int64)
         places[self.frame.units] = self.places
         return places
+
+
+def _load(selection: Selection, correct: Field | None) -> Frame:
+    fields = survey([selection])
+    if correct and correct.name in fields.left_out:
+        fields.numbers.append(correct)
+    fields.numbers.append(Field(TRUNCATED, Kind.INTEGER, columns.TRUNCATED))
+    return load_frame([selection], fields._replace(unsliced=fields.unsliced | {TRUNCATED}))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rq.analysis.diagnosis.change_summary import figure, percent
-from rq.analysis.diagnosis.finding import Evidence, Finding, Rank
+from rq.analysis.diagnosis.finding import Finding, Measurement, Rank, Topic
 from rq.analysis.diagnosis.run_data import RunData
 from rq.analysis.inference.arrays import Floats, Mask
 from rq.analysis.inference.shifts import LEAST_GROUPS, Shift, StepSpan
@@ -61,7 +61,8 @@ def _uniform(run: RunData, is_uniform: Floats, usual_size: float) -> Iterator[Fi
         chart=run.chart("share of groups that give no gradient", [run.line("", is_uniform)], shift, is_share=True),
     )
     if shift:
-        finding.tell(run.tell(is_uniform, shift), "the share of groups that give no gradient", percent)
+        change = run.summarise(is_uniform, shift)
+        finding = finding.with_change(change, change.sentence("the share of groups that give no gradient", percent))
     scores = run.frame.scores[chosen & ~np.isnan(run.frame.scores)]
     if len(scores):
         values, counts = np.unique(scores, return_counts=True)
@@ -72,7 +73,7 @@ def _uniform(run: RunData, is_uniform: Floats, usual_size: float) -> Iterator[Fi
 
 def _rises_to_most(run: RunData, is_uniform: Floats, shift: Shift) -> bool:
     """Learning makes more groups all right, little by little."""
-    change = run.tell(is_uniform, shift)
+    change = run.summarise(is_uniform, shift)
     return change.after - change.before >= _LEAST_RISE and change.after >= (0.5 if shift.is_sudden else _MOST)
 
 
@@ -91,10 +92,12 @@ def _collapsed(run: RunData, distinct: Floats) -> Iterator[Finding]:
         run.command("groups", "--sort", "distinct_outputs,-step"),
         Rank.CAUSE if (shift and shift.is_sudden) or (share or 0) <= 0.5 else Rank.SYMPTOM,
         abs(shift.z) if shift else 1,
+        Topic.DIVERSITY,
         after=share,
         chart=run.chart(words, [run.line("", distinct)], shift, is_share=True),
     )
     if shift:
-        finding.tell(run.tell(distinct, shift), f"the {words}", percent)
-        finding.evidence = Evidence(distinct, None, shift)
+        change = run.summarise(distinct, shift)
+        finding = finding.with_change(change, change.sentence(f"the {words}", percent))
+        finding.evidence = Measurement(distinct, None, shift)
     yield finding

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rq.analysis.diagnosis.change_summary import figure
+from rq.analysis.diagnosis.change_summary import figure, from_to
 from rq.analysis.diagnosis.finding import Finding, Rank
 from rq.analysis.diagnosis.run_data import RunData
-from rq.analysis.inference.arrays import unit_of
 from rq.analysis.inference.shifts import LEAST_GROUPS, StepSpan
 
 _LEAST_Z, _LEAST_GAIN, _MOST_FOLLOWED = 4, 0.15, 0.1  # The gain is in standard deviations of the score
@@ -23,9 +22,10 @@ class _Level(NamedTuple):
     span: StepSpan
 
 
-def training_outruns_validation(train: RunData, val: RunData) -> Iterator[Finding]:
+def training_outruns_validation(train: RunData) -> Iterator[Finding]:
     """Each validation step is tried as the last before they part."""
-    if len(val.numbers) < 2 or len(train.numbers) < 2 or not (train.score_spread and val.score_spread):
+    val = train.validation
+    if val is None or min(len(val.numbers), len(train.numbers)) < 2 or not (train.score_spread and val.score_spread):
         return
     pairs = [
         (of_train, of_val)
@@ -47,7 +47,7 @@ def training_outruns_validation(train: RunData, val: RunData) -> Iterator[Findin
 def _levels(run: RunData, val: RunData) -> Iterator[_Level | None]:
     """Around each validation step."""
     curve = run.curve(run.frame.scores)
-    scale = unit_of(run.frame.scores) / run.score_spread
+    scale = 1 / run.score_spread
     numbers = np.array(run.numbers, float)[curve.steps.astype(int)]
     reach = 0 if run is val else max(1, (val.numbers[-1] - val.numbers[0]) / max(10, 2 * len(val.numbers)))
     for number in val.numbers:
@@ -71,8 +71,8 @@ def _finding(train: RunData, val: RunData, spans: list[StepSpan], z: float) -> F
     return Finding(
         "reward",
         "val",
-        f"From step {start} to {end} the training score rose from {figure(train_before)} to {figure(train_after)},"
-        f" while the validation score went from {figure(before)} to {figure(after)}.",
+        f"From step {start} to {end} the training score {from_to(train_before, train_after, figure)},"
+        f" while the validation score {from_to(before, after, figure)}.",
         val.frame.id_at(val.frame.typical_place(val.frame.scores, val.during(spans[3]), rose=False)),
         train.command("steps", both_splits=True),
         Rank.REWARD,

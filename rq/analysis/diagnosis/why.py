@@ -1,37 +1,39 @@
 """`rq why`: run every detector on each run and split, and report the likeliest causes first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
-from typing import NamedTuple
+from operator import attrgetter, itemgetter
 
-from rq.analysis.diagnosis.coverage import describe_gaps, describe_search
-from rq.analysis.diagnosis.dumps import dump_faults
-from rq.analysis.diagnosis.finding import Finding, Rank
-from rq.analysis.diagnosis.inconsistent_grading import graded_both_ways
-from rq.analysis.diagnosis.measures import TRUNCATED, changing_measures, measures_of
-from rq.analysis.diagnosis.mix import changing_mix
-from rq.analysis.diagnosis.phrases import changing_phrases
+import numpy as np
+
+from rq.analysis.diagnosis import inconsistent_grading, measures, mix, phrases, rewards, signal, validation
+from rq.analysis.diagnosis.check import DUMP_DETECTORS
+from rq.analysis.diagnosis.finding import Finding, Findings, Rank, Topic
+from rq.analysis.diagnosis.measures import measures_of
 from rq.analysis.diagnosis.ranking import rank_findings
-from rq.analysis.diagnosis.rewards import paid_length, score_disagrees_with_correctness
 from rq.analysis.diagnosis.run_data import RunData
-from rq.analysis.diagnosis.signal import weak_signal
-from rq.analysis.diagnosis.validation import training_outruns_validation
-from rq.analysis.diagnosis.verdicts import verdicts_of
-from rq.analysis.field_survey import survey
-from rq.analysis.frame_loading import load_frame
-from rq.analysis.inference.shifts import STEPS_FOR_A_TREND
+from rq.analysis.inference.shifts import LEAST_GROUPS, STEPS_FOR_A_TREND
 from rq.analysis.row_order import in_order
-from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
-from rq.query import columns
-from rq.query.fields.field import Field
-from rq.query.filters.keywords import as_arguments
+from rq.core.commands import command_line
+from rq.core.report import RUN_AND_SPLIT, Kind, Row
+from rq.core.values import own_id
+from rq.core.wording import listing, plural
 from rq.query.ordering import Order
 from rq.query.selection import Selection
-from rq.query.steps import Series, by_series
+from rq.query.steps import Series, all_steps, by_series
 
-Progress = Callable[[str, float], None]  # What is being done, and the share of all that is done
-
+DETECTORS: list[Callable[[RunData], Iterable[Finding]]] = [
+    *DUMP_DETECTORS,
+    measures.changing_measures,
+    mix.changing_mix,
+    signal.weak_signal,
+    inconsistent_grading.graded_both_ways,
+    rewards.score_disagrees_with_correctness,
+    rewards.paid_length,
+    validation.training_outruns_validation,
+    phrases.changing_phrases,
+]
 _KINDS = {
     **RUN_AND_SPLIT,
     "kind": Kind.TEXT,
@@ -47,52 +49,23 @@ _KINDS = {
     "command": Kind.TEXT,
 }
 _MOST_FINDINGS, _MOST_DESCRIBED = 10, 4
+_MAY_BE_STYLE = (Topic.PHRASE, Topic.LENGTH, Topic.FIELD)
 
 
-class WhyRequest(NamedTuple):
-    reward: str | None
-    progress: Progress
-
-
-class Findings(Report):
-    def __init__(self, series: list[Series]) -> None:
-        super().__init__(_KINDS)
-        self.series = series  # All that were looked at
-        self._details: dict[tuple[str, ...], Finding] = {}
-
-    def add(self, series: Series, finding: Finding) -> None:
-        self.append({key: getattr(series if key in RUN_AND_SPLIT else finding, key) for key in _KINDS})
-        self._details[(*series, finding.headline)] = finding
-
-    def finding(self, row: Row) -> Finding:
-        """With its chart and its excerpt."""
-        return self._details[row["run"], row["split"], row["headline"]]
-
-
-def why(selection: Selection, request: WhyRequest, order: Order) -> Findings:
-    report = Findings([series for series, _ in by_series(selection.occupied_steps)])
-    found: list[tuple[Series, Finding]] = []
+def why(selection: Selection, _: None, order: Order) -> Findings:
+    report = Findings(_KINDS, [series for series, _ in by_series(selection.occupied_steps)])
+    found: list[tuple[Row, Finding]] = []
     looked_at: list[str] = []
     gaps = []
-    for _, of_run in groupby(enumerate(report.series), lambda numbered: numbered[1].run):
-        by_split: dict[str, RunData] = {}
-        for done, series in of_run:
-            progress = partial(_report_progress, request.progress, series, done, len(report.series))
-            progress("loading", 0)
-            run = by_split[series.split] = _load_run(selection, series, request.reward)
-            findings = _findings(run, progress)
-            found += [(series, own) for own in findings if not _is_left_to_training(own, run, by_split.get("train"))]
-            if not found and len(looked_at) < _MOST_DESCRIBED:  # It goes through the measures again
-                looked_at.append(describe_search(run))
-            gaps += [f"{series.run} ({series.split}) {gap}." for gap in describe_gaps(run)]
-        if len(by_split) == 2:
-            found += [
-                (by_split["train"].series, own)
-                for own in training_outruns_validation(by_split["train"], by_split["val"])
-            ]
-    found.sort(key=lambda pair: (pair[1].rank, pair[0].split != "train"))
-    for series, finding in _once_for_a_run(found)[:_MOST_FINDINGS]:
-        report.add(series, finding)
+    for run, training in _runs(selection, report.series):
+        kept = [finding for finding in _findings(run) if not _is_left_to_training(finding, run, training)]
+        found += [(_row(run, finding), finding) for finding in kept]
+        if not found and len(looked_at) < _MOST_DESCRIBED:  # It goes through the measures again
+            looked_at.append(_describe_search(run))
+        gaps += [f"{run.series.run} ({run.series.split}) {gap}." for gap in _describe_gaps(run)]
+    found.sort(key=lambda pair: (pair[1].rank, pair[0]["split"] != "train"))
+    for row, finding in _once_for_a_run(found)[:_MOST_FINDINGS]:
+        report.add(row, finding)
     if looked_at and not report:
         has_a_curve = len(selection.occupied_steps) > len(report.series)
         report.note("Nothing stands out. Steady learning is no finding." if has_a_curve else "Nothing stands out.")
@@ -103,51 +76,77 @@ def why(selection: Selection, request: WhyRequest, order: Order) -> Findings:
     return in_order(report, order)
 
 
-def _report_progress(progress: Progress, series: Series, done: int, total: int, what: str, share: float) -> None:
-    progress(f"{series.run} · {series.split}: {what}", (done + share) / total)
+def _runs(selection: Selection, all_series: list[Series]) -> Iterator[tuple[RunData, RunData | None]]:
+    """Load one run at a time. Yield each of its splits, with its training split if it has one."""
+    everything = dict(by_series(all_steps(selection.db)))
+
+    def report_progress(series: Series, what: str, share: float) -> None:
+        done = (all_series.index(series) + share) / len(all_series)
+        selection.db.observer.progress(f"{series.run} · {series.split}: {what}", done)
+
+    for _, of_run in groupby(all_series, attrgetter("run")):
+        splits = {
+            series.split: RunData(selection.in_series(series), everything, partial(report_progress, series))
+            for series in of_run
+        }
+        if "train" in splits:
+            splits["train"].validation = splits.get("val")
+        yield from ((run, splits.get("train")) for run in splits.values())
 
 
-def _load_run(selection: Selection, series: Series, reward: str | None) -> RunData:
-    own = selection.in_series(series)
-    fields = survey([own])
-    fields.numbers.append(Field(TRUNCATED, Kind.INTEGER, columns.TRUNCATED))
-    frame = load_frame([own], fields)
-    frame.slices = [slices for slices in frame.slices if slices.name != TRUNCATED]
-    arguments = as_arguments(selection.filter, but=("run", "split"))
-    return RunData(own, frame, [*arguments, "--reward", reward] if reward else arguments)
-
-
-def _findings(run: RunData, progress: Progress) -> list[Finding]:
-    progress("measures", 0.15)
-    verdicts = verdicts_of(run)
-    found = [
-        *changing_measures(run, list(measures_of(run))),
-        *changing_mix(run),
-        *weak_signal(run),
-        *graded_both_ways(run, verdicts),
-    ]
-    if verdicts:
-        found += [*score_disagrees_with_correctness(run, verdicts), *paid_length(run, verdicts)]
-    if len(run.numbers) > 1:
-        progress("choosing phrases", 0.3)
-        found += changing_phrases(run, lambda share: progress("counting phrases", 0.5 + 0.45 * share))
-    kept = rank_findings(run, [*found, *dump_faults(run, found)])
+def _findings(run: RunData) -> list[Finding]:
+    run.report_progress("measures", 0.15)
+    kept = rank_findings(run, [finding for detect in DETECTORS for finding in detect(run)])
     for finding in kept:
         finding.evidence = finding.affected = None  # Their arrays are as long as the run
     return kept
 
 
-def _is_left_to_training(finding: Finding, run: RunData, train: RunData | None) -> bool:
+def _row(run: RunData, finding: Finding) -> Row:
+    database, headline = run.db.name, finding.headline
+    if finding.kind == "dump":
+        detail = finding.headline_and_remedy(database) + ("" if finding.remedy else ".")
+        headline = f"rq check finds {finding.subject} ({finding.count:,}): {detail}"
+    cells = vars(finding) | run.series._asdict()
+    cells["headline"], cells["command"] = headline, command_line(finding.command, database)
+    cells["example_id"] = own_id(finding.example) or run.frame.id_at(0)
+    return {key: cells[key] for key in _KINDS}
+
+
+def _is_left_to_training(finding: Finding, run: RunData, training: RunData | None) -> bool:
     """A few validation steps can't tell a steady change of style from a bend, and many training steps can."""
-    is_of_style = finding.kind in ("shift", "phrase") and finding.subject != "score" and finding.rank >= Rank.SYMPTOM
-    return is_of_style and train is not None and len(run.numbers) < STEPS_FOR_A_TREND <= len(train.numbers)
+    is_of_style = finding.topic in _MAY_BE_STYLE and finding.rank >= Rank.SYMPTOM
+    return is_of_style and training is not None and len(run.numbers) < STEPS_FOR_A_TREND <= len(training.numbers)
 
 
-def _once_for_a_run(found: list[tuple[Series, Finding]]) -> list[tuple[Series, Finding]]:
-    """Validation mostly repeats what training shows."""
-    in_training = {(series.run, own.kind, own.subject, own.slice) for series, own in found if series.split == "train"}
-    return [
-        (series, own)
-        for series, own in found
-        if series.split == "train" or (series.run, own.kind, own.subject, own.slice) not in in_training
-    ]
+def _once_for_a_run(found: list[tuple[Row, Finding]]) -> list[tuple[Row, Finding]]:
+    """Drop the findings of validation that training has too."""
+    identity = itemgetter("run", "kind", "subject", "slice")
+    in_training = {identity(row) for row, _ in found if row["split"] == "train"}
+    return [(row, finding) for row, finding in found if row["split"] == "train" or identity(row) not in in_training]
+
+
+def _describe_search(run: RunData) -> str:
+    size = f"{plural(len(run.frame), 'rollout')} in {plural(len(run.numbers), 'numbered step')}"
+    tried = ["the reward", "the groups", "and the dumps"]
+    if len(run.numbers) > 1:
+        names = listing((measure.subject for measure in measures_of(run)), 10)
+        sliced = f", by {listing(run.traits, 6)}" if run.traits else ""
+        tried = [f"{names}{sliced}", "phrases", *tried]
+    return f"{run.series.run} ({run.series.split}), {size}: looked at {'; '.join(filter(None, tried))}."
+
+
+def _describe_gaps(run: RunData) -> Iterator[str]:
+    frame, steps = run.frame, len(run.numbers)
+    if steps < 2:
+        yield f"has {'one step' if steps else 'no steps'}, so no change can be seen. 'rq compare' compares runs"
+    elif int(frame.units.max()) + 1 < 2 * LEAST_GROUPS:
+        yield f"has too few groups to show a change: that takes {LEAST_GROUPS} on each side"
+    elif steps < STEPS_FOR_A_TREND and run.series.split == "train":
+        yield f"has {steps} steps, too few to tell a steady course from a bend"
+    if np.isnan(frame.scores).all():
+        yield "has no scores, so nothing is said of the reward"
+    elif run.series.split == "train" and int(frame.units.max()) + 1 == len(frame):
+        yield "has no groups, so there is no uplift, and no telling which give a gradient"
+    if "chars" not in frame.numbers:
+        yield "has no text"

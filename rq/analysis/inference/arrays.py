@@ -1,7 +1,5 @@
 """Names for numpy's arrays, and statistics that bear missing and huge values."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,22 +8,16 @@ Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 
-def unit_of(values: Floats) -> float:
-    """A power of two near the largest value. Dividing by it is exact, and keeps squares from overflowing."""
-    largest = float(np.fmax.reduce(np.abs(values), initial=0.0))
-    return math.ldexp(1.0, math.frexp(largest)[1] - 1) if largest else 1.0
-
-
 def spread(values: Floats) -> float:
-    """The standard deviation."""
-    present, unit = values[~np.isnan(values)], unit_of(values)
-    return float((present / unit).std()) * unit if len(present) else 0.0
+    """The standard deviation of the values that are present, or 0 if there are none."""
+    present = values[~np.isnan(values)]
+    return float(present.std()) if len(present) else 0.0
 
 
 def correlation(first: Floats, second: Floats) -> float:
-    """0 where there is none."""
+    """Pearson's correlation where both have a value, or 0 if either is constant there."""
     both = ~np.isnan(first) & ~np.isnan(second)
-    x, y = first[both] / unit_of(first), second[both] / unit_of(second)
-    if len(x) < 2 or min(x.std(), y.std()) < 1e-12:
+    x, y = first[both], second[both]
+    if len(x) < 2 or any(own.std() <= 1e-12 * np.abs(own).max() for own in (x, y)):
         return 0.0
     return float(((x - x.mean()) * (y - y.mean())).mean() / x.std() / y.std())

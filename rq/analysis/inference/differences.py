@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rq.analysis.inference.arrays import Floats, Integers, Mask, unit_of
+from rq.analysis.inference.arrays import Floats, Integers, Mask
 
 FALSE_ALARMS = 0.01  # For each kind of finding, however many of that kind are tried
+LEAST_PAIRS = 5  # Fewer prompts say too little about a difference to lead with it
+_ROUNDING = 1e-12
 
 
 def threshold(tries: int) -> float:
@@ -27,11 +29,23 @@ class Difference(NamedTuple):
 
     @property
     def size(self) -> float | None:
-        return None if self.a is None or self.b is None else finite(self.b - self.a)
+        return None if self.a is None or self.b is None else self.b - self.a
 
+    @property
+    def is_clear(self) -> bool:
+        return abs(self.z) >= threshold(1)
 
-def is_clear(difference: Difference) -> bool:
-    return abs(difference.z) >= threshold(1)
+    @property
+    def is_paired(self) -> bool:
+        return self.paired >= LEAST_PAIRS
+
+    @property
+    def is_clear_when_paired(self) -> bool:
+        """Whether the difference on the same prompts is beyond chance, by a close approximation to Student's t."""
+        z = threshold(1)
+        t = z + (z**3 + z) / (4 * max(self.paired - 2, 1))
+        least = max(t * (self.paired_se or 0), _ROUNDING * abs(self.a or 0))
+        return self.is_paired and abs(self.paired_difference or 0) > least
 
 
 class Sides:
@@ -54,44 +68,35 @@ class Sides:
         has_value = ~np.isnan(values)
         if not has_value.all():
             return self.where(has_value).difference(values[has_value])
-        unit = unit_of(values)
-        values = values / unit
-        return self._difference(self.totals(values), float(values.var()) if len(values) else 0.0, unit)
+        return self._difference(self.totals(values), float(values.var()) if len(values) else 0.0)
 
     def difference_in_share(self, holds: Mask) -> Difference:
         share = np.count_nonzero(holds) / len(holds)
-        return self._difference(self._table(self._cells[holds], None), share * (1 - share), 1.0)
+        return self._difference(self._table(self._cells[holds], None), share * (1 - share))
 
     def _table(self, cells: Integers, values: Floats | None) -> Floats:
         return np.bincount(cells, values, self._length).astype(float).reshape(-1, 2)
 
-    def _difference(self, totals: Floats, spread: float, unit: float) -> Difference:
+    def _difference(self, totals: Floats, spread: float) -> Difference:
         counts = self.counts
         sizes = counts.sum(axis=0)
         a, b = (float(total / size) if size else None for total, size in zip(totals.sum(axis=0), sizes, strict=True))
         if a is None or b is None:
-            return Difference(_scaled(a, unit), _scaled(b, unit))
+            return Difference(a, b)
         sandwich = _sandwich(counts, totals, a, b)
-        variance = max(sandwich or 0.0, _if_nothing_differed(spread, counts, totals), 1e-24)
+        rounding = (_ROUNDING * max(abs(a), abs(b))) ** 2
+        variance = max(sandwich or 0.0, _if_nothing_differed(spread, counts, totals), rounding)
         pairs = (counts > 0).all(axis=1) & (np.arange(len(counts)) < self.prompts)
         gaps = np.diff(totals[pairs] / counts[pairs], axis=1).ravel()
         return Difference(
-            _scaled(a, unit),
-            _scaled(b, unit),
-            None if sandwich is None else _scaled(math.sqrt(sandwich), unit),
-            (b - a) / math.sqrt(variance),
+            a,
+            b,
+            None if sandwich is None else math.sqrt(sandwich),
+            (b - a) / math.sqrt(variance) if variance else 0.0,
             len(gaps),
-            _scaled(gaps.mean(), unit) if len(gaps) else None,
-            _scaled(gaps.std(ddof=1) / math.sqrt(len(gaps)), unit) if len(gaps) > 1 else None,
+            float(gaps.mean()) if len(gaps) else None,
+            float(gaps.std(ddof=1)) / math.sqrt(len(gaps)) if len(gaps) > 1 else None,
         )
-
-
-def finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
-def _scaled(value: float | None, unit: float) -> float | None:
-    return None if value is None else finite(float(value) * unit)
 
 
 def _sandwich(counts: Floats, totals: Floats, a: float, b: float) -> float | None:

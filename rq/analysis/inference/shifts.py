@@ -24,7 +24,7 @@ class Shift(NamedTuple):
     later: StepSpan
     size: float  # From the earlier steps to the later
     z: float
-    passes: bool
+    afterwards: StepSpan | None  # If it passes: the steps that follow, in which most of it is gone
     is_sudden: bool
     is_opening: bool  # It is how the run begins, and no departure from anything
 
@@ -70,8 +70,12 @@ def _described(curve: StepMeans, change: Change) -> Shift | None:
     is_brief = shape.passes or shape.end - shape.start <= max(1, length // 15)
     is_sudden = length >= STEPS_FOR_A_TREND and is_brief and at_once * size >= 0.5 * size * size
     is_opening = length < STEPS_FOR_A_TREND or start <= length // 10
-    earlier, later = (StepSpan(int(curve.steps[span.first]), int(curve.steps[span.last])) for span in (earlier, later))
-    return Shift(int(curve.steps[start]), earlier, later, size, change.z, passes, is_sudden, is_opening)
+
+    def named(span: StepSpan) -> StepSpan:
+        return StepSpan(int(curve.steps[span.first]), int(curve.steps[span.last]))
+
+    onset, following = int(curve.steps[start]), named(afterwards) if passes else None
+    return Shift(onset, named(earlier), named(later), size, change.z, following, is_sudden, is_opening)
 
 
 def _plainly_differ(curve: StepMeans, first: StepSpan, second: StepSpan) -> bool:

@@ -1,22 +1,24 @@
-"""The parts of a page. All text goes through `_text`, so that what a dump says stays text."""
+"""Draw blocks on a page. All text goes through `_text`, so that what a dump says stays text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
 
 from rich.text import Text
 
+from rq.api import Database
 from rq.core.chart import Chart
-from rq.core.report import RUN_AND_SPLIT, Kind, Kinds, Row
+from rq.core.commands import command_line
+from rq.core.report import Row
 from rq.core.wording import listing, number, step_range, steps_in_words
+from rq.output.blocks import Block, Charts, Command, Example, Lines, Medium, Paragraph, Rollouts, Table
 from rq.output.detail import Detail
 from rq.output.html.svg import COLOURS, chart_svg
-from rq.output.tables import MATCH_STYLE, TableStyle, cell
+from rq.output.tables import MATCH_STYLE, cell
 from rq.output.text import displayable, inert
-from rq.query.filters.filter import Filter
-from rq.query.text.highlight import Highlighter
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_PARAGRAPHS = {"plain": "<p>{}</p>", "heading": "<h2>{}</h2>", "note": '<p class="note">{}</p>', "warning": "<p>{}</p>"}
 _SHOWN_CHARS, _CONTEXT = 1500, 400
 _FACTS = ("advantage", "chars", "tokens", "stop_reason", "request_id", "group_id", "prompt_id", "ground_truth")
 
@@ -26,8 +28,8 @@ def _text(text: str) -> str:
 
 
 class Page:
-    def __init__(self, title: str, id_length: int, mask: str | None) -> None:
-        self._title, self._id_length, self._mask = title, id_length, mask
+    def __init__(self, title: str, database: Database, id_length: int, mask: str | None) -> None:
+        self._title, self._database, self._id_length, self._mask = title, database, id_length, mask
         self._parts = [f"<h1>{_text(title)}</h1>"]
 
     def as_html(self) -> str:
@@ -41,20 +43,32 @@ class Page:
         ]
         return "\n".join(["<!doctype html>", '<html lang="en">', *head, *self._parts, "</html>\n"])
 
-    def heading(self, text: str) -> None:
-        self._parts.append(f"<h2>{self._masked(text)}</h2>")
+    def medium(self) -> Medium:
+        return Medium(is_page=True)
 
-    def paragraph(self, text: str) -> None:
-        self._parts.append(f"<p>{self._masked(text)}</p>")
+    def draw(self, block: Block) -> None:
+        match block:
+            case Paragraph(text, style):
+                self._parts.append(_PARAGRAPHS[style].format(self._masked(text)))
+            case Charts(charts, undrawn):
+                self._charts(charts, undrawn)
+            case Table():
+                self._table(block)
+            case Command(arguments):
+                line = command_line(arguments, self._database.path)
+                self._parts.append(f'<pre class="command">{self._masked(line)}</pre>')
+            case Example():
+                detail = Detail(mask=self._mask, marked_by=block.marked_by)
+                self._rollout(self._database.example(block.id), detail, block.remark or "example", block.is_open)
+            case Rollouts(kind, records, detail):
+                if kind == "pair":
+                    self.draw(Lines(detail.first_difference(records[0], records[-1])))
+                for record in records:
+                    self._rollout(record, detail)
+            case Lines(lines):
+                self._parts.append(_body(Text("\n").join(lines)))
 
-    def note(self, text: str) -> None:
-        self._parts.append(f'<p class="note">{self._masked(text)}</p>')
-
-    def command(self, text: str) -> None:
-        self._parts.append(f'<pre class="command">{self._masked(text)}</pre>')
-
-    def charts(self, charts: Sequence[Chart], undrawn: Sequence[str] = ()) -> None:
-        """They share their lines' names."""
+    def _charts(self, charts: Sequence[Chart], undrawn: Sequence[str]) -> None:
         charts = [chart for chart in charts if chart.is_drawable]
         figures = [
             f"<figure><figcaption>{self._masked(chart.title)}</figcaption>"
@@ -69,30 +83,22 @@ class Page:
             )
             self._parts.append(f'<p class="legend">{" ".join(keys)}</p>')
         if charts and undrawn:
-            self.note(f"Not drawn: {listing(undrawn)}.")
+            self.draw(Paragraph(f"Not drawn: {listing(undrawn)}.", "note"))
 
-    def table(self, kinds: Kinds, rows: Sequence[Row], look: TableStyle | None = None) -> None:
-        """Empty columns are left out, and a run that all rows share stands above them."""
-        shared = [name for name in RUN_AND_SPLIT if name in kinds and len({row[name] for row in rows}) == 1]
-        if shared:
-            self.note(" · ".join(rows[0][name] for name in shared))
-        names = [n for n in kinds if n not in (*shared, "last_step") and any(row[n] is not None for row in rows)]
+    def _table(self, block: Table) -> None:
+        rows, (title, kinds) = block.rows, block.title_and_columns()
+        if title:
+            self.draw(Paragraph(title, "note"))
+        names = [name for name in kinds if not (block.has_step_ranges and name == "last_step")]
         is_text = {name: any(isinstance(row[name], str) for row in rows) for name in names}
         classes = {name: "" if is_text[name] else ' class="number"' for name in names}
-        labels = look.labels if look else {}
+        labels = block.style.labels if block.style else {}
         lines = ["".join(f"<th{classes[name]}>{_text(labels.get(name, name))}</th>" for name in names)]
-        lines += ["".join(f"<td{classes[n]}>{self._cell(n, kinds[n], row)}</td>" for n in names) for row in rows]
+        lines += ["".join(f"<td{classes[n]}>{self._cell(block, n, row)}</td>" for n in names) for row in rows]
         body = "\n".join(f"<tr>{line}</tr>" for line in lines)
         self._parts.append(f'<div class="scrolls"><table>\n{body}\n</table></div>')
 
-    def lines(self, lines: Iterable[Text]) -> None:
-        self._parts.append(_body(Text("\n").join(lines)))
-
-    def detail(self, chosen: Filter) -> Detail:
-        """To draw rollouts with the matches of this filter marked."""
-        return Detail(mask=self._mask, highlighter=Highlighter(chosen))
-
-    def rollout(self, record: Row, detail: Detail, role: str = "", is_open: bool = True) -> None:
+    def _rollout(self, record: Row, detail: Detail, role: str = "", is_open: bool = True) -> None:
         score = "no score" if record["score"] is None else f"score {number(record['score'])}"
         place = [record["run"], record["split"], steps_in_words(record["step"], None)]
         title = " · ".join([*filter(None, [role]), record["id"][: self._id_length], *place, score])
@@ -112,10 +118,10 @@ class Page:
     def _masked(self, text: str) -> str:
         return _text(displayable(text, self._mask))
 
-    def _cell(self, name: str, kind: Kind, row: Row) -> str:
-        if name == "step" and row.get("last_step") is not None:
+    def _cell(self, block: Table, name: str, row: Row) -> str:
+        if name == "step" and block.has_step_ranges:
             return step_range(row["step"], row["last_step"])
-        return _text(cell(kind, row[name], self._id_length, self._mask).plain)
+        return _text(cell(block.kinds[name], row[name], self._id_length, self._mask).plain)
 
 
 def _matches(text: Text) -> list[tuple[int, int]]:

@@ -18,13 +18,11 @@ def chart_svg(chart: Chart, salt: str) -> str:
     from matplotlib.figure import Figure
     from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-    largest = max(abs(value) for line in chart.lines for _, value in line.points)
-    unit = 1e200 if largest > 1e200 else 1  # The library's arithmetic would overflow
     with matplotlib.rc_context(_STYLE | {"svg.hashsalt": salt}):
         figure = Figure(figsize=(4.6, 2.3), layout="constrained")
         axes = figure.subplots()
         for line, colour in zip(chart.lines, COLOURS, strict=False):
-            steps, values = [float(step) for step, _ in line.points], [value / unit for _, value in line.points]
+            steps, values = [float(step) for step, _ in line.points], [value for _, value in line.points]
             axes.plot(steps, values, color=colour, linewidth=1.5, marker="." if len(steps) <= _FEW_POINTS else None)
         for step in chart.marked:
             axes.axvline(float(step), color="#555555", linestyle=":", linewidth=1)
@@ -34,7 +32,7 @@ def chart_svg(chart: Chart, salt: str) -> str:
         axes.set_xlabel("step")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.yaxis.set_major_formatter(
-            FuncFormatter(lambda y, _: f"{100 * y:g}%" if chart.is_share else number(float(y) * unit))
+            FuncFormatter(lambda y, _: f"{100 * y:g}%" if chart.is_share else number(float(y)))
         )
         axes.grid(axis="y", color="#e6e6e6")
         drawn = io.StringIO()

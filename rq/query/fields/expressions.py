@@ -13,9 +13,9 @@ from rq.core.report import Kind
 from rq.core.values import INT64
 from rq.query.fields.coercion import Coercion
 from rq.query.fields.field import Field
-from rq.query.fields.functions import explaining_sql_errors
 from rq.query.fields.resolver import FieldResolver
 from rq.query.fields.sql_tokens import Token, tokens
+from rq.store.connection import explaining_sql_errors
 from rq.store.sql import identifier, literal
 
 _OPERATORS = frozenset(
@@ -30,6 +30,7 @@ _LIKE_A_NAME = r"[\w./]*"
 class Expression(NamedTuple):
     value: str  # True, false or NULL, for a condition
     holds: str  # Never NULL, and it stops at the first part that settles it
+    fields: list[Field]  # Those that it mentions
 
 
 def parse_condition(resolver: FieldResolver, typed: str, flag: str) -> Expression:
@@ -73,7 +74,9 @@ class _Parser:
                 else:
                     raise
         table = _one_row({alias: field.sql for alias, field in scope.items()})
-        return Expression(f"(SELECT {sql} FROM {table})", f"EXISTS (SELECT 1 FROM {table} WHERE {sql})")
+        return Expression(
+            f"(SELECT {sql} FROM {table})", f"EXISTS (SELECT 1 FROM {table} WHERE {sql})", [*scope.values()]
+        )
 
     def _check_brackets(self) -> None:
         depth = 0

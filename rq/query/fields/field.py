@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rq.core.report import Kind
-from rq.core.values import NUMERIC_TEXT, NUMERIC_TYPES
+from rq.core.values import HUGE_NUMBER, NUMERIC_TEXT, NUMERIC_TYPES
 from rq.store.record import COLUMNS
 
 _NUMERIC_KINDS = (Kind.STEP, Kind.INTEGER, Kind.NUMBER, Kind.SIGNED)
@@ -28,8 +28,9 @@ class Field(NamedTuple):
 
     @property
     def number(self) -> str:
-        """NULL where the value is no number. SQLite would rank any text above any number."""
-        return self.sql if self.is_numeric and not self.has_text else f"number({self.sql})"
+        """SQL for the value as statistics take it: NULL where it is no number, or is beyond LARGEST_NUMBER."""
+        is_plain = self.is_numeric and not self.types & {NUMERIC_TEXT, HUGE_NUMBER}
+        return self.sql if is_plain else f"rq_bounded_number({self.sql})"
 
     @property
     def holds_text(self) -> str:
@@ -49,7 +50,8 @@ class Field(NamedTuple):
 
     @property
     def sort_key(self) -> str:
-        return self.number if self.is_numeric else self.sql
+        """SQL to sort by. Numbers that are written as text are converted, since SQLite ranks text above any number."""
+        return f"number({self.sql})" if self.is_numeric and self.has_text else self.sql
 
 
 def _column(name: str) -> Field:

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rq.core.errors import QueryError
-from rq.core.jsontext import ROUNDED_FROM, dumps
+from rq.core.jsontext import dumps
 from rq.core.report import Kind
-from rq.core.values import NUMERIC_TEXT, NUMERIC_TYPES
+from rq.core.values import HUGE_NUMBER, NUMERIC_TEXT, NUMERIC_TYPES
 from rq.core.wording import nearest
 from rq.query.fields.field import RECORD_FIELDS, Field, in_an_array, keeping_digits
 from rq.store import labels
@@ -32,7 +32,6 @@ class _Listed(NamedTuple):
     """What the summaries say of `extra`."""
 
     types: dict[KeyPath, set[str]]
-    with_huge_integers: set[KeyPath]
     by_name: dict[str, KeyPath]
 
 
@@ -102,13 +101,11 @@ class FieldResolver:
 
     @cached_property
     def _listed(self) -> _Listed:
-        summaries, listed = SummaryCache(self.db), _Listed({}, set(), {})
+        summaries, listed = SummaryCache(self.db), _Listed({}, {})
         for step in self._steps:
-            for path, types, largest in summaries.field_types(step):
+            for path, types in summaries.field_types(step).items():
                 if path in listed.types or len(listed.types) < MOST_FIELDS:
                     listed.types.setdefault(path, set()).update(types)
-                    if largest >= ROUNDED_FROM:
-                        listed.with_huge_integers.add(path)
         for path in sorted(listed.types, key=len, reverse=True):  # A key that itself holds dots wins
             listed.by_name[".".join(path)] = path
         return listed
@@ -140,7 +137,7 @@ class FieldResolver:
         is_sure = self._is_complete and not any(LARGE_OBJECT in listed.types.get(parent, ()) for parent in parents)
         document = _document(path, types, may_be_bulky=not (is_sure and types <= NUMERIC_TYPES))
         exact = in_an_array(document, spelled)
-        if path in listed.with_huge_integers or ("number" in types and not types <= NUMERIC_TYPES):
+        if HUGE_NUMBER in types or ("number" in types and not types <= NUMERIC_TYPES):
             return Field(name, Kind.UNKNOWN, keeping_digits(document, spelled), exact, types | {NUMERIC_TEXT})
         return Field(name, Kind.UNKNOWN, f"json_extract({document}, {spelled})", exact, types)
 

@@ -9,7 +9,6 @@ from rq.core.values import id_key
 from rq.core.wording import listing
 from rq.query.filters.ranges import parse_scores
 from rq.store.connection import Connection
-from rq.store.conversations import of_row
 from rq.store.sql import any_of, in_table, literal, starts_with
 
 if TYPE_CHECKING:
@@ -71,19 +70,13 @@ class Tool(Condition):
         self._name = name
 
     def sql(self, context: Context) -> str:
-        return f"EXISTS (SELECT 1 FROM {self._tools(context)} WHERE key = {literal(self._name)})"
+        return f"EXISTS (SELECT 1 FROM json_each(e.tools) WHERE key = {literal(self._name)})"
 
     def why_none(self, context: Context) -> str | None:
-        names = context.db.column(
-            f"SELECT DISTINCT key FROM entries AS e, {self._tools(context)} WHERE {context.in_steps}"
-        )
+        names = context.db.column(f"SELECT DISTINCT key FROM entries AS e, json_each(e.tools) WHERE {context.in_steps}")
         if not names:
             return "nothing here calls a tool"
         return None if self._name in names else f"the tools are {listing(sorted(names))}"
-
-    @staticmethod
-    def _tools(context: Context) -> str:
-        return f"json_each({of_row(context.db, 'tools')})"
 
 
 class Lookup(Condition):

@@ -12,16 +12,15 @@ from threading import get_ident
 
 from rq.core.errors import RemovedMeanwhileError
 from rq.query.text.scan import PatternTest
-from rq.store.connection import Connection, explained, open_reader
+from rq.store.connection import Connection, explained
+from rq.store.opening import open_reader
 from rq.store.sql import literal
-from rq.store.texts import select_outputs
 
 _SUITABLE = re.compile(rb"[!#$%&+/:;<=>@\\\]^_`{|}~][ -~]{0,200}")
 
 
 def suits(db: Connection, tests: Sequence[PatternTest]) -> bool:
-    is_here = not (db.shelf and db.workers.ray)
-    return db.format > 1 and is_here and all(_SUITABLE.fullmatch(pattern.literal or b"") for pattern, _ in tests)
+    return not db.outputs.uses_cluster and all(_SUITABLE.fullmatch(pattern.literal or b"") for pattern, _ in tests)
 
 
 def passing(
@@ -56,7 +55,7 @@ def _passing(db: Connection, tests: Sequence[PatternTest], refs: list[int], with
 
 def _where(db: Connection, refs: Iterable[int], condition: str) -> set[int]:
     ordered = sorted(refs)
-    rows = select_outputs(db, ordered, f"group_concat(ifnull({condition}, 0), '')")
+    rows = db.outputs.select(ordered, f"group_concat(ifnull({condition}, 0), '')")
     flags = "".join(flags or "" for _, flags in rows)
     if len(flags) < len(ordered):
         raise RemovedMeanwhileError

@@ -8,7 +8,7 @@ from itertools import groupby, islice
 import pcre2
 
 from rq.conversation import scopes
-from rq.conversation.parts import ERROR, MESSAGE, RESULT, ROLE_LINE, packed
+from rq.conversation.parts import ERROR, MESSAGE, RESULT, ROLE_LINE
 from rq.conversation.segments import Segment
 from rq.conversation.turns import last_user_turn
 from rq.core.errors import QueryError
@@ -16,7 +16,7 @@ from rq.core.report import Row
 from rq.query.filters.filter import SCOPES_OF_PARTS, Filter
 from rq.query.text.patterns import Pattern, compile_pattern, escape, with_pcre2
 from rq.query.text.search_syntax import Term, parse_search, wanted_terms
-from rq.store.conversations import PARTS, parts_of
+from rq.store.conversations import PARTS
 
 Span = tuple[int, int]
 _MOST_SPANS = 2000
@@ -93,7 +93,7 @@ class Highlighter:
             yield from ((side, record[side] or "") for side in sides)
             return
         output = (record["output"] or "").encode()
-        for _, text in scopes.texts_in(self.scope, [(0, packed(parts_of(output, record[PARTS])), output)]):
+        for _, text in scopes.texts_in(self.scope, [(0, record[PARTS], output)]):
             yield "output", (text or b"").decode()
 
     def snippet(self, record: Row) -> str:

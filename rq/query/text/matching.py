@@ -1,4 +1,4 @@
-"""PatternTest texts against patterns with the quickest engine that is right for them, and stop one that runs away."""
+"""Test texts against patterns with the quickest engine that is right for them, and stop one that runs away."""
 
 import signal
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ from rq.query.text import hyperscan_engine
 from rq.query.text.patterns import Pattern, capture_of, compile_pattern, runaway, with_pcre2
 
 if TYPE_CHECKING:
-    from rq.workers.local import Worker
+    from rq.workers.process import Worker
 
 Matcher = Callable[[bytes], bool]  # Of valid UTF-8
 _SECONDS_PER_TEXT = 5
@@ -57,7 +57,7 @@ def stop_clock() -> None:
 @contextmanager
 def blaming(patterns: Sequence[Pattern]) -> Iterator[None]:
     """Explain the death of a worker whose clock ran out."""
-    from rq.workers.local import WorkerDiedError
+    from rq.workers.process import WorkerDiedError
 
     try:
         yield
@@ -95,7 +95,7 @@ class GuardedMatching:
         return matcher(pattern)
 
     def _ask_worker(self, pattern: Pattern, text: bytes) -> "_Answer":
-        from rq.workers.local import Worker
+        from rq.workers.process import Worker
 
         self._worker = self._worker or Worker()
         with blaming([pattern]):

@@ -1,21 +1,26 @@
 """Read texts as bytes, a chunk at a time and on all cores, and do some work on each chunk."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import cache, partial
 from itertools import chain, islice
 from typing import Generic, NamedTuple, TypeVar
 
+from rq.core.errors import DatabaseError
 from rq.core.values import Texts
-from rq.query.fields.functions import explaining_sql_errors
 from rq.query.text.matching import blaming, can_run_away, matcher, start_clock, stop_clock
 from rq.query.text.patterns import Pattern
-from rq.store.connection import Connection, explained, open_reader
+from rq.store.connection import Connection, explained, explaining_sql_errors
+from rq.store.opening import open_reader
+from rq.store.outputs import Outputs, SelectOutputs
 from rq.store.sql import CHUNK_ROWS, chunked
-from rq.store.texts import needs_prompts, read_texts
+from rq.store.texts import needs_prompts, read_texts, texts_of_outputs
 
 Result = TypeVar("Result")
 PatternTest = tuple[Pattern, bool]  # And whether it is wanted
 
+_CHUNKS_IN_A_TASK_FOR_RAY = 16  # It takes a millisecond or two to hand one out
 _CHUNKS_BEFORE_WORKERS = 4  # Starting them takes as long as scanning this many
 
 
@@ -44,22 +49,54 @@ def scan(
         if is_small:
             return
     with blaming(risky):
-        if db.shelf and not needs_prompts(scope):
-            from rq.query.text.volume_scan import scan_volumes
-
-            yield from scan_volumes(db, db.shelf, scope, remaining, bool(risky))
+        if needs_prompts(scope):
+            tasks = ((db.path, scope, chunk, bool(risky)) for chunk in remaining)
+            yield from db.workers.here().run(_scan_in_database, tasks)
         else:
-            yield from db.workers.here().run(_in_worker, ((db.path, scope, chunk, bool(risky)) for chunk in remaining))
+            yield from _scan_outputs(db.outputs, scope, remaining, bool(risky))
 
 
 _connection = cache(open_reader)
 
 
-def _in_worker(task: tuple[str, str, Chunk[Result], bool]) -> Iterator[Result]:
+def _scan_in_database(task: tuple[str, str, Chunk[Result], bool]) -> Iterator[Result]:
     path, scope, chunk, is_risky = task
     with explained(path), explaining_sql_errors(_connection(path), "the query failed"):
         result = chunk.worked(read_texts(_connection(path), scope, chunk.refs), is_risky)
     yield result
+
+
+class _OutputsTask(NamedTuple, Generic[Result]):
+    scope: str
+    chunks: list[tuple[Chunk[Result], SelectOutputs]]
+    is_risky: bool
+
+
+def _scan_outputs(outputs: Outputs, scope: str, chunks: Iterator[Chunk[Result]], is_risky: bool) -> Iterator[Result]:
+    sent: deque[list[Chunk[Result]]] = deque()
+
+    def tasks() -> Iterator[_OutputsTask[Result]]:
+        while some := list(islice(chunks, _CHUNKS_IN_A_TASK_FOR_RAY if outputs.uses_cluster else 1)):
+            sent.append(some)
+            yield _OutputsTask(scope, [(chunk, outputs.selector_for_worker(chunk.refs)) for chunk in some], is_risky)
+
+    with closing(outputs.pool().run(_scan_in_worker, tasks(), may_die=is_risky)) as answers:
+        for answer in answers:
+            some = sent.popleft()
+            if isinstance(answer, DatabaseError):
+                outputs.reload_if_replaced(answer)
+                yield from _scan_outputs(outputs, scope, iter(some), is_risky)
+            else:
+                yield from answer
+
+
+def _scan_in_worker(task: _OutputsTask[Result]) -> Iterator[list[Result] | DatabaseError]:
+    """An error from reading is an answer too, since the parent may be able to say where the text has moved."""
+    try:
+        texts = ((chunk, texts_of_outputs(task.scope, chunk.refs, select)) for chunk, select in task.chunks)
+        yield [chunk.worked(own, task.is_risky) for chunk, own in texts]
+    except DatabaseError as error:
+        yield error
 
 
 def _on_the_clock(texts: Texts) -> Texts:

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 
 from rq.query.filters.filter import SCOPES_OF_PARTS
 from rq.query.text.search_syntax import Node, Term, as_fts, parse_search
-from rq.store.connection import HOW_TO_UPGRADE
 from rq.store.texts import PROMPTS
-from rq.store.word_index import INPUT_WORDS, OUTPUT_WORDS, collect_from, temporary_index
+from rq.store.word_index import WordIndex, search_index, temporary_index
 
 if TYPE_CHECKING:
     from rq.query.filtered_rows import FilteredRows
@@ -19,10 +18,6 @@ Hits = dict[int, float]  # Lower is better, as with FTS5's rank
 def search_hits(rows: "FilteredRows", query: str, among: str, ranked: bool) -> str:
     """A temporary table of the entries that match. `among` is a condition on `e` that the caller will apply too."""
     db, scope = rows.db, rows.filter.scope
-    if db.format == 1:
-        rows.notify(
-            f"The word index of {db.path} is an older rq's, and can err on emoji and Indic scripts; {HOW_TO_UPGRADE}."
-        )
     tree, table = parse_search(query), db.temporary_refs()
     for part in ("output", "input") if scope == "any" else (scope,):
         found = db.temporary_refs() if part == "input" else table
@@ -42,7 +37,7 @@ class _Corpus:
     def __init__(self, rows: "FilteredRows", scope: str, among: str, ranked: bool) -> None:
         self._rows, self._db, self._ranked = rows, rows.db, ranked
         self._scope = PROMPTS if scope == "input" else scope
-        self._index = INPUT_WORDS if scope == "input" else OUTPUT_WORDS
+        self._index = WordIndex.of_prompts(rows.db) if scope == "input" else rows.db.outputs.word_index
         self._ref = "e.prompt" if scope == "input" else "e.ref"
         self._members = f"SELECT DISTINCT {self._ref} FROM entries AS e WHERE {among}"
 
@@ -51,9 +46,9 @@ class _Corpus:
             self._db.executemany(f"INSERT INTO {table} VALUES (?, ?)", sorted(self._evaluate(tree, None).items()))
             return
         if self._scope not in SCOPES_OF_PARTS:
-            self._index.collect(self._db, words, self._ranked, table, self._rows.only_steps)
+            self._index.search(words, self._ranked, table, self._rows.only_steps)
         if self._temporary_index:
-            collect_from(self._db, self._temporary_index, words, self._ranked, table)
+            search_index(self._db, self._temporary_index, words, self._ranked, table)
 
     @cached_property
     def _everything(self) -> list[int]:
@@ -65,13 +60,13 @@ class _Corpus:
         db, index = self._db, self._index
         if self._scope in SCOPES_OF_PARTS:
             refs, cause = self._everything, f"--in {self._scope} has no word index, and a regex is faster"
-        elif index.is_behind(db):
-            refs = db.column(f"{self._members} AND {self._ref} > {index.indexed_through(db)}")
+        elif db.value(index.unindexed()):
+            refs = db.column(f"{self._members} AND {self._ref} > {index.indexed_through()}")
             cause = "the word index is behind, and 'rq ingest' completes it"
         else:
             return None
         if len(refs) > _SLOW_FROM_ROWS:
-            self._rows.notify(f"Indexing {len(refs):,} texts for this search, which is slow: {cause}")
+            db.observer.notify(f"Indexing {len(refs):,} texts for this search, which is slow: {cause}")
         return temporary_index(db, self._scope, refs)
 
     def _evaluate(self, node: Node | Term, within: Hits | None) -> Hits:

@@ -12,7 +12,6 @@ from rq.store.connection import Connection
 from rq.store.entries import prompts_of
 from rq.store.sql import as_list, chunked, in_table
 from rq.store.texts import MODEL_WITHIN_LINES, PROMPTS
-from rq.store.word_index import OUTPUT_WORDS
 
 NARROW_FROM_ROWS = 5_000  # Fewer are scanned faster than a common word is looked up
 
@@ -45,8 +44,9 @@ class TextFilter:
         beyond = f"SELECT 1 FROM entries AS e WHERE {among} LIMIT 1 OFFSET {NARROW_FROM_ROWS}"
         if not (words and self._db.value(beyond)):
             return []
-        candidates = self.narrowed_to = self._db.temporary_refs(OUTPUT_WORDS.unreached(self._db))
-        OUTPUT_WORDS.collect(self._db, words, False, candidates, steps)
+        index = self._db.outputs.word_index
+        candidates = self.narrowed_to = self._db.temporary_refs(index.unindexed())
+        index.search(words, False, candidates, steps)
         return [f"e.ref {in_table(candidates)}"]
 
     def passing(self, refs: Iterable[int], count: int) -> Generator[list[int], None, None]:

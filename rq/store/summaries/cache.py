@@ -7,48 +7,49 @@ from typing import Any
 
 import orjson
 
-from rq.store.connection import Connection, explained, open_reader
+from rq.store.connection import Connection, explained
 from rq.store.entries import has_more_than
+from rq.store.opening import open_reader
 from rq.store.sql import chunked
 from rq.store.summaries.evidence import DumpEvidence, measure_evidence
-from rq.store.summaries.fields import FieldSummaries, FieldTypes, measure_fields
+from rq.store.summaries.fields import FieldSummaries, KeyPath, measure_fields
 from rq.store.summaries.health import Health, measure_health
 from rq.store.summaries.lengths import Lengths, measure_lengths
 
-# To change what a part holds, raise VERSION and give the part that number. Others stay quick on an older database.
-VERSION = 2
-_HEALTH_SINCE, _LENGTHS_SINCE, _FIELD_TYPES_SINCE, _FIELDS_SINCE, _EVIDENCE_SINCE = 1, 1, 1, 2, 2
 _ROWS_WORTH_WORKERS, _MOST_WORKERS, _STEPS_AT_ONCE = 50_000, 16, 1024
 
 
 class SummaryCache:
+    """Gives a step's summaries. They are measured afresh if the step has changed, or under --reward."""
+
     def __init__(self, db: Connection) -> None:
         self._db = db
-        self._version: int = 1 if db.format == 1 else db.value("SELECT summary_version FROM state")
 
     def health(self, step: int) -> Health:
-        stored = None if self._db.is_rescored else self._stored("health", step, _HEALTH_SINCE)
-        return Health.load(orjson.loads(stored[0])) if stored else measure_health(self._db, step)
-
-    def lengths(self, step: int) -> Lengths:
-        stored = self._stored("chars_p50, chars_p95, empty, lengths", step, _LENGTHS_SINCE)
-        return Lengths(*stored) if stored else measure_lengths(self._db, step)
+        stored = self._stored_of_scores("health", step)
+        return Health.load(stored) if stored else measure_health(self._db, step)
 
     def fields(self, step: int) -> FieldSummaries:
-        stored = self._stored("fields", step, _FIELDS_SINCE)
-        return FieldSummaries.load(orjson.loads(stored[0])) if stored else measure_fields(self._db, step)
-
-    def field_types(self, step: int) -> list[FieldTypes]:
-        stored = self._stored("fields", step, _FIELD_TYPES_SINCE)
-        return FieldSummaries.load_types(orjson.loads(stored[0]) if stored else measure_fields(self._db, step).stored())
+        stored = self._stored_of_scores("fields", step)
+        return FieldSummaries.load(stored) if stored else measure_fields(self._db, step)
 
     def evidence(self, step: int) -> DumpEvidence:
-        stored = self._stored("evidence", step, _EVIDENCE_SINCE)
-        return DumpEvidence._make(orjson.loads(stored[0])) if stored else measure_evidence(self._db, step)
+        stored = self._stored_of_scores("evidence", step)
+        return DumpEvidence._make(stored) if stored else measure_evidence(self._db, step)
+
+    def lengths(self, step: int) -> Lengths:
+        sql = "SELECT chars_p50, chars_p95, empty, lengths FROM summaries WHERE step = ?"
+        stored = self._db.execute(sql, [step]).fetchone()
+        return Lengths(*stored) if stored else measure_lengths(self._db, step)
+
+    def field_types(self, step: int) -> dict[KeyPath, list[str]]:
+        return FieldSummaries.load_types(self._fields_whatever_the_score(step))
+
+    def field_coverage(self, step: int) -> FieldSummaries:
+        """Like `fields`, for a caller that ignores how they go with the score, and so is quick under --reward too."""
+        return FieldSummaries.load(self._fields_whatever_the_score(step))
 
     def missing_steps(self) -> list[int]:
-        if self._version != VERSION:
-            return self._db.column("SELECT ref FROM steps")
         return self._db.column("SELECT ref FROM steps WHERE ref NOT IN (SELECT step FROM summaries)")
 
     @contextmanager
@@ -67,12 +68,16 @@ class SummaryCache:
     def save(self, rows: Iterable[list[object]]) -> None:
         for row in rows:
             self._db.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
-        self._db.execute("UPDATE state SET summary_version = ?", [VERSION])
 
-    def _stored(self, columns: str, step: int, since: int) -> tuple[Any, ...] | None:
-        if not since <= self._version <= VERSION:
-            return None
-        return next(self._db.execute(f"SELECT {columns} FROM summaries WHERE step = ?", [step]), None)
+    def _stored(self, column: str, step: int) -> Any:
+        text = self._db.value(f"SELECT {column} FROM summaries WHERE step = ?", step)
+        return text and orjson.loads(text)
+
+    def _stored_of_scores(self, column: str, step: int) -> Any:
+        return None if self._db.reward else self._stored(column, step)
+
+    def _fields_whatever_the_score(self, step: int) -> list[Any]:
+        return self._stored("fields", step) or measure_fields(self._db, step).stored()
 
 
 def _summary_row(db: Connection, step: int) -> list[object]:

@@ -1,15 +1,14 @@
 """The mergeable summary of a step's `extra` fields: their types, coverage, range and bearing on the score."""
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
 from rq.core import jsontext
 from rq.core.stats import Comoments, Moments
-from rq.core.values import NUMERIC_TEXT, NUMERIC_TYPES, as_number
+from rq.core.values import HUGE_NUMBER, NUMERIC_TEXT, NUMERIC_TYPES, as_bounded_number, as_number
 from rq.store.connection import Connection
 from rq.store.episodes import IS_ROLLOUT
 from rq.store.record import WHOLE_EXTRA
@@ -41,14 +40,6 @@ class FieldSummary:
         self.types |= other.types
         self.values = self.values.merge(other.values)
         self.with_score = self.with_score.merge(other.with_score)
-
-
-class FieldTypes(NamedTuple):
-    """The part of a summary that is quick to load."""
-
-    path: KeyPath
-    types: list[str]
-    largest: float
 
 
 @dataclass(slots=True)
@@ -89,16 +80,14 @@ class FieldSummaries:
     def load(cls, stored: list[Any]) -> "FieldSummaries":
         summaries = cls(stored[0])
         for path, present, types, values, x, y, products in stored[1:]:
-            with_score = Comoments(Moments.load(x), Moments.load(y), products or 0.0)
-            summaries.by_path[tuple(path)] = FieldSummary(present, set(types), Moments.load(values), with_score)
+            with_score = Comoments(Moments(*x), Moments(*y), products)
+            summaries.by_path[tuple(path)] = FieldSummary(present, set(types), Moments(*values), with_score)
         return summaries
 
     @staticmethod
-    def load_types(stored: list[Any]) -> list[FieldTypes]:
-        return [
-            FieldTypes(tuple(path), types, max(abs(low or 0), abs(high or 0)))
-            for path, _, types, (*_, low, high), *_ in stored[1:]
-        ]
+    def load_types(stored: list[Any]) -> dict[KeyPath, list[str]]:
+        """Only each field's types, which is much quicker than loading it all."""
+        return {tuple(path): types for path, _, types, *_ in stored[1:]}
 
 
 def lies_within(path: KeyPath, parents: set[KeyPath]) -> bool:
@@ -154,7 +143,9 @@ def _summary_of(cells: list[_Cell]) -> FieldSummary:
     if "text" in summary.types and all(text in _NOT_FINITE or as_number(text) is not None for text in texts):
         summary.types = summary.types - {"text"} | {NUMERIC_TEXT}
     if summary.is_numeric:
-        numbers = _numbers(cells, NUMERIC_TEXT in summary.types)
+        if any(type(value) is not str and abs(value) >= jsontext.ROUNDED_FROM for value, _, _ in cells):
+            summary.types.add(HUGE_NUMBER)
+        numbers = _numbers(cells, are_plain=not summary.types & {NUMERIC_TEXT, HUGE_NUMBER})
         summary.values = Moments.of([number for number, _ in numbers])
         scored = [(number, score) for number, score in numbers if score is not None]
         summary.with_score = Comoments.of([number for number, _ in scored], [score for _, score in scored])
@@ -169,8 +160,8 @@ def _loaded(extra: str) -> Any:
         return jsontext.loads(extra)
 
 
-def _numbers(cells: list[_Cell], has_text: bool) -> list[tuple[float, float | None]]:
-    if not has_text:
-        with suppress(OverflowError):
-            return [(float(value), score) for value, score, _ in cells]
-    return [(number, score) for value, score, _ in cells if (number := as_number(value)) is not None]
+def _numbers(cells: list[_Cell], are_plain: bool) -> list[tuple[float, float | None]]:
+    """Each value as a number, with its row's score."""
+    if are_plain:
+        return [(float(value), score) for value, score, _ in cells]
+    return [(number, score) for value, score, _ in cells if (number := as_bounded_number(value)) is not None]

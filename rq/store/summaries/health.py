@@ -39,7 +39,7 @@ class Health:
         groups: Counter[tuple[int, ...]] = Counter(
             {(size, scored, solved): count for size, scored, solved, count in stored.pop("groups")}
         )
-        return cls(scores=Moments.load(stored.pop("scores")), groups=groups, **stored)
+        return cls(scores=Moments(*stored.pop("scores")), groups=groups, **stored)
 
 
 _COUNTS = ("rollouts", "with_stop_reason", "truncated", "beyond_zero_and_minus_one", "uniform_groups", "conflicts")

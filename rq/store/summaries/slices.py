@@ -1,6 +1,5 @@
 """Summaries that can't be kept, because they depend on the question: of a step's slices, or of some of its rollouts."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import orjson
 
 from rq.core.stats import Moments
 from rq.store.connection import Connection
-from rq.store.episodes import IS_ROLLOUT, ROLLOUT
+from rq.store.episodes import IS_ROLLOUT, slices_of_rollouts
 from rq.store.summaries.health import Health
 from rq.store.summaries.lengths import Lengths
 
@@ -45,14 +44,14 @@ def _outcomes_by_score(health: Health) -> Outcomes:
     return outcomes
 
 
-def measure_slices(question: SliceRequest, db: Connection, step: int) -> dict[Any, StepSummary]:
+def measure_slices(request: SliceRequest, db: Connection, step: int) -> dict[Any, StepSummary]:
     """By key. Facts about groups are of the whole groups that a slice has a rollout in."""
     groups = _groups_by_outcome(db, step)
-    judged = _judged_groups(db, step, question.is_right) if question.is_right else None
+    judged = _judged_groups(db, step, request.is_right) if request.is_right else None
     summaries = {}
-    for key, rollouts, with_stop_reason, truncated, lengths, group_refs, *figures in _figures(db, step, question):
+    for key, rollouts, with_stop_reason, truncated, lengths, group_refs, *figures in _figures(db, step, request):
         health, own = Health(rollouts, with_stop_reason, int(truncated)), set(_numbers(group_refs))
-        health.scores = _moments(db, step, question, key, *figures[:5])
+        health.scores = _moments(db, step, request, key, *figures[:5])
         counted: list[int] = []
         for (is_uniform, *outcome), refs in groups.items():
             if among := own.intersection(refs):
@@ -71,24 +70,24 @@ def _groups_by_outcome(db: Connection, step: int) -> dict[tuple[int, ...], list[
     return {row[:4]: _numbers(row[4]) for row in db.execute(sql, [step])}
 
 
-def _rows(question: SliceRequest) -> tuple[str, str]:
+def _rows(request: SliceRequest) -> tuple[str, str]:
     """A rollout's key, and the rollouts of step ?1. An episode is in every slice that one of its rows is in."""
-    if not (question.key and question.has_episodes):
-        return question.key or "NULL", f"entries AS e WHERE e.step = ?1 AND {question.counted}"
-    keys = f"SELECT DISTINCT {question.key} AS slice, {ROLLOUT} AS rollout FROM entries AS e WHERE e.step = ?1"
-    return "keyed.slice", f"({keys}) AS keyed CROSS JOIN entries AS e ON e.ref = keyed.rollout WHERE {question.counted}"
+    if not (request.key and request.has_episodes):
+        return request.key or "NULL", f"entries AS e WHERE e.step = ?1 AND {request.counted}"
+    slices = slices_of_rollouts(request.key, "e.step = ?1")
+    return "sliced.value", f"({slices}) AS sliced CROSS JOIN entries AS e ON e.ref = sliced.ref WHERE {request.counted}"
 
 
-def _figures(db: Connection, step: int, question: SliceRequest) -> Iterator[tuple[Any, ...]]:
-    key, rows = _rows(question)
+def _figures(db: Connection, step: int, request: SliceRequest) -> Iterator[tuple[Any, ...]]:
+    key, rows = _rows(request)
     counts = "count(*), count(e.truncated), total(e.truncated), group_concat(e.chars), group_concat(e.grp)"
     scores = "count(e.score), avg(e.score), total(e.score * e.score), min(e.score), max(e.score)"
-    sums = "".join(f", count({value}), total({value})" for value in question.summed)
-    grouping = "GROUP BY 1" if question.key else ""
+    sums = "".join(f", count({value}), total({value})" for value in request.summed)
+    grouping = "GROUP BY 1" if request.key else ""
     return db.execute(f"SELECT {key}, {counts}, {scores}{sums} FROM {rows} {grouping}", [step])
 
 
-def _moments(db: Connection, step: int, question: SliceRequest, key: object, *figures: Any) -> Moments:
+def _moments(db: Connection, step: int, request: SliceRequest, key: object, *figures: Any) -> Moments:
     """A slice's are from sums, for speed, unless its scores are so close or so large that sums lose their spread.
 
     Others are worked out as the stored ones are, so that a filter which takes every row changes no digit.
@@ -96,10 +95,10 @@ def _moments(db: Connection, step: int, question: SliceRequest, key: object, *fi
     n, mean, squares, low, high = figures
     if low == high:
         return Moments(n, low or 0.0, 0.0, low, high)
-    spread = squares - n * mean * mean if mean is not None else math.nan
-    if question.key and math.isfinite(spread) and spread > 1e-4 * squares:
+    spread = squares - n * mean * mean
+    if request.key and spread > 1e-4 * squares:
         return Moments(n, mean, spread, low, high)
-    key_sql, rows = _rows(question)
+    key_sql, rows = _rows(request)
     return Moments.of(db.column(f"SELECT e.score FROM {rows} AND {key_sql} IS ?2 AND +e.score NOTNULL", step, key))
 
 

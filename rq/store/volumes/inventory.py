@@ -18,14 +18,6 @@ def add_to_catalogue(db: Connection, folder: str, volume: Volume) -> None:
     db.execute(f"INSERT INTO volumes VALUES ({', '.join('?' * len(volume))})", volume._replace(modified=modified))
 
 
-def mark_for_weighing(db: Connection, removed: str) -> None:
-    """Given a table of the refs of entries that were removed."""
-    db.execute(
-        f"UPDATE volumes SET live_weight = NULL WHERE last_entry >= (SELECT min(ref) FROM {removed})"
-        f" AND EXISTS (SELECT 1 FROM {removed} WHERE ref BETWEEN first_entry AND last_entry)"
-    )
-
-
 def has_unweighed(db: Connection) -> bool:
     return bool(db.value("SELECT 1 FROM volumes WHERE live_weight ISNULL"))
 

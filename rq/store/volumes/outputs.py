@@ -1,4 +1,4 @@
-"""A connection's way to its volumes.
+"""The outputs of a folder database, and their word index, which are spread over its volumes.
 
 Temporary views take the names of the tables that are in volumes, so that no query needs to know of them.
 """
@@ -6,21 +6,28 @@ Temporary views take the names of the tables that are in volumes, so that no que
 import os
 import sqlite3
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from itertools import chain, compress
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from rq.core import paths
 from rq.core.errors import DatabaseError, RemovedMeanwhileError
-from rq.core.paths import volumes_folder
-from rq.store.connection import Connection, open_reader
-from rq.store.sql import in_refs
+from rq.store.connection import Connection, connect_for_reading
+from rq.store.outputs import Outputs, SelectOutputs, read_output
+from rq.store.sql import in_refs, insert_many
 from rq.store.volumes import Volume, VolumeError, listed_volumes
 from rq.store.volumes.reading import VolumeFiles, VolumeRows
+from rq.store.word_index import WordIndex
+from rq.workers.pool import Pool
+
+if TYPE_CHECKING:
+    from rq.store.packed_rows import PackedRows
 
 Result = TypeVar("Result")
-
+# Numbers of volumes to search. One answers in under a millisecond
+_WORTH_THREADS, _WORTH_RAY, _VOLUMES_IN_A_TASK = 128, 1024, 32
 _CELLS = {
     "rq_output": "SELECT CAST(output AS BLOB) FROM outputs WHERE ref = ?",
     "rq_parts": "SELECT parts FROM outputs WHERE ref = ?",
@@ -32,58 +39,63 @@ _VIEWS = (
 )
 
 
-class FolderOutputs:
+class FolderOutputs(Outputs):
+    volumes_folder: str
+
     def __init__(self, db: Connection) -> None:
-        self.folder = volumes_folder(db.path)
-        self.files = db.cleanup.enter_context(closing(VolumeFiles(self.folder)))
-        self._db = self._catalogue = db
+        self.volumes_folder = os.path.realpath(paths.volumes_folder(db.path))
+        self.word_index = _VolumesWordIndex.of_outputs(db)
+        self._files = db.cleanup.enter_context(closing(VolumeFiles(self.volumes_folder)))
+        self._db = self._catalogue = db  # The second is opened anew once an ingest has replaced a volume
         self._last: Volume | None = None
         for name, select in _CELLS.items():
             db.create_function(name, 1, partial(self._cell, select), deterministic=True)
-        # A stored view looks only at stored tables, so those need temporary twins too
+        # A stored view looks only at stored tables, so the stored views are made again as temporary ones
         stored = db.column("SELECT sql FROM sqlite_master WHERE name IN ('all_rollouts', 'rollouts')")
         for view in (*_VIEWS, *(sql.removeprefix("CREATE VIEW ") for sql in stored)):
             db.execute(f"CREATE TEMP VIEW {view}")
 
-    def overlapping(self, first: int, last: int) -> list[Volume]:
-        return listed_volumes(self._catalogue, first, last)
-
-    def by_volume(self, refs: list[int]) -> list[VolumeRows]:
-        """In the order of the refs."""
-        ordered, start, found = sorted(refs), 0, []
-        while start < len(ordered):
-            volume = self._holding(ordered[start])
-            end = bisect_right(ordered, volume.last_entry, start)
-            found.append(VolumeRows(volume, ordered[start:end]))
-            start = end
-        return found
-
-    def outputs(self, refs: list[int], columns: str) -> Iterator[tuple[Any, ...]]:
-        for volume_rows in self.by_volume(refs):
+    def select(self, refs: list[int], columns: str) -> Iterator[tuple[Any, ...]]:
+        for rows in self._by_volume(refs):
             ref = 0
             try:
-                for row in self.files.outputs(volume_rows, columns):
+                for row in self._files.outputs(rows, columns):
                     ref = row[0]
                     yield row
             except VolumeError as error:
                 self.reload_if_replaced(error)
-                yield from self.outputs(volume_rows.refs[bisect_right(volume_rows.refs, ref) :], columns)
+                yield from self.select(rows.refs[bisect_right(rows.refs, ref) :], columns)
 
-    def with_row(self, ref: int, read: Callable[[sqlite3.Connection, int], Result]) -> Result:
-        """`read` gets the entry's volume, and the number of its row there."""
-        while True:
-            volume = self._holding(ref)
-            try:
-                return read(self.files.connection(volume), ref - volume.first_entry)
-            except sqlite3.Error as error:
-                self.reload_if_replaced(self.files.explained(volume, error))
+    def read(self, ref: int, most_bytes: int) -> str:
+        return self._with_row(ref, partial(read_output, most_bytes))
+
+    def selector_for_worker(self, refs: list[int]) -> SelectOutputs:
+        return partial(_select_in_worker, self.volumes_folder, self._by_volume(refs))
+
+    def pool(self) -> Pool:
+        return self._db.workers.anywhere([self.volumes_folder])
+
+    def add(self, refs: Sequence[int], rows: "PackedRows") -> None:
+        """A worker has written the text to a volume already, so this only notes which rows have bulky values."""
+        insert_many(self._db, "bulky", {"ref": list(compress(refs, rows.bulk))})
+
+    def remove(self, table: str) -> None:
+        """A volume never changes, so this only marks it to be weighed again, and perhaps rewritten."""
+        self._db.execute(f"DELETE FROM bulky WHERE ref IN (SELECT ref FROM {table})")
+        self._db.execute(
+            f"UPDATE volumes SET live_weight = NULL WHERE last_entry >= (SELECT min(ref) FROM {table})"
+            f" AND EXISTS (SELECT 1 FROM {table} WHERE ref BETWEEN first_entry AND last_entry)"
+        )
+
+    @property
+    def uses_cluster(self) -> bool:
+        return bool(self._db.workers.ray)
 
     def reload_if_replaced(self, error: DatabaseError) -> None:
-        """Raise it, unless an ingest has replaced that volume since this snapshot. Then go by the new list."""
         if not isinstance(error, VolumeError):
             raise error
         if self._catalogue is self._db:
-            self._catalogue = self._db.cleanup.enter_context(closing(open_reader(self._db.path)))
+            self._catalogue = self._db.cleanup.enter_context(closing(connect_for_reading(self._db.path)))
         name = os.path.basename(error.path)
         if self._catalogue.value("SELECT 1 FROM volumes WHERE name = ?", name):
             raise error
@@ -92,6 +104,39 @@ class FolderOutputs:
         for span in self._db.execute("SELECT first_entry, last_entry FROM volumes WHERE name = ?", [name]).fetchall():
             if self._catalogue.value(entries, *span) < self._db.value(entries, *span):
                 raise RemovedMeanwhileError
+
+    def search(self, query: str, ranked: bool, table: str, first: int, last: int) -> None:
+        """Add the matches of an FTS5 query to a table of refs, from each volume that overlaps this range of refs."""
+        ref, rank = ("CAST(key AS INTEGER)", "value") if ranked else ("value", "0")
+        insert = f"INSERT OR REPLACE INTO {table} SELECT {ref}, {rank} FROM json_each(?)"
+        insert_if_live = f"{insert} WHERE {ref} IN (SELECT ref FROM main.entries)"
+        search = _Search(self.volumes_folder, query, ranked)
+        while True:
+            volumes = listed_volumes(self._catalogue, first, last)
+            try:
+                for volume, found in zip(volumes, _answers(self._db, search, volumes), strict=True):
+                    self._db.execute(insert if volume.live_weight == volume.weight else insert_if_live, [found])
+                return
+            except VolumeError as error:
+                self.reload_if_replaced(error)
+
+    def _by_volume(self, refs: list[int]) -> list[VolumeRows]:
+        ordered, start, found = sorted(refs), 0, []
+        while start < len(ordered):
+            volume = self._holding(ordered[start])
+            end = bisect_right(ordered, volume.last_entry, start)
+            found.append(VolumeRows(volume, ordered[start:end]))
+            start = end
+        return found
+
+    def _with_row(self, ref: int, read: Callable[[sqlite3.Connection, int], Result]) -> Result:
+        """Call `read` with the entry's volume, and the number of its row there."""
+        while True:
+            volume = self._holding(ref)
+            try:
+                return read(self._files.connection(volume), ref - volume.first_entry)
+            except sqlite3.Error as error:
+                self.reload_if_replaced(self._files.explained(volume, error))
 
     def _holding(self, ref: int) -> Volume:
         volume = self._last
@@ -105,7 +150,7 @@ class FolderOutputs:
         if ref is None:
             return None
         try:
-            row = self.with_row(ref, lambda volume, number: volume.execute(select, [number]).fetchone())
+            row = self._with_row(ref, lambda volume, number: volume.execute(select, [number]).fetchone())
             if row is None:
                 raise RemovedMeanwhileError
         except DatabaseError as error:
@@ -114,10 +159,29 @@ class FolderOutputs:
         return row[0]
 
 
-# In volumes. One answers in under a millisecond
-_WORTH_THREADS = 128
-_WORTH_RAY = 1024
-_VOLUMES_IN_A_TASK = 32
+def _select_in_worker(folder: str, by_volume: list[VolumeRows], columns: str) -> Iterator[Any]:
+    with closing(VolumeFiles(folder)) as files:
+        for rows in by_volume:
+            yield from files.outputs(rows, columns)
+
+
+class _VolumesWordIndex(WordIndex):
+    """Each volume has an index of its own, which is built when the volume is written."""
+
+    def indexed_through(self) -> int:
+        unindexed = "SELECT min(first_entry) - 1 FROM volumes WHERE NOT is_indexed"
+        return int(self.db.value(f"SELECT coalesce(({unindexed}), last_entry) FROM state"))
+
+    def search(self, query: str, ranked: bool, table: str, steps: list[int] | None) -> None:
+        first, last = 0, self.indexed_through()
+        if steps is not None:
+            sql = f"SELECT ifnull(min(+ref), 0), min(ifnull(max(+ref), 0), ?) FROM entries WHERE step {in_refs(steps)}"
+            first, last = self.db.execute(sql, [last]).fetchone()
+        assert isinstance(self.db.outputs, FolderOutputs)
+        self.db.outputs.search(query, ranked, table, first, last)
+
+    def backlog(self) -> list[tuple[int, int]]:
+        return []
 
 
 class _Search(NamedTuple):
@@ -134,27 +198,6 @@ class _Search(NamedTuple):
 
     def in_each(self, volumes: list[Volume]) -> list[list[str]]:
         return [list(map(self.in_one, volumes))]
-
-
-def collect_from_volumes(
-    db: Connection, shelf: FolderOutputs, query: str, ranked: bool, table: str, steps: list[int] | None, through: int
-) -> None:
-    """Add the entries up to `through` that match, or at least those of them that are in these steps."""
-    first, last = 0, through
-    if steps is not None:
-        first, last = db.execute(f"SELECT min(+ref), max(+ref) FROM entries WHERE step {in_refs(steps)}").fetchone()
-    ref, rank = ("CAST(key AS INTEGER)", "value") if ranked else ("value", "0")
-    insert = f"INSERT OR REPLACE INTO {table} SELECT {ref}, {rank} FROM json_each(?)"
-    search = _Search(shelf.folder, query, ranked)
-    while True:
-        volumes = shelf.overlapping(first or 0, min(last or 0, through))
-        try:
-            for volume, found in zip(volumes, _answers(db, search, volumes), strict=True):
-                is_whole = volume.live_weight == volume.weight
-                db.execute(insert if is_whole else f"{insert} WHERE {ref} IN (SELECT ref FROM main.entries)", [found])
-            return
-        except VolumeError as error:
-            shelf.reload_if_replaced(error)
 
 
 def _answers(db: Connection, search: _Search, volumes: list[Volume]) -> Iterator[str]:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from xxhash import xxh3_64
 
 from rq.store.connection import connect, explained, uri_of
+from rq.store.outputs import insert_outputs
 from rq.store.packed_rows import PackedRows
 from rq.store.sql import IN_LIST, as_list
-from rq.store.texts import insert_texts
 from rq.store.volumes import WEIGHT_OF_A_ROW, Volume, VolumeError, new_name
 from rq.store.volumes.reading import VolumeRows
 
@@ -52,7 +52,7 @@ class NewVolume:
         """Returns what is left of the rows, with their numbers here."""
         numbers = range(self._rows, self._rows + len(rows.member_of))
         with explained(self._path):
-            insert_texts(self._db, numbers, rows)
+            insert_outputs(self._db, numbers, rows)
         self._rows += len(numbers)
         self._weight += weight_of(rows)
         return rows._replace(texts={}, bulk=[extra and b"elsewhere" for extra in rows.bulk], numbers=list(numbers))

@@ -1,20 +1,56 @@
-"""Keep volumes few, full and indexed, by writing new ones in the place of old ones."""
+"""What each ingest does for the volumes of a folder: notice lost ones, and keep the rest few, full and indexed."""
 
+import sqlite3
 from collections.abc import Collection, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 from itertools import chain, groupby
 
 from rq.store import volumes, word_index
+from rq.store.connection import Connection
 from rq.store.session import WriteSession
-from rq.store.volumes import Volume, inventory, listed_volumes
+from rq.store.volumes import Volume, VolumeError, inventory, listed_volumes
 from rq.store.volumes.reading import VolumeRows
 from rq.store.volumes.writing import VolumeSettings, rewritten
+
+Lost = dict[Volume, VolumeError]
+
+
+@contextmanager
+def maintaining_volumes(session: WriteSession, index: bool) -> Iterator[Lost]:
+    """Around a change that ends with a commit. Gives the volumes that are missing or damaged."""
+    db = session.db
+    folder = db.outputs.volumes_folder
+    if not folder:
+        yield {}
+        return
+    inventory.delete_unlisted(db, folder)
+    lost, touched = inventory.inspect(db, folder)
+    for volume in touched:
+        session.begin()
+        inventory.add_to_catalogue(db, folder, volume)
+    session.commit()
+    try:
+        yield lost
+        sizes = _rewrite_volumes(session, folder, index, {volume.name for volume in lost})
+        if total := next(sizes):
+            db.observer.start("Rewriting volumes", total)
+        for size in sizes:
+            db.observer.advance(size)
+    finally:
+        with suppress(sqlite3.Error, OSError):  # The next ingest does it
+            db.rollback()
+            inventory.delete_unlisted(db, folder)
+
+
+def files_to_read_again(db: Connection, lost: Lost) -> set[int]:
+    return {file for volume in lost for file in inventory.files_of(db, volume)}
+
 
 _SMALL_ONES_IN_A_ROW = 8
 _WORTH_WORKERS = 32 << 20
 
 
-def tidy(session: WriteSession, folder: str, index: bool, lost: Collection[str]) -> Iterator[int]:
+def _rewrite_volumes(session: WriteSession, folder: str, index: bool, lost: Collection[str]) -> Iterator[int]:
     """Yields the bytes that are to be rewritten, and then those of each volume that is done."""
     db = session.db
     if inventory.has_unweighed(db):

@@ -1,16 +1,13 @@
-"""The functions that rq adds to SQL, and whom to blame when a statement that uses them fails."""
+"""The functions that rq adds to SQL."""
 
-import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 from rq.core import jsontext
-from rq.core.errors import QueryError
-from rq.core.values import as_number
-from rq.store.connection import FORMAT, HOW_TO_UPGRADE, Connection
-from rq.store.conversations import add_measuring
+from rq.core.values import LARGEST_NUMBER, as_number
+from rq.store.connection import Connection
 
 if TYPE_CHECKING:
     from rq.query.text.matching import GuardedMatching
@@ -45,7 +42,7 @@ def add_functions(db: Connection) -> None:
     db.create_function("regexp_extract", 2, regexp_extract, deterministic=True)
     db.create_function("number", 1, _number, deterministic=True)
     db.create_function("rq_member", 2, _member, deterministic=True)
-    add_measuring(db)
+    db.create_function("rq_bounded_number", 1, _bounded_number, deterministic=True)
 
 
 def _number(value: object) -> float | None:
@@ -56,26 +53,10 @@ def _number(value: object) -> float | None:
     return number
 
 
+def _bounded_number(value: object) -> float | None:
+    number = _number(value)
+    return None if number is None or abs(number) > LARGEST_NUMBER else number
+
+
 def _member(document: str, keys: str) -> str:
     return jsontext.dumps([jsontext.member(jsontext.loads(document), jsontext.loads(keys))])
-
-
-@contextmanager
-def explaining_sql_errors(db: Connection, what: str) -> Iterator[None]:
-    """Blame the user's SQL, not the database, for errors that are about the statement."""
-    try:
-        yield
-    except sqlite3.Error as error:
-        cause, db.function_error = db.function_error, None
-        if cause:
-            raise cause from None
-        name, message = getattr(error, "sqlite_errorname", "SQLITE_ERROR"), str(error)
-        if message == "user-defined function raised exception":
-            raise KeyboardInterrupt from None  # It strikes as a function is entered, where nothing can catch it
-        if name == "SQLITE_AUTH" or "not authorized" in message or "because it is a view" in message:
-            raise QueryError("rq sql only reads. To remove a run, use 'rq forget'") from None
-        if message.startswith("no such table") and db.format < FORMAT:
-            message += f". {db.path} is from an older rq, which had fewer tables; {HOW_TO_UPGRADE}"
-        if name in ("SQLITE_ERROR", "SQLITE_MISMATCH", "SQLITE_TOOBIG"):
-            raise QueryError(f"{what}: {message}") from None
-        raise
