@@ -1,1 +1,4 @@
-"""The questions people ask of a run: a Selection, a checked request and an Order in, a Report out."""
+"""The questions that people ask of a run.
+
+Each takes a Selection, a checked request and an Order, and gives a Report.
+"""

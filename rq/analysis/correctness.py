@@ -1,4 +1,8 @@
-"""What counts as a right answer: --correct, else the run's own 0/1 field, else a score of 1 where that is plain."""
+"""What counts as a right answer.
+
+--correct says so if it is given. Otherwise, if the scores are shaped, it is the run's own correctness field. Failing
+that it is a score of 1, provided that 1 is plainly the top score.
+"""
 
 import re
 from collections import defaultdict
@@ -25,7 +29,10 @@ BY_SCORE = f"({SCORE} >= {SOLVED_FROM!r})"
 
 
 class Correctness:
-    """Defaults are judged by the whole run, so that a filter can't change what a score means."""
+    """The rule for each selected run.
+
+    A default goes by the whole run, so that a filter can't change what a score means.
+    """
 
     def __init__(self, selection: Selection, correct: str | None) -> None:
         self._selection = selection
@@ -37,7 +44,7 @@ class Correctness:
                 self._choose_default(steps)
 
     def rule_for(self, series: Series) -> str | None:
-        """SQL that is NULL where it can't be told. None if nothing says what is right."""
+        """SQL for whether a rollout of this series is right, NULL where that is unknown. None if there is no rule."""
         if self._given:
             return self._given
         if series in self._fields:
@@ -46,7 +53,7 @@ class Correctness:
 
     @property
     def is_right(self) -> str:
-        """The rule of whichever step a rollout is in."""
+        """SQL for whether a rollout is right, by the rule of its own run and split."""
         rules = {step.ref: self.rule_for(step.series) or "NULL" for step in self._selection.steps}
         return columns.by_step(rules)
 
@@ -72,7 +79,7 @@ class Correctness:
         return QueryError(f"{flag} needs to know what is right, and {self.why_undefined}")
 
     def notes(self, is_asked_about: bool) -> Iterator[str]:
-        """Which default holds. The plain one is worth a note only if the question turns on it."""
+        """Say which default holds. A score of 1 is worth a note only if the question turns on what is right."""
         runs: defaultdict[str, list[str]] = defaultdict(list)
         for series, _ in by_series(self._selection.steps):
             if series in self._fields:

@@ -58,7 +58,10 @@ class ExportRequest:
 
 
 class DataSet:
-    """Build it inside the selection's snapshot, which fixes its rollouts. Their texts are loaded row by row."""
+    """The rows to export.
+
+    Build it inside the selection's snapshot, which fixes its rollouts; texts are loaded later.
+    """
 
     def __init__(self, selection: Selection, request: ExportRequest, order: Order) -> None:
         self._selection, self._request = selection, request
@@ -126,7 +129,9 @@ class DataSet:
             self.plan.note(f"Left out {plural(count, noun)} {why}.")
 
     def _right_rollouts(self) -> Iterator[Row]:
-        """The best first within a prompt, and of equal scores the earliest."""
+        """Plan the rows of sft: each prompt's distinct right rollouts, the best first, and of equal scores the
+        earliest.
+        """
         key, correctness = self._selection.prompt_key, self._correctness()
         values = [key, WORDING, OUTPUT_HASH, ENTRY, f"{HAS_INPUT} AND {CHARS}", correctness.is_known_wrong]
         rows = self._selection.aggregate([], values, correctness.is_right, [key, f"{SCORE} DESC", ENTRY])
@@ -162,7 +167,7 @@ class DataSet:
         self._note_left_out(unpaired, "mixed group", "whose better and worse rollouts have other inputs, or one text")
 
     def _are_apart(self, better: "_Member", worse: "_Member") -> bool:
-        """Allows for scores that were float32."""
+        """Whether two scores differ by the margin, allowing for the rounding of float32."""
         gap, margin = better.score - worse.score, self._request.margin or 0
         return not math.isclose(better.score, worse.score, rel_tol=1e-6) and gap >= margin * (1 - 1e-6)
 

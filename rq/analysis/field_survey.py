@@ -1,4 +1,4 @@
-"""Choose the fields to look through unasked: those that measure something, and those that have few values."""
+"""Choose the fields that `why` and `compare` try unasked: those that measure something, and those with few values."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -74,7 +74,7 @@ def survey(selections: Sequence[Selection]) -> FieldSurvey:
 
 
 def _may_have_few_values(selection: Selection, field: Field) -> bool:
-    """Going by the first rollouts. Loading them all settles it."""
+    """Whether a field has few and short values in the first rollouts. Loading all of them settles it later."""
     rows = selection.aggregate([], [f"substr({field.sql}, 1, {_LONGEST_VALUE + 1})"])
     values = set()
     for (value,) in islice(rows, _ROWS_LOOKED_AT):

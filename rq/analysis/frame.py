@@ -45,7 +45,7 @@ class Slices(NamedTuple):
 
 @dataclass
 class Frame:
-    """Every array has an item for each rollout. Steps, groups and prompts are refs, and 0 where there is none."""
+    """Arrays with an item for each rollout. Steps, groups and prompts are refs, and 0 where there is none."""
 
     db: Connection
     refs: Integers
@@ -64,7 +64,7 @@ class Frame:
         return id_of(self.db, int(self.refs[place]))
 
     def typical_place(self, values: Floats, among: Mask, rose: bool) -> int:
-        """Of a rollout whose value is high, or low, without being the most extreme."""
+        """The place of a rollout whose value is high, or unless `rose` low, without being the most extreme."""
         places = np.flatnonzero(among & ~np.isnan(values))
         if not len(places):
             return int(np.argmax(among))
@@ -97,7 +97,7 @@ class Frame:
 
     @cached_property
     def earlier_turns(self) -> tuple[Integers, Integers]:
-        """Of all episodes: their refs, and those of their last rows."""
+        """Two arrays: the refs of all rows that are not the last of their episode, and the refs of those last rows."""
         pairs = np.array(earlier_turns(self.db), np.int64).reshape(-1, 2)
         return pairs[:, 0], pairs[:, 1]
 
@@ -108,7 +108,10 @@ class Frame:
 
     @cached_property
     def _clusters(self) -> tuple[Integers, int]:
-        """Prompts and then, for rollouts that have none, units; and how many prompts there are."""
+        """Each rollout's cluster, and how many clusters are prompts.
+
+        A rollout without a prompt is clustered by its unit.
+        """
         has_prompt = self.prompts > 0
         prompts = len(np.unique(self.prompts[has_prompt]))
         if prompts == 1 and self._has_several_units_in_a_step():  # One input for all tells no tasks apart

@@ -24,7 +24,7 @@ Coder = defaultdict[Key, int]
 
 
 def load_frame(selections: Sequence[Selection], fields: FieldSurvey, kept: Slicing | None = None) -> Frame:
-    """Of the fields that turn out to have many values, or one, only `kept` gives slices."""
+    """Load these fields of the rollouts. A field with one value or with many gives no slices, unless it is `kept`."""
     db = selections[0].db
     coders: list[Coder] = [defaultdict(count().__next__) for _ in fields.texts]
     parts, steps, refs, groups, prompts, scores, *others = _load(selections, fields, kept, coders)
@@ -73,7 +73,7 @@ def _with_every_row(frame: Frame, slices: Slices, key: str) -> Slices:
 
 
 def _names_the_prompt(frame: Frame, slices: Slices) -> bool:
-    """As a task id does. Its slices would be single prompts, which are no evidence."""
+    """Whether a field identifies the prompt, as a task id does. Its slices would be single prompts, and no evidence."""
     return len(slices.used_codes) > max(4, 0.7 * (frame.clusters.max() + 1)) and frame.is_trait(slices)
 
 

@@ -1,4 +1,4 @@
-"""What matches and the other rollouts scored, by step and within groups."""
+"""Count the matches of a trend, and add up what they and the other rollouts scored, by step and within groups."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -22,27 +22,27 @@ _LEAST_REMAINDER = 1e-4  # Of a total, for the remainder of a subtraction to kee
 
 
 @dataclass(slots=True)
-class Scores:
+class ScoreTotal:
     count: int = 0
     total: float = 0.0
 
 
 @dataclass(slots=True)
 class MatchFacts:
-    """Of one step."""
+    """The counts and scores of one step."""
 
     rollouts: int
     groups: int
     matches: int = 0
     squares: int = 0  # The sum over groups of the squared number of matches, which tells how they clump
-    matching: Scores = field(default_factory=Scores)
-    others: Scores = field(default_factory=Scores)
+    matching: ScoreTotal = field(default_factory=ScoreTotal)
+    others: ScoreTotal = field(default_factory=ScoreTotal)
     first_id: str | None = None
     gaps: list[tuple[float, int]] = field(default_factory=list)  # Per mixed group: matches' mean less others'; its ref
 
 
 def facts_by_step(population: Selection, matching: Selection) -> dict[int, MatchFacts]:
-    """Only matches are read, if what the others scored follows from the totals of their steps and groups."""
+    """Count each step, by its ref. Where it can, this reads only the matches, and gets the others by subtraction."""
     totals = _totals_by_step(population)
     facts = {step: MatchFacts(own.rollouts, own.groups) for step, own in totals.items()}
     for step, group, matches, count, total, group_count, group_mean in matching.aggregate(
@@ -59,7 +59,7 @@ def facts_by_step(population: Selection, matching: Selection) -> dict[int, Match
     unsure = []
     for step, found in facts.items():
         own = totals[step]
-        found.others = Scores(own.scored - found.matching.count, own.total - found.matching.total)
+        found.others = ScoreTotal(own.scored - found.matching.count, own.total - found.matching.total)
         is_swamped = not abs(found.others.total) >= _LEAST_REMAINDER * own.scored * (own.largest or 0)
         if found.matches and (is_swamped or not population.filter.takes_whole_steps):
             unsure.append(step)
@@ -90,9 +90,11 @@ def _totals_by_step(population: Selection) -> dict[int, _Totals]:
 
 
 def _count_others(population: Selection, matching: Selection, facts: dict[int, MatchFacts]) -> None:
-    """Where a filter leaves part of a group, or one huge score would swamp what a subtraction leaves."""
+    """Read the rollouts that don't match too: a filter has left part of a group, or one huge score would swamp a
+    subtraction.
+    """
     for found in facts.values():
-        found.others, found.gaps = Scores(), []
+        found.others, found.gaps = ScoreTotal(), []
     of_match, of_other = (f"CASE WHEN {no}{matching.includes} THEN {SCORE} END" for no in ("", "NOT "))
     figures = [GROUP_ID, f"avg({of_match})", f"count({of_other})", f"total({of_other})"]
     for step, group, group_id, match_mean, count, total in population.aggregate(

@@ -31,7 +31,7 @@ _ROUNDING = 1e-9
 
 
 class _History(NamedTuple):
-    """Of a prompt in one run and split. The report is in the order of the first four fields."""
+    """How a prompt fared in one run and split. The report is sorted by the first four fields."""
 
     series: int
     precedence: float

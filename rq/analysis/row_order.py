@@ -1,4 +1,4 @@
-"""--sample, --sort and --limit on the rows of a report, holding no more rows than are kept."""
+"""Apply --sample, --sort and --limit to the rows of a report, holding no more rows than are kept."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
@@ -21,7 +21,7 @@ SomeReport = TypeVar("SomeReport", bound=Report)
 
 
 def in_order(report: SomeReport, order: Order) -> SomeReport:
-    """For a report that is small enough to be made whole first."""
+    """Sample, sort and cut a report that was small enough to be made whole first."""
     rows = report.copy()
     report.clear()
     fill(report, lambda: rows, lambda row: row, order)
@@ -29,7 +29,10 @@ def in_order(report: SomeReport, order: Order) -> SomeReport:
 
 
 def fill(report: Report, items: Callable[[], Iterable[Item]], describe: Callable[[Item], Row], order: Order) -> None:
-    """`describe` makes an item's row, and is spared where it can be. For a sample, `items` is called twice."""
+    """Fill a report with a row for each item that is kept. `describe` makes a row, and is called only when needed.
+
+    For a sample, `items` is called twice.
+    """
     check_keys((name for name, _ in order.checked().sort_keys() if name.isidentifier()), report.columns)
     if order.sample:
         total = sum(1 for _ in items())
@@ -41,7 +44,7 @@ def fill(report: Report, items: Callable[[], Iterable[Item]], describe: Callable
 
 
 def _keep(report: Report, items: Iterator[Item], describe: Callable[[Item], Row], order: Order) -> int:
-    """Returns how many items there were."""
+    """Add the rows that the sort and the limit keep, and return how many items there were."""
     if not order.sort:
         report.extend(map(describe, islice(items, order.limit or None)))
         return len(report) + sum(1 for _ in items)
@@ -68,7 +71,7 @@ def _sort_and_cut(report: Report, order: Order) -> None:
 
 
 def _rank(value: object, kind: Kind | None) -> tuple[int, float | str]:
-    """Numbers by value, before all text."""
+    """A sort key that puts numbers first, by value, and then text."""
     if type(value) is int:  # A float would round it
         return 0, value
     number = None if kind is Kind.ID else as_number(value)
@@ -76,6 +79,7 @@ def _rank(value: object, kind: Kind | None) -> tuple[int, float | str]:
 
 
 def evaluate_on_rows(expression: str, report: Report) -> list[object]:
+    """Evaluate a SQL expression over the columns of a report, for each of its rows."""
     columns = ", ".join(f"? AS {identifier(name)}" for name in report.columns)
     sql = f"SELECT ({''.join(token.strict for token in tokens(expression))}\n) FROM (SELECT {columns})"
     with closing(sqlite3.connect(":memory:")) as db:

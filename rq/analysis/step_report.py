@@ -47,7 +47,7 @@ def curve_kinds(slicing: Slicing | None) -> Kinds:
 def as_curves(
     slicing: Slicing | None, points: Iterable[tuple[Step, Key, Part]]
 ) -> dict[Curve, list[tuple[Step, Part]]]:
-    """By run, split, slice and step."""
+    """Sort each step's data by run, split, slice and step, and group it into curves."""
     listed = list(points)
     places = {key: place for place, key in enumerate(slicing.in_order(key for _, key, _ in listed))} if slicing else {}
     listed.sort(key=lambda point: (point[0].series, places.get(point[1]), point[0].order))
@@ -58,7 +58,7 @@ def as_curves(
 
 
 class Binnable(Protocol):
-    """A StepReport, whatever its parts."""
+    """What a screen needs of a StepReport to fit it in, whatever that keeps for each step."""
 
     def widths_for(self, most_rows: int) -> dict[Series, int]: ...
 
@@ -66,7 +66,9 @@ class Binnable(Protocol):
 
 
 class StepReport(Report, Generic[Part]):
-    """`describe` makes one row's statistics from the parts of one or more steps."""
+    """Keeps some data, a part, for each step. `describe` makes a row's statistics from the parts of one
+    or more steps.
+    """
 
     def __init__(
         self,
@@ -83,7 +85,7 @@ class StepReport(Report, Generic[Part]):
         self.extend(rows)
 
     def in_bins(self, widths: dict[Series, int]) -> Report:
-        """Every step, whatever a limit has left of this report."""
+        """Make the report again with these widths of bins. It has every step, whatever a limit has left of this one."""
         is_binned = max([self._width, *widths.values()]) > 1
         steps = {"step": Kind.STEP, "last_step": Kind.STEP} if is_binned else {"step": Kind.STEP}
         report = Report({**curve_kinds(self._slicing), **steps, **self._statistics})
@@ -99,7 +101,10 @@ class StepReport(Report, Generic[Part]):
             yield cells | {"step": steps[0].number, "last_step": steps[-1].number} | self._describe(list(parts))
 
     def widths_for(self, most_rows: int) -> dict[Series, int]:
-        """The rows are shared out evenly, and what a short run or split doesn't need goes to the longer ones."""
+        """Choose widths that give at most so many rows.
+
+        What a short run or split doesn't need goes to the longer ones.
+        """
         of_series = [list(own) for _, own in groupby(self.curves, lambda curve: curve.series)]
         of_series.sort(key=lambda curves: self._count_rows(curves, 1))
         widths = {}
@@ -109,7 +114,7 @@ class StepReport(Report, Generic[Part]):
         return widths
 
     def width_for(self, curves: list[Curve], most_rows: int) -> int:
-        """Of the narrowest round bins that give no more rows than this, or one row for each curve."""
+        """The narrowest round width of bins that gives no more rows than this, or else one row for each curve."""
         widest = max(abs(step.number or 0) for curve in curves for step, _ in self.curves[curve])
         fewest = self._count_rows(curves, 2 * widest + 1)
         widths = (base * 10**power for power in count() for base in (1, 2, 5))
@@ -119,7 +124,10 @@ class StepReport(Report, Generic[Part]):
         return sum(1 for curve in curves for _ in self._binned(curve, width))
 
     def _binned(self, curve: Curve, width: int) -> Iterator[tuple[int | None, Iterator[tuple[Step, Part]]]]:
-        """Counted from the first step, so that a run from step 1 has the bins 1..10, 11..20."""
+        """Group a curve's steps into bins, counted from its first step.
+
+        So a run from step 1 has 1..10, 11..20 and so on.
+        """
         parts = self.curves[curve]
         first = parts[0][0].number or 0
         return groupby(parts, lambda pair: None if pair[0].number is None else (pair[0].number - first) // width)

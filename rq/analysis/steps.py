@@ -39,7 +39,7 @@ class StepsRequest:
 
     @property
     def passes(self) -> dict[str, tuple[int, Callable[[int, int, int], float]]]:
-        """By column."""
+        """For each pass@K and pass^K column: its K, and the function that gives its chance in one group."""
         return {f"pass@{k}": (k, pass_at) for k in self.pass_at} | {f"pass^{k}": (k, pass_all) for k in self.pass_all}
 
 

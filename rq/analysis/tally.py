@@ -73,7 +73,7 @@ def tally(selection: Selection, request: TallyRequest, order: Order) -> Report:
 
 
 def _counts_by_steps(selection: Selection, counting: _Counting, depth: int) -> Iterator[_Counted]:
-    """A section is so many of a step's run, split and number."""
+    """Count each section apart. A section is the first `depth` of a step's run, split and number."""
     names = {step.ref: step.name[:depth] for step in selection.steps}
     numbers = {name: number for number, name in enumerate(dict.fromkeys(names.values()))}
     sections = list(numbers)

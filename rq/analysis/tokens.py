@@ -26,7 +26,7 @@ _SHORTEST_RUN = 3
 
 
 def tokens(record: Row, asked_for: str | None, used_at_ingest: str | None) -> Report:
-    """Runs of one special token, such as padding, are one row with a `count`."""
+    """A row for each token. A run of one special token, such as padding, is one row with a `count`."""
     extra = _with_nodes_joined(record["extra"])
     ids, start = _sequence(extra, record["tokens"])
     if not ids:
@@ -52,7 +52,7 @@ def tokens(record: Row, asked_for: str | None, used_at_ingest: str | None) -> Re
 
 
 def _with_nodes_joined(extra: Row) -> Row:
-    """A trace keeps its arrays on its messages."""
+    """Join the arrays that a trace keeps on each of its messages into arrays for the whole rollout."""
     nodes = extra.get("nodes")
     if not (isinstance(nodes, list) and all(isinstance(node, dict) for node in nodes)):
         return extra
@@ -69,7 +69,7 @@ def _lists(extra: Row, *keys: str) -> list[list[Any]]:
 
 
 def _sequence(extra: Row, output_tokens: int | None) -> tuple[list[Any], int]:
-    """All tokens, and where the output starts."""
+    """All of a rollout's tokens, and the place at which its output starts."""
     if response := _lists(extra, "response_tensor", "response_tokens"):
         query = extra.get("query_tensor") or []
         return [*query, *response[0]], len(query)
@@ -82,7 +82,10 @@ def _sequence(extra: Row, output_tokens: int | None) -> tuple[list[Any], int]:
 
 
 def _aligned(extra: Row, keys: tuple[str, ...], count: int, start: int) -> list[float | None] | None:
-    """An array covers the whole sequence, or the output from its first token."""
+    """Line up the first usable array with the tokens.
+
+    It covers the whole sequence, or else the output from its start.
+    """
     for values in _lists(extra, *keys):
         numbers = [None] * (0 if len(values) >= count else start) + [as_number(value) for value in values]
         if any(number is not None for number in numbers):

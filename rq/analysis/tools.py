@@ -39,7 +39,7 @@ _STATISTICS = {
 
 @dataclass(slots=True)
 class _Use:
-    """Of one tool in one step."""
+    """How one tool was used in one step."""
 
     calls: int = 0
     rollouts: int = 0
@@ -117,7 +117,7 @@ def _gap(name: str, members: list[Callers]) -> float | None:
 
 @lru_cache(maxsize=4096)
 def _tools_of(lines: str | None) -> dict[str, tuple[int, int]]:
-    """Each one's calls and errors."""
+    """Add up each tool's calls and errors from the lines of JSON that a rollout's rows have."""
     found: dict[str, tuple[int, int]] = {}
     for line in lines.split("\n") if lines else ():
         for name, (calls, errors) in orjson.loads(line).items():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from rq.analysis.match_counts import MatchFacts, Scores, facts_by_step
+from rq.analysis.match_counts import MatchFacts, ScoreTotal, facts_by_step
 from rq.analysis.row_order import in_order
 from rq.analysis.step_report import Curve, StepReport, as_curves, check_bin, curve_kinds, slicing_for
 from rq.analysis.uplift import more_or_less, verdict_on
@@ -127,7 +127,7 @@ class Conclusion(NamedTuple):
 
 
 class TrendReport(Report):
-    """Its rows are by step, or the summaries."""
+    """A row for each step, or with --summary for each curve."""
 
     def __init__(
         self, kinds: Kinds, by_step: StepReport[MatchFacts], contrasts: dict[Curve, ExamplePair | None], chosen: Filter
@@ -137,7 +137,7 @@ class TrendReport(Report):
 
     @cached_property
     def conclusions(self) -> list[Conclusion]:
-        """Only when asked for, since finding an onset takes as long as a quick scan."""
+        """A conclusion for each curve. It is made only when asked for, since an onset takes as long as a quick scan."""
         return [_conclusion(self.by_step, curve, contrast) for curve, contrast in self._contrasts.items()]
 
     @property
@@ -146,7 +146,7 @@ class TrendReport(Report):
 
 
 class _Sides(NamedTuple):
-    """Whom to look at, and which of them match."""
+    """The rollouts to look at, and those of them that match."""
 
     population: Selection
     matching: Selection
@@ -196,7 +196,7 @@ def _points(slices: dict[Key, _Sides]) -> Iterator[tuple[Step, Key, MatchFacts]]
         yield from ((step, key, facts[step.ref]) for step in sides.population.occupied_steps)
 
 
-def _mean(parts: list[Scores]) -> float | None:
+def _mean(parts: list[ScoreTotal]) -> float | None:
     count = sum(part.count for part in parts)
     return sum(part.total for part in parts) / count if count else None
 
@@ -278,7 +278,7 @@ def _rate_in(steps: list[tuple[int, MatchFacts]]) -> RateInSteps:
 
 
 def _clearest_pair(population: Selection, matching: Selection, facts: dict[Step, MatchFacts]) -> ExamplePair | None:
-    """From the group where the gap is widest in the direction of the uplift."""
+    """A match and a non-match from the group where the gap is widest, in the direction of the uplift."""
     uplift = _gaps(facts.values()).mean
     if uplift is None:
         return None

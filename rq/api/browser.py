@@ -32,7 +32,7 @@ Matches = dict[int, set[int]]  # A step's ref -> entries
 
 
 class View(NamedTuple):
-    """All that the screen shows. Immutable, because the browser moves in another thread."""
+    """All that the viewer's screen shows. It is immutable, because the browser moves in another thread."""
 
     chosen: Filter
     sort: str | None = None
@@ -51,7 +51,7 @@ Move = Callable[[], View | None]
 
 
 class Browser:
-    """Each move returns the new view. Only the current step's refs and the current rollout are ever loaded."""
+    """Moves among rollouts, and returns the new view each time. It loads only one step's refs and one rollout."""
 
     def __init__(self, runner: QueryRunner, chosen: Filter) -> None:
         self._runner = runner
@@ -71,7 +71,7 @@ class Browser:
         return self._enter(self._onward(1, inclusive=True) + self._onward(-1)) or self._nothing()
 
     def refresh(self) -> View | None:
-        """Take in what an ingest has added. None if nothing has changed."""
+        """Take in what an ingest has added. Returns None if nothing has changed."""
         with self._runner.connected() as db:
             if entries.revision(db) == self._revision:
                 return None
@@ -88,7 +88,7 @@ class Browser:
         return self._show(view.step, view.refs, view.place, message) if view.step else view
 
     def move(self, direction: int) -> View:
-        """To the next or previous rollout, crossing into another step at either end."""
+        """Go to the next or previous rollout, crossing into another step at either end."""
         view = self.view
         if view.step and 0 <= view.place + direction < len(view.refs):
             return self._show(view.step, view.refs, view.place + direction)
@@ -109,7 +109,7 @@ class Browser:
         return self._enter(steps) or self._say("Nothing there passes the filter.")
 
     def go_to_run(self, series: Series) -> View:
-        """To its nearest step, and there to the same prompt, or else to the same place."""
+        """Go to the nearest step of another run, and there to the same prompt, or else to the same place."""
         before = self.view
         number = (before.step and before.step.number) or 0
         steps = [step for step in before.steps if step.series == series]
@@ -140,7 +140,7 @@ class Browser:
         return self._show(step, [ref, *refs], 0, "This rollout is outside the filter.")
 
     def listed(self, refs: Sequence[int]) -> list[Row]:
-        """With the question, and the start of the output."""
+        """Load a short row for each of these rollouts, with its question and the start of its output."""
         fields = [RECORD_FIELDS[key] for key in (*_LISTED_KEYS, "run", "split", "step", "input")]
         with self._runner.connected() as db:
             return [
@@ -151,13 +151,15 @@ class Browser:
             ]
 
     def visits(self, prompt_id: str) -> list[Row]:
-        """In every run, whatever the filter."""
+        """List a prompt's rollouts in every run, whatever the filter."""
         everywhere = Filter(with_earlier_attempts=True).with_condition(PromptIds([prompt_id]))
         with self._runner.listing(everywhere, Order(limit=_MOST_VISITS)) as listing:
             return self.listed(list(listing.refs))
 
     def matches(self, text: str, keep_going: Callable[[int], bool]) -> Matches:
-        """The rollouts within the filter that hold a text. `keep_going` hears the count so far."""
+        """Find the rollouts within the filter that hold a text. `keep_going` is told the count so far,
+        and can stop it.
+        """
         chosen, count = self.view.chosen, 0
         found: Matches = defaultdict(set)
         finder = chosen._replace(texts=(TextTest(text, False, True),), searches=(), ignore_case=text.islower())
@@ -180,7 +182,7 @@ class Browser:
         return found
 
     def next_match(self, matches: Matches) -> View:
-        """After the last match comes the first."""
+        """Go to the next rollout that matches. After the last one comes the first."""
         view = self.view
         here = matches.get(view.step.ref, set()) if view.step else set()
         if view.step and (later := [at for at in range(view.place + 1, len(view.refs)) if view.refs[at] in here]):

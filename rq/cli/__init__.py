@@ -65,7 +65,10 @@ def main() -> NoReturn:
 
 
 def _mend_streams() -> None:
-    """A closed stream gets a stand-in, so that no file is opened on its number. Writing to a closed stdout fails."""
+    """Give each closed standard stream a stand-in, so that no file is opened on its number.
+
+    Writing to a closed stdout still fails.
+    """
     for number, name, flags, mode in (
         (0, "stdin", os.O_RDONLY, "r"),
         (1, "stdout", os.O_RDONLY, "w"),

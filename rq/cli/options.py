@@ -101,7 +101,10 @@ SUMMARY_OPTIONS = [
 
 
 def filter_keywords(given: Mapping[str, object]) -> FilterKeywords:
-    """A flag that wasn't given is left out, since in Python an empty list selects nothing."""
+    """Turn click's values into the API's keywords.
+
+    A flag that wasn't given is left out: an empty list selects nothing.
+    """
     keywords = {name: given[name] for name in FLAGS if given[name]}
     for name, value in keywords.items():
         if FLAGS[name].is_range and isinstance(value, tuple):
@@ -110,7 +113,7 @@ def filter_keywords(given: Mapping[str, object]) -> FilterKeywords:
 
 
 def _check_encoding(context: click.Context) -> None:
-    """Only a path may hold bytes that aren't UTF-8."""
+    """Refuse any argument that is not valid UTF-8, unless it is a path."""
     for parameter in context.command.params:
         values = one_or_many(context.params.get(parameter.name or ""))
         text = "".join(str(part) for value in values for part in one_or_many(value))

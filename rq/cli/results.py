@@ -27,6 +27,8 @@ _NOT_IN_A_TITLE = ("-o", "--output", "--db", "--jobs", "--ray", "--format", "--m
 
 
 class Results:
+    """The output options of one command."""
+
     def __init__(
         self,
         in_a_pipe: str,
@@ -105,7 +107,7 @@ class Results:
                 text.detach()
 
     def write(self, kinds: Kinds, rows: Iterable[Row], kinds_are_guessed: bool = False) -> bool:
-        """In a machine format. Returns whether there was a row."""
+        """Write rows in a format for programs, and return whether there were any."""
         remaining = iter(rows)
         first = list(islice(remaining, 1))
         with self._file() as file:
@@ -133,7 +135,7 @@ class Results:
         return self.order._replace(limit=screenful) if self.stops_at_a_screenful else self.order
 
     def keywords(self, filters: FilterKeywords, screenful: int | None = ROWS_ON_A_SCREEN) -> Keywords:
-        """For the method that makes a report."""
+        """The filters and the order, as keywords for the `Database` method that makes a report."""
         sort, limit, sample, seed = self.order_for(screenful)
         return {**filters, "sort": sort, "limit": limit, "sample": sample, "seed": seed}
 
@@ -194,7 +196,7 @@ def _id_length() -> int:
 
 
 def _title() -> str:
-    """The command as it was typed, less where it ran and what is to be masked."""
+    """The title of a page: the command as it was typed, without its paths, its workers and its mask."""
     words = iter(sys.argv[1:])
     kept = ["rq"]
     for word in words:

@@ -1,4 +1,7 @@
-"""Hold a group's advantages against its scores. Estimators differ in baseline and scale, so any rising line will do."""
+"""Check a group's advantages against its scores.
+
+Estimators differ in their baseline and scale, so the advantages only have to lie on some rising line.
+"""
 
 import math
 from collections.abc import Sequence
@@ -10,6 +13,7 @@ _ROUNDING = 1e-4
 
 
 def are_contradicted(scores: Sequence[float], advantages: Sequence[float]) -> bool:
+    """Whether the advantages can't have been computed from these scores."""
     both = Comoments.of(scores, advantages)
     if not _varies(both.y):
         return _varies(both.x)
@@ -17,7 +21,7 @@ def are_contradicted(scores: Sequence[float], advantages: Sequence[float]) -> bo
 
 
 def are_standardised(advantages: Sequence[float]) -> bool:
-    """As rq's own are, for a whole group."""
+    """Whether a group's advantages have mean 0 and standard deviation 1, as those that rq computes do."""
     moments = Moments.of(advantages)
     if moments.std is None or abs(moments.centre) > 1e-9:
         return False

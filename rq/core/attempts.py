@@ -1,4 +1,4 @@
-"""Rollouts that a later attempt replaced live on in the run NAME~N. The view `rollouts` leaves those out."""
+"""Names of earlier attempts. When a dump is rewritten, as after a resume, its old rollouts move to the run NAME~N."""
 
 _MARK = "~"
 
@@ -12,10 +12,10 @@ def attempt_name(run: str, number: int) -> str:
 
 
 def run_behind(name: str) -> str:
-    """The current run of which this is an attempt, or the run itself."""
+    """The name of the current run, given that name or the name of one of its earlier attempts."""
     return name.partition(_MARK)[0]
 
 
 def current_name(name: str) -> str:
-    """A name that can't be mistaken for an earlier attempt."""
+    """Respell a name so that it can't be mistaken for that of an earlier attempt."""
     return name.replace(_MARK, "-")

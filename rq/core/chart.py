@@ -13,7 +13,7 @@ class Line(NamedTuple):
 
     @classmethod
     def through(cls, name: str, points: Iterable[tuple[int | None, float | None]]) -> "Line":
-        """Those points that can be drawn."""
+        """Make a line through these points, leaving out any that has no step or no finite value."""
         return cls(name, [(x, y) for x, y in points if x is not None and y is not None and math.isfinite(y)])
 
 

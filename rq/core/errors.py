@@ -33,7 +33,7 @@ class IngestError(Error):
 
 @contextmanager
 def refusing_odd_values(kind: type[Error]) -> Iterator[None]:
-    """At the boundary, for values that were given and that only a library deep inside can't take."""
+    """Turn the errors that libraries raise for invalid UTF-8 or an oversized number into one of rq's own."""
     try:
         yield
     except UnicodeEncodeError as error:

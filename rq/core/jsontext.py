@@ -36,7 +36,7 @@ def loads(data: bytes | str, depth: int = 1) -> Any:
 
 
 def loads_strictly(data: bytes | str) -> Any:
-    """Raises ValueError for all that is not plain JSON."""
+    """Parse plain JSON exactly, and raise ValueError for anything else, such as NaN."""
     value = orjson.loads(data)
     return loads(data) if _may_be_rounded(value, 1) else value
 
@@ -53,12 +53,12 @@ def dumps(value: Any) -> str:
 
 
 def as_text(value: Any) -> str:
-    """Text as it is, anything else as JSON."""
+    """Return text as it is, and any other value as JSON."""
     return value if isinstance(value, str) else dumps(value)
 
 
 def member(value: Any, keys: Iterable[str]) -> Any:
-    """What lies at these keys in nested objects, or None."""
+    """Follow these keys through nested objects, and return the value there or None."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
@@ -71,7 +71,7 @@ def strict_float(number: float) -> float | str:
 
 
 def valid_text(text: str) -> str:
-    """The text with each lone surrogate, which UTF-8 can't hold, as U+FFFD."""
+    """Replace each lone surrogate, which UTF-8 can't hold, with U+FFFD."""
     return text if text.isascii() else re.sub(_SURROGATE, "\ufffd", text)
 
 
@@ -145,7 +145,7 @@ def _spell_out(value: Any) -> Any:
 
 
 def typed_value(text: str) -> Any:
-    """A number or a truth if it is spelled as one, so 1 is a number and 007 is not."""
+    """Read typed text as a number or a boolean if it is spelled as one. So 1 is a number, and 007 stays text."""
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     return loads(text) if re.fullmatch(_PLAIN_NUMBER, text) else text

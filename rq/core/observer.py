@@ -1,4 +1,4 @@
-"""How long work reports to whoever is watching it."""
+"""The interface through which work that takes a while reports to whoever is watching."""
 
 
 class Observer:

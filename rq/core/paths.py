@@ -10,7 +10,7 @@ def database_path(given: str | os.PathLike[str] | None) -> str:
 
 
 def absolute(database: str) -> str:
-    """Keeps the slash that asks for a folder."""
+    """Make a database's path absolute, keeping the final slash that asks for a folder."""
     path = os.path.abspath(database)
     return os.path.join(path, "") if database.endswith(os.sep) else path
 
@@ -24,12 +24,13 @@ def main_file(database: str) -> str:
 
 
 def volumes_folder(database: str) -> str:
-    """A catalogue can also be named as a file."""
+    """The folder of a database's volumes, whether the database was named by its folder or by its catalogue file."""
     folder = os.path.realpath(database) if is_folder(database) else os.path.dirname(os.path.realpath(database))
     return os.path.join(folder, "volumes")
 
 
 def is_part_of(database: str, path: str) -> bool:
+    """Whether a path is the database's main file or one of its volumes."""
     real = os.path.realpath(path)
     is_volume = is_folder(database) and os.path.dirname(real) == volumes_folder(database)
     return is_volume or real == os.path.realpath(main_file(database))

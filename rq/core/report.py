@@ -34,7 +34,7 @@ RUN_AND_SPLIT: Kinds = {"run": Kind.TEXT, "split": Kind.TEXT}
 
 
 class Report(list[Row]):
-    """The rows of an analysis. `notes` say why a value is None; `columns` hold even if there are no rows."""
+    """The rows of an analysis, with the kinds of its columns and notes that say why a value is None."""
 
     def __init__(self, kinds: Kinds) -> None:
         super().__init__()

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 
 class Moments(NamedTuple):
+    """The count, mean, spread and range of some numbers."""
+
     n: int = 0
     centre: float = 0.0
     squares: float = 0.0  # Summed squared distances from the centre
@@ -27,7 +29,7 @@ class Moments(NamedTuple):
         return cls(n, centre, sum(map(mul, distances, distances)), low, high)
 
     def merge(self, other: "Moments") -> "Moments":
-        """Chan, Golub and LeVeque's update."""
+        """Combine two sets of numbers, by Chan, Golub and LeVeque's update."""
         if self.low is None or self.high is None:
             return other
         if other.low is None or other.high is None:
@@ -43,7 +45,7 @@ class Moments(NamedTuple):
 
     @property
     def largest(self) -> float:
-        """In size, whatever its sign."""
+        """The largest absolute value."""
         return max(abs(self.low or 0.0), abs(self.high or 0.0))
 
     @property
@@ -56,6 +58,8 @@ class Moments(NamedTuple):
 
 
 class Comoments(NamedTuple):
+    """The moments of pairs of numbers, from which their correlation follows."""
+
     x: Moments = Moments()
     y: Moments = Moments()
     products: float = 0.0
@@ -80,14 +84,14 @@ class Comoments(NamedTuple):
 
 
 def quantiles(counts: Mapping[int, int], *shares: float) -> list[float | None]:
-    """Of a histogram."""
+    """The quantiles of a histogram, which maps each value to how often it occurs."""
     values = sorted(counts)
     ends = list(accumulate(map(counts.__getitem__, values)))
     return quantiles_of_sorted(ends[-1] if ends else 0, lambda place: values[bisect_right(ends, place)], *shares)
 
 
 def quantiles_of_sorted(count: int, value_at: Callable[[int], int], *shares: float) -> list[float | None]:
-    """Interpolated between neighbours, as numpy does."""
+    """The quantiles of sorted values, interpolated between neighbours as numpy does."""
     if not count:
         return [None] * len(shares)
     found: list[float | None] = []
@@ -104,5 +108,5 @@ def pass_at(k: int, tries: int, right: int) -> float:
 
 
 def pass_all(k: int, tries: int, right: int) -> float:
-    """The chance that all k are right."""
+    """The chance that k of the tries, drawn without replacement, are all right."""
     return math.comb(right, k) / math.comb(tries, k)

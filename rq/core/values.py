@@ -17,7 +17,7 @@ _BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
 def as_number(value: object) -> float | None:
-    """A finite number, from a number, a boolean or the text of either; else None."""
+    """Read a finite number from a number, a boolean or the text of either. Anything else gives None."""
     if isinstance(value, str):
         if not value.isascii() or "_" in value:  # float() would read 1_2 as 12
             return None
@@ -41,7 +41,7 @@ def as_bounded_number(value: object) -> float | None:
 
 
 def as_integer(value: object) -> int | None:
-    """A whole number that SQLite can hold, from a number or its text; else None."""
+    """Read a whole number that SQLite can hold, from a number or its text. Anything else gives None."""
     if type(value) is not int:
         number = None if isinstance(value, bool) else as_number(value)
         if number is None or not number.is_integer():
@@ -75,13 +75,14 @@ def natural_key(name: str) -> str:
 
 
 def one_or_many(given: object) -> list[object]:
+    """Turn None, one value or several values into a list."""
     if isinstance(given, Iterable) and not isinstance(given, str | bytes):
         return list(given)
     return [] if given is None else [given]
 
 
 def comma_separated(given: object) -> list[str]:
-    """The parts of "a,b", or of a list of such. A comma within brackets or quotes parts nothing."""
+    """Split "a,b", or a list of such texts, at the commas that are outside brackets and quotes."""
     parts = (part.strip() for value in one_or_many(given) for part in _split_outside_brackets(str(value)))
     return list(filter(None, parts))
 
@@ -100,10 +101,10 @@ def _split_outside_brackets(text: str) -> Iterator[str]:
 
 
 def id_key(typed: str) -> str:
-    """Ids are compared without regard to case or hyphens."""
+    """The form in which ids are compared: in lower case, and without hyphens."""
     return typed.strip().replace("-", "").lower()
 
 
 def own_id(value: object) -> str | None:
-    """The value, if it is spelled as rq's ids are."""
+    """Return the value if it is spelled like one of rq's own ids, and None otherwise."""
     return value if isinstance(value, str) and re.fullmatch("[0-9a-f]{16}", value) else None

@@ -1,4 +1,4 @@
-"""Numbers and steps as people read them."""
+"""Spell numbers, steps and lists as people read them."""
 
 from collections.abc import Callable, Iterable
 
@@ -22,7 +22,7 @@ def share(value: float) -> str:
 
 
 def step_range(first: int | None, last: int | None) -> str:
-    """As --step takes it."""
+    """Spell one step or a range of steps as --step takes it."""
     return "-" if first is None else str(first) if last in (None, first) else f"{first}..{last}"
 
 

@@ -1,4 +1,4 @@
-"""List labels, set one by hand, take one off, or hand the work to whoever does it."""
+"""Carry out `rq label`. Listing, setting and removing are done here, and files, functions and judges elsewhere."""
 
 from itertools import groupby
 from operator import itemgetter

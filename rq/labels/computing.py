@@ -58,6 +58,8 @@ def compute(job: LabelJob, name: str, request: LabelRequest) -> Report:
 
 
 class _LabelSaver:
+    """Saves outcomes about once a second while a labeller works, and counts the failures."""
+
     def __init__(self, job: LabelJob, name: str, producer: str, request: LabelRequest) -> None:
         self._job, self._name, self._producer, self._request = job, name, producer, request
         self._notify = cache(job.runner.observer.notify)  # It may wait for an ingest at every save
@@ -67,7 +69,7 @@ class _LabelSaver:
         self._examples: dict[str, tuple[int, str]] = {}
 
     def keep_all(self, labeller: Labeller, refs: list[int]) -> None:
-        """Whatever stops it, what is known by then is saved."""
+        """Label these rollouts. Whatever stops the work, the labels known by then are saved."""
         saved_at = time.monotonic()
         try:
             with closing(labeller.work(refs, self._done)) as ticks:
@@ -117,7 +119,7 @@ class _LabelSaver:
         self._saved += len(outcomes)
 
     def _write(self, outcomes: list[Outcome]) -> set[int]:
-        """Returns the refs that are still there."""
+        """Store the outcomes, and return the refs whose rollouts an ingest has not removed meanwhile."""
         with one_transaction(self._job.runner.path, self._notify) as db:
             present = existing_refs(db, [outcome.ref for outcome in outcomes])
             if self._request.again:

@@ -32,7 +32,7 @@ _LARGEST_TASK_FOR_RAY = 256  # Its records travel with it
 
 
 class Caller:
-    """`data_source` is the field of that name, if there is one."""
+    """Calls one function on rollouts. `data_source` is the run's field of that name, if it has one."""
 
     def __init__(self, function: Callable[..., Any], name: str, data_source: Field | None) -> None:
         self._function, self._name = function, name
@@ -67,7 +67,7 @@ class Caller:
 
 
 def _verls_keywords(function: Callable[..., Any]) -> list[str]:
-    """Empty for a function that takes a Rollout."""
+    """Those of verl's parameters that a function takes. The list is empty if it takes a Rollout."""
     try:
         signature = inspect.signature(function)
     except ValueError:  # A built-in need not say
@@ -84,7 +84,7 @@ def _verls_keywords(function: Callable[..., Any]) -> list[str]:
 
 
 def _described(error: BaseException) -> str:
-    """With the deepest line of the file that rq called into."""
+    """Describe an exception in one line, with its deepest place in the user's own file."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_OURS)]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
     place = f" at {os.path.basename(own[-1].filename)}:{own[-1].lineno}" if own else ""
@@ -97,7 +97,7 @@ _OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<frozen", os.path
 
 
 class InThisProcess:
-    """For a function of the Python API, which may be a lambda or a notebook's, and so can't go to a worker."""
+    """Calls a function given to the Python API. It may be a lambda or a notebook's, so it can't go to a worker."""
 
     def __init__(self, runner: QueryRunner, function: Callable[..., Any], name: str, data_source: Field | None) -> None:
         self.producer = getattr(function, "__qualname__", type(function).__name__)
@@ -175,7 +175,7 @@ def _records(task: _Task, refs: list[int], fields: list[Field]) -> Iterator[tupl
 
 @cache
 def _imported(path: str, name: str) -> Callable[..., Any]:
-    """As a script would be run, so that it can import the files beside it."""
+    """Import a function from a file as if that were run as a script, so that it can import the files beside it."""
     loader = SourceFileLoader("rq_users_file", path)
     spec = importlib.util.spec_from_loader(loader.name, loader)
     assert spec

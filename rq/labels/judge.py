@@ -36,7 +36,7 @@ _TOO_LONG = re.compile(r"context[ _](?:length|size|window)|too long|too large|ma
 
 
 class _FailedError(Exception):
-    """For this rollout, and perhaps not for the next."""
+    """The request failed for this rollout, but may work for the next."""
 
 
 class Judge:
@@ -69,7 +69,7 @@ class Judge:
         return f"{plural(len(refs), 'rollout')} ({size}) to {self.producer} at {self._server}"
 
     def work(self, refs: list[int], done: deque[Outcome]) -> Generator[None, None, None]:
-        """The first goes alone, so that a server which refuses gets no more."""
+        """Judge each rollout. The first request goes alone, so that a server which refuses it gets no more."""
         left = deque(refs)
         try:
             if left:
@@ -113,7 +113,10 @@ class Judge:
         return Outcome(ref, list(labels_of(self._name, verdict)), f"{reason} {cut}".strip() or None)
 
     def _reply_about(self, record: Row) -> tuple[str, int]:
-        """With how many characters were left out. Only the server knows how many tokens fit."""
+        """Ask about one rollout, and return the reply and how many characters had to be left out.
+
+        Only the server knows how many tokens fit, so the text is halved for as long as it answers that it is too long.
+        """
         most = min(
             _MOST_CHARS, len(record["input"] or "") + len(record["output"]) + len(str(record["ground_truth"])) + 1000
         )
@@ -154,7 +157,7 @@ class Judge:
 
 
 def _server_of(url: str) -> str:
-    """Less any password."""
+    """Check a base URL, and return its host and port without any password."""
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
@@ -165,7 +168,7 @@ def _server_of(url: str) -> str:
 
 
 def _text_of(answer: Any) -> str:
-    """The client hands on whatever came with a 200."""
+    """Get the text of a reply. The client doesn't check its shape, so anything may have come with a status of 200."""
     try:
         message = answer.choices[0].message
         return str(message.content or getattr(message, "refusal", None) or "")

@@ -28,7 +28,7 @@ class JudgePrompt(NamedTuple):
 
 
 def question_about(record: Row, question: str, most_chars: int) -> JudgePrompt:
-    """The tags hold a hash of what they quote, so nothing in there can close them."""
+    """Build the messages for a judge. The tags around the rollout hold a hash of it, so its text can't close them."""
     truth = "" if record["ground_truth"] is None else jsontext.as_text(record["ground_truth"])
     whole = {"prompt": record["input"] or "", "reference": truth, "response": record["output"] or ""}
     quoted, room = {}, most_chars
@@ -49,7 +49,7 @@ def _cut_in_the_middle(text: str, kept: int) -> str:
 
 
 def read_verdict(reply: str) -> tuple[int | None, str]:
-    """1, 0, or None if it says neither or both; and the reason."""
+    """Read a reply as 1 for yes, 0 for no, or None if it says neither or both. Also return its reason."""
     reply = jsontext.valid_text(reply).rpartition("</think>")[2].strip()
     if reply.startswith("<think>"):  # It ran out of room before it answered
         return None, reply[:_LONGEST_REASON]

@@ -1,4 +1,4 @@
-"""What comes of asking a function or a judge about one rollout, and the threads that ask."""
+"""What a function or a judge makes of one rollout, and the interface that both have."""
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
@@ -31,7 +31,7 @@ class Labeller(Protocol):
 
 
 def records_of(db: Connection, refs: list[int], fields: Sequence[Field]) -> Iterator[tuple[int, Row | None]]:
-    """None for one that is gone. The database is not held while the caller works."""
+    """Yield each ref with its fields, or with None if it is gone. No snapshot is held while the caller works."""
     for some in chunked(refs, _ROWS_AT_ONCE):
         with db.snapshot():
             present = sorted(existing_refs(db, some))

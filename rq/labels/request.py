@@ -58,7 +58,7 @@ class LabelRequest:
 
 
 class LabelJob(NamedTuple):
-    """Where the work is done, on which rollouts, and who is watching."""
+    """The database to label, and which of its rollouts."""
 
     runner: QueryRunner
     chosen: Filter
@@ -66,7 +66,7 @@ class LabelJob(NamedTuple):
 
 
 class Labelled(Report):
-    """A row for each name."""
+    """What `label` did, with a row for each label's name."""
 
     def __init__(self) -> None:
         super().__init__(_KINDS)

@@ -1,4 +1,4 @@
-"""Hold a new reward against the score: which values differ, and which rollouts the update would push the other way."""
+"""Compare a new reward with the score: which values differ, and which rollouts would be pushed the other way."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _FLOAT32_ERROR = 1e-6
 
 
 def against_the_score(db: Connection, name: str, refs: list[int]) -> Row:
-    """Nothing unless the label is a number. Of a dict, verl takes the key `score`."""
+    """Count the changes for a numeric label. If the function gave a dict, its key `score` is used, as in verl."""
     types = types_by_name(db)
     reward = next((own for own in (name, f"{name}.score") if types.get(own, set()) & {"number", "boolean"}), None)
     if reward is None:

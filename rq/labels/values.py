@@ -30,7 +30,10 @@ def checked_name(typed: str) -> str:
 
 
 def labels_of(name: str, value: Any) -> Iterator[Label]:
-    """A dict gives NAME.KEY, and None or NaN nothing. Raises TypeError for what is not plain data."""
+    """Turn a value into labels. A dict gives NAME.KEY for each key, and None or NaN gives none.
+
+    Raises TypeError for anything that is not plain data.
+    """
     if hasattr(value, "tolist"):  # From numpy or torch
         value = value.tolist()
     if isinstance(value, dict):

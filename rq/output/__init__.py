@@ -1,1 +1,1 @@
-"""Tables, charts, the detail view and machine formats. No SQL."""
+"""Draw reports on a terminal or on a page, and write rows in formats for programs. Nothing here runs a query."""

@@ -33,6 +33,8 @@ def _nothing_is_wanted(text: str) -> bool:
 
 @dataclass
 class Detail:
+    """The settings for drawing rollouts, with a method for each piece of the view."""
+
     width: int = 110
     id_length: int = 16
     mask: str | None = None
@@ -66,7 +68,7 @@ class Detail:
             yield Text("Long results are folded. --turn N shows a turn whole, and --turn 1.. all of them.", "dim")
 
     def rollout(self, record: Row, before: Row | None = None) -> Iterator[Text]:
-        """What its input shares with that of the rollout `before` is not printed again."""
+        """Draw one rollout. What its input shares with that of the rollout `before` is not printed again."""
         yield from self.header(record)
         if not self._is_partial and "input" not in self.hidden:
             yield from (self.rule("input"), self.input(record, before))
@@ -75,7 +77,7 @@ class Detail:
             yield from (text for _, text in self.output(record))
 
     def several(self, kind: str, records: list[Row]) -> Iterator[Text]:
-        """A group's or a prompt's rollouts, with the prompt given once."""
+        """Draw the rollouts of a group or a prompt, giving the prompt once."""
         first = records[0]
         scores = [record["score"] for record in records if record["score"] is not None]
         mean = f" · mean score {number(sum(scores) / len(scores))}" if scores else ""
@@ -106,7 +108,7 @@ class Detail:
             yield from self.rollout(record, before)
 
     def first_difference(self, first: Row, second: Row) -> Iterator[Text]:
-        """A sentence, and each output from just before there."""
+        """Say where two outputs first differ, and show each from just before that place."""
         both = [shown_segments(record, self.mask) for record in (first, second)]
         inputs = "" if first["input"] == second["input"] else " Their inputs differ."
         if (parted := first_difference_of(*both)) is None:
@@ -169,7 +171,7 @@ class Detail:
         return Text.assemble((f"({plural(shared, 'character')} as above)\n", "dim"), whole[shared:])
 
     def question(self, record: Row) -> Text | None:
-        """What stands for a folded input. None if that is short, or has something to show."""
+        """The user's question, to stand for a folded input. None if the input is short, or has a match to show."""
         text = displayable(record["input"] or "", self.mask)
         room = _QUESTION_LINES * self.width
         is_short = len(text) <= room and text.count("\n") <= _QUESTION_LINES
@@ -179,7 +181,7 @@ class Detail:
         return Text(inert(question if len(question) <= room else f"{question[: room - self.width // 2]}…"))
 
     def output(self, record: Row) -> list[tuple[int, Text]]:
-        """Blocks of text, each with the number of its turn."""
+        """Draw an output as pieces of text, each with the number of its turn."""
         if not record["output"]:
             return [(0, _missing(record["output"]))]
         transcript = Transcript(record, self.width, self.mask, self.highlighter, self.is_wanted)
@@ -196,7 +198,7 @@ class Detail:
         return blocks if is_laid_out else [(blocks[0][0], Text().join(text for _, text in blocks))]
 
     def value(self, value: object) -> Text:
-        """Token arrays, message lists and images are summed up; --json has them whole."""
+        """Draw a field's value. Token arrays, message lists and images are only summed up; --json has them whole."""
         if isinstance(value, list) and len(value) > 20 and not any(isinstance(item, dict) for item in value):
             return Text.assemble(
                 inert(jsontext.dumps(value[:6])[:200].rstrip("]")), (f", … {len(value):,} values]", "dim")
@@ -215,7 +217,7 @@ class Detail:
         )
 
     def _packed(self, pairs: list[Text]) -> Iterator[Text]:
-        """Short pairs share a line."""
+        """Put as many short pairs on each line as fit."""
         line = Text()
         for pair in pairs:
             if line and (line.cell_len + 2 + pair.cell_len > self.width or "\n" in line.plain + pair.plain):

@@ -20,7 +20,7 @@ _MARKDOWN_ROWS_AT_ONCE = 32
 
 @contextmanager
 def replacing(path: str) -> Iterator[IO[bytes]]:
-    """Write beside the file, and take its place only on success."""
+    """Open a draft beside a file, which takes the file's place only if writing succeeds."""
     target = os.path.realpath(path)
     is_device = os.path.exists(path) and not os.path.isfile(path)
     draft = path if is_device else f"{target}.{os.getpid()}.tmp"
@@ -54,7 +54,7 @@ def write_rows(name: str, columns: Sequence[str], rows: Iterable[Row], file: IO[
 
 
 def _write_markdown(columns: Sequence[str], rows: Iterable[Row], file: IO[bytes]) -> None:
-    """Cells aren't padded, so each batch of rows can be written by itself."""
+    """Write a table whose cells aren't padded, so that each batch of rows can be written by itself."""
     from tabulate import tabulate
 
     headers = list(map(_markdown_cell, columns))

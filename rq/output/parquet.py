@@ -23,7 +23,7 @@ _TYPES = {
 
 
 def write_parquet(kinds: Kinds, rows: Iterable[Row], file: IO[bytes], are_guessed: bool) -> None:
-    """A kind that is guessed or unknown counts only for a column that is null throughout."""
+    """Write the rows. A column whose kind is guessed or unknown is typed by its values, unless they are all null."""
     arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
     types = {column: _TYPES[kind] for column, kind in kinds.items()}
     groups: Iterable[list[Row]] = _row_groups(rows)
@@ -51,7 +51,10 @@ def _messages_type(arrow: Any) -> Any:
 def _types_seen(
     columns: list[str], groups: Iterable[list[Row]], spool: IO[bytes]
 ) -> tuple[dict[str, str], Iterator[list[Row]]]:
-    """The schema comes first, so the rows wait in a temporary file until the type of each column is known."""
+    """Find the types of these columns, and return them with the rows.
+
+    The schema has to be written first, so the rows wait in a temporary file meanwhile.
+    """
     seen: dict[str, set[str]] = {column: set() for column in columns}
     count = 0
     for group in groups:
@@ -88,7 +91,7 @@ def _type_of(value: object) -> str:
 
 
 def _common_type(types: set[str]) -> str:
-    """JSON holds what no plain type does without loss."""
+    """The plain type that holds values of all these types without loss, or else JSON."""
     fits = {
         "boolean": {"boolean"},
         "integer": {"integer", "wide integer"},

@@ -51,7 +51,7 @@ def _number_cell(kind: Kind, value: float) -> Text:
 def build_table(
     block: blocks.Table, kinds: Kinds, width: int, id_length: int, mask: str | None
 ) -> tuple[Table, list[str]]:
-    """The table, and the columns that there was no room for."""
+    """Lay out these columns of a table. Also return the names of those that there was no room for."""
     rows, style = block.rows, block.style or TableStyle()
     drawn = style.stretchy if style.draw else None
     cells = {
@@ -90,7 +90,7 @@ def build_table(
 
 
 def _cells(kind: Kind, values: list[object], id_length: int, mask: str | None) -> list[Text]:
-    """Numbers in a column get the same decimals, so that their points line up."""
+    """Draw a column. Its numbers get the same decimals, so that their points line up."""
     texts = [cell(kind, value, id_length, mask) for value in values]
     plain = [
         text
@@ -104,13 +104,15 @@ def _cells(kind: Kind, values: list[object], id_length: int, mask: str | None) -
 
 
 def _header(label: str, texts: list[Text] | None) -> str:
-    """On two lines where one would be wider than the values."""
+    """Break a column's name into two lines where one would be wider than the values."""
     label = one_line(label)
     is_wide = texts is not None and len(label) > max((text.cell_len for text in texts), default=0)
     return "\n".join(label.rsplit("_", 1)) if is_wide and not label.startswith("_") else label
 
 
 def _fit(widths: dict[str, int], numeric: set[str], ids: set[str], style: TableStyle, width: int) -> list[str]:
+    """Shrink `widths` in place until the table fits, and return the columns that had to be dropped."""
+
     def excess(caps: Callable[[str], int]) -> int:
         return sum(min(value, caps(name)) + 2 for name, value in widths.items()) - 2 - width
 

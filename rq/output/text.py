@@ -17,13 +17,13 @@ _PAD_RUN = r"(<[|｜][^<>\s]{1,30}[|｜]>|</?(?:pad|unk|s|eos|image|img|IMG_CONT
 
 
 def inert(text: str, keep: str = "") -> str:
-    """Control characters as visible symbols."""
+    """Replace control characters with visible symbols, so that text from a dump can't steer a terminal."""
     table = {code: symbol for code, symbol in _INERT.items() if chr(code) not in keep} if keep else _INERT
     return jsontext.valid_text(text).translate(table)
 
 
 def displayable(text: str, mask: str | None) -> str:
-    """With runs of a pad token collapsed, and matches of --mask as *."""
+    """Collapse runs of a pad token, and replace the matches of --mask with *."""
     if mask:
         from rq.query.text.patterns import compile_pattern, with_pcre2
 
@@ -32,7 +32,7 @@ def displayable(text: str, mask: str | None) -> str:
 
 
 def masked(value: object, mask: str | None) -> object:
-    """`displayable` on every text within a value."""
+    """Apply `displayable` to every text within a value."""
     if isinstance(value, dict):
         return {key: masked(item, mask) for key, item in value.items()}
     if isinstance(value, list):
@@ -41,7 +41,7 @@ def masked(value: object, mask: str | None) -> object:
 
 
 def say(message: str) -> None:
-    """Progress, hints and errors go to stderr."""
+    """Print progress, a hint or an error on stderr."""
     try:
         print(inert(message), file=sys.stderr, flush=True)
     except OSError:  # With nobody to tell, the exit code must still stand, and Python flushes again as it exits

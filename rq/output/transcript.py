@@ -22,6 +22,10 @@ from rq.output.text import displayable, inert, masked
 from rq.query.text.highlight import Highlighter, Span
 
 _INDENT = "  "
+_STYLES = {CALL: "cyan", RESULT: "yellow", ERROR: "red"}
+_ROLE = re.compile(rf"(?:^|(?<=<\|im_start\|>))(?:{ROLES})$", re.MULTILINE)
+_TAG = re.compile(r"</?(?:think|answer|tool_call|tool_response)>|<[|｜][^<>\s]{1,30}[|｜]>(?:×\d+)?")
+_HEAD_LINES, _TAIL_LINES, _LEAST_FOLDED = 5, 2, 4
 
 
 def marked(text: str, spans: list[Span], style: str = "") -> Text:
@@ -32,7 +36,7 @@ def marked(text: str, spans: list[Span], style: str = "") -> Text:
 
 
 def draw_call(call: Call, spans: list[Span], width: int) -> Text:
-    """On one line if it fits. `spans` are in its decoded text."""
+    """Draw a tool call as its name and then its arguments, on one line if it fits. `spans` are in its decoded text."""
     lines = lines_of(call)
     whole = marked("\n".join(lines), spans)
     starts = accumulate((len(line) + 1 for line in lines), initial=0)
@@ -47,7 +51,9 @@ def draw_call(call: Call, spans: list[Span], width: int) -> Text:
 
 
 def _lines(value: Any, words: Iterator[Text]) -> Iterator[Text]:
-    """`words` has each key and value, in the order in which they are met."""
+    """Lay out a call's arguments. `words` gives each key and value, already highlighted, in the order in which they
+    come.
+    """
     if type(value) is dict:
         for item in value.values():
             key = _styled(next(words) + ":", "cyan")
@@ -66,15 +72,9 @@ def _lines(value: Any, words: Iterator[Text]) -> Iterator[Text]:
 
 
 def _styled(text: Text, style: str) -> Text:
-    """Under the marks that it has."""
+    """Give a text a style, beneath any highlights that it has."""
     text.stylize_before(style)
     return Text.assemble(text)
-
-
-_STYLES = {CALL: "cyan", RESULT: "yellow", ERROR: "red"}
-_ROLE = re.compile(rf"(?:^|(?<=<\|im_start\|>))(?:{ROLES})$", re.MULTILINE)
-_TAG = re.compile(r"</?(?:think|answer|tool_call|tool_response)>|<[|｜][^<>\s]{1,30}[|｜]>(?:×\d+)?")
-_HEAD_LINES, _TAIL_LINES, _LEAST_FOLDED = 5, 2, 4
 
 
 def rule(title: str, width: int, style: str = "bold") -> Text:
@@ -99,7 +99,7 @@ def shown_segments(record: Row, mask: str | None) -> list[Segment]:
 
 
 class Transcript:
-    """Nothing that is marked, or that `is_wanted`, is ever folded or dropped."""
+    """Draws one output. Nothing that is highlighted, or for which `is_wanted` holds, is ever folded or dropped."""
 
     def __init__(
         self, record: Row, width: int, mask: str | None, highlighter: Highlighter, is_wanted: Callable[[str], bool]
@@ -111,7 +111,7 @@ class Transcript:
         self._marks = highlighter.in_output(self.segments)
 
     def as_written(self) -> Iterator[tuple[int, Text]]:
-        """Each turn's number and text. Only a call that has escapes is decoded."""
+        """Yield each turn's number and its text as written. Only a call that has escapes is decoded."""
         for turn, places in self._turns():
             yield turn, Text().join(self._written(place) for place in places)
 
@@ -173,7 +173,7 @@ class Transcript:
         return Text.assemble(label, ("(malformed) " if is_malformed else "", "red"), with_tags_styled(body))
 
     def _call(self, place: int) -> Text | None:
-        """None where only the call as it is written shows what was looked for."""
+        """Draw a call decoded. Returns None if what was searched for shows only in the call as it is written."""
         text, highlighter = self.segments[place].text, self._highlighter
         call = self._parsed(text)
         decoded = "\n".join(lines_of(call)) if call else displayable(decoded_call(text.encode()), self._mask)
@@ -198,7 +198,7 @@ class Transcript:
         return str(next(filter(None, roles), ["user"])[-1])
 
     def _folded(self, body: Text) -> Text:
-        """Its start, and its end, where a traceback says what went wrong."""
+        """Fold a long result, keeping its start and its end, where a traceback says what went wrong."""
         text, width = body.plain, self._width
         row = rf".{{0,{width}}}\n|.{{1,{width}}}(?: |\Z)|.{{1,{width}}}"  # As the screen wraps it
         rows = [found.start() for found in re.finditer(row, text)]

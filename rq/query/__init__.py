@@ -1,1 +1,4 @@
-"""Filter values -> one immutable Filter -> SQL and a text scan -> rollouts. Never writes to the database."""
+"""Turn a filter into SQL and a scan of texts, and give the rollouts that pass it.
+
+Nothing here writes to the database.
+"""

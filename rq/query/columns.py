@@ -1,4 +1,4 @@
-"""Keys and measures for `Selection.aggregate`, so that an analysis needs to know nothing of the tables."""
+"""SQL for the keys and values that analyses hand to `Selection.aggregate`, over an entry `e`."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ FIRST_ENTRY = "min(+e.ref)"
 
 
 def by_step(values: Mapping[int, str]) -> str:
-    """For each step its own SQL."""
+    """Combine a piece of SQL for each step into one, which goes by the step that an entry is in."""
     steps: defaultdict[str, list[int]] = defaultdict(list)
     for step, value in values.items():
         steps[value].append(step)
@@ -34,6 +34,9 @@ def by_step(values: Mapping[int, str]) -> str:
 
 
 def bin_index(value: str, width: float) -> str:
-    """A nudge keeps 0.3 in the bin that starts at 0.3; the comparison makes CAST round down."""
+    """SQL for the number of a value's bin.
+
+    A nudge keeps 0.3 in the bin that starts at 0.3, and CAST is made to round down.
+    """
     index = "CAST(scaled AS INTEGER) - (scaled < CAST(scaled AS INTEGER))"
     return f"(SELECT {index} FROM (SELECT {value} / {width!r} + 1e-9 AS scaled))"

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class FilteredRows:
-    """Build it, and read its SQL conditions, inside one snapshot. Conditions are over an entry `e`."""
+    """The rows that pass a filter. Build it, and read its SQL conditions over an entry `e`, inside one snapshot."""
 
     def __init__(self, db: Connection, chosen: Filter, ranked: bool = False) -> None:
         self.db, self.filter = db, chosen
@@ -39,7 +39,7 @@ class FilteredRows:
         return FieldResolver(self.db, (step.ref for step in self.run_steps))
 
     def field(self, typed: str, flag: str) -> "Field":
-        """A field or an expression, as given to this flag."""
+        """Parse a field or an expression. `flag` names the option that gave it, for errors."""
         from rq.query.fields.expressions import parse_field
 
         return parse_field(self.fields, typed, flag)
@@ -53,7 +53,7 @@ class FilteredRows:
 
     @cached_property
     def condition(self) -> str:
-        """Everything but the scan of outputs."""
+        """SQL for all of the filter but the scan of outputs. The rows that pass it are the candidates."""
         chosen = self.filter
         if self.db.outputs.uses_cluster and (chosen.searches or chosen.texts):
             self.db.workers.check()
@@ -87,7 +87,10 @@ class FilteredRows:
         return self._text_filter is not None and self._text_filter.scans_outputs
 
     def candidates(self) -> tuple[list[str], int]:
-        """Each step's candidate refs as JSON, and their number. Cheap, so a listing can let go of the database."""
+        """Each step's candidates as a JSON array of refs, and their total.
+
+        A listing takes these, and ends its snapshot.
+        """
         sql = f"SELECT e.step, group_concat(e.ref), count(*) FROM entries AS e WHERE {self.condition} GROUP BY e.step"
         refs_by_step, total = {}, 0
         for step, refs, count in self.db.execute(sql):
@@ -96,14 +99,17 @@ class FilteredRows:
         return [refs_by_step[step.ref] for step in self.steps if step.ref in refs_by_step], total
 
     def scanned(self, refs: Iterable[int], count: int) -> Generator[list[int], None, None]:
-        """The candidates that pass the scan, in their order."""
+        """Yield, in chunks and in their order, the candidates that pass the scan."""
         if self._text_filter and self.scans:
             yield from self._text_filter.passing(refs, count)
         else:
             yield from chunked(refs)
 
     def unordered(self) -> Iterator[list[int]]:
-        """Where it can, without a look at `entries`, which can take as long as the scan."""
+        """The refs that pass, in chunks and in no set order.
+
+        It avoids reading `entries`, which can take as long as the scan.
+        """
         takes_every_entry = self.condition == all_of([self.in_steps]) and self.takes_every_step
         if takes_every_entry and (refs := every_ref(self.db)):
             return self.scanned(refs, len(refs))
@@ -120,7 +126,7 @@ class FilteredRows:
 
     @cached_property
     def table(self) -> str:
-        """A temporary table of their refs."""
+        """The name of a temporary table with the refs of the rows that pass."""
         if not self.scans:
             return self.db.temporary_refs(f"SELECT e.ref FROM entries AS e WHERE {self.condition}")
         table = self.db.temporary_refs()

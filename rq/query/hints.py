@@ -23,7 +23,12 @@ def hint_about(rows: FilteredRows, found_any: bool) -> str | None:
 def why_empty(rows: FilteredRows) -> str:
     if missed := missed_in_calls(rows):
         return f"Nothing found. {missed}"
-    return "Nothing found" + "".join(f"; {reason}" for reason in islice(_reasons(rows), 2)) + "."
+    return "; ".join(["Nothing found", *reasons_for_nothing(rows)]) + "."
+
+
+def reasons_for_nothing(rows: FilteredRows) -> list[str]:
+    """The one or two likeliest reasons why no row passed, each as a clause."""
+    return list(islice(_reasons(rows), 2))
 
 
 def json_may_escape(text: str) -> bool:
@@ -31,7 +36,9 @@ def json_may_escape(text: str) -> bool:
 
 
 def missed_in_calls(rows: FilteredRows) -> str | None:
-    """Whether JSON's escapes hide a text from a search of the output, going by the latest rows that have any."""
+    """A warning if JSON escapes in tool calls hide matches from a search, going by the latest rows that
+    have escapes.
+    """
     chosen = rows.filter
     tests = [t for t in chosen.texts if t.is_regex or json_may_escape(t.text)]
     if chosen.scope not in ("output", "any") or not (tests or chosen.searches):
@@ -49,7 +56,7 @@ def missed_in_calls(rows: FilteredRows) -> str | None:
 
 
 def _latest_with_escapes(rows: FilteredRows) -> tuple[list[int], bool]:
-    """And whether they are all."""
+    """The refs of the latest rows whose calls have escapes, up to a limit, and whether those are all there are."""
     refs: list[int] = []
     size = 0
     for ref, chars in with_escapes(rows.db, [step.ref for step in reversed(rows.steps)]):

@@ -24,7 +24,7 @@ FIELDS_TO_DRAW = [Field(PARTS, Kind.UNKNOWN, PARTS_SQL), Field(LABELS, Kind.UNKN
 
 
 def load_records(db: Connection, refs: Iterable[int], fields: Sequence[Field], most: int = -1) -> Iterator[Row]:
-    """A very long output is cut short after `most` bytes, unless that is -1."""
+    """Yield these fields of each entry. A very long output is cut short after `most` bytes, unless that is -1."""
     names = [field.name for field in fields]
     json_names = [field.name for field in fields if field.json]
     output_names = [field.name for field in fields if field.sql == OUTPUT]
@@ -50,7 +50,7 @@ _SNIPPET = "snippet"
 
 
 class Listing:
-    """Build it inside a snapshot. `names` are of fields, or `snippet` in a ranked search."""
+    """The rows of `find` or `search`. Build it inside a snapshot. `names` are of fields, or `snippet` in a search."""
 
     def __init__(self, filtered: FilteredRows, order: Order, names: Sequence[str] | None = None) -> None:
         self.filtered = filtered
@@ -69,7 +69,7 @@ class Listing:
             yield {name: record[name] for name in self.kinds}
 
     def rows_to_draw(self, preview: bool = False) -> Iterator[Row]:
-        """With their texts and parts too. With `preview`, a very long output is cut short."""
+        """Yield the rows with their texts, parts and labels too. With `preview`, a very long output is cut short."""
         db = self.filtered.db
         fields = self._fields | {side: RECORD_FIELDS[side] for side in ("input", "output")}
         highlighter = self.highlighter() if self._has_snippet else None

@@ -20,13 +20,15 @@ class OrderKeywords(TypedDict, total=False):
 
 
 class Order(NamedTuple):
+    """The options --sort, --limit, --sample and --seed."""
+
     sort: str | None = None  # Names with commas between; a minus in front reverses one
     limit: int | None = None
     sample: int | None = None
     seed: int | None = None
 
     def sort_keys(self) -> list[tuple[str, bool]]:
-        """Each name, and whether it is descending."""
+        """Each name to sort by, and whether it is descending."""
         return [(name.lstrip("+-"), name.startswith("-")) for name in comma_separated(self.sort or "")]
 
     def checked(self) -> "Order":
@@ -37,14 +39,14 @@ class Order(NamedTuple):
         return self
 
     def chosen_places(self, count: int) -> list[int]:
-        """Which of so many rows are in the sample."""
+        """The places of the sampled rows, out of `count` rows."""
         import random
 
         return sorted(random.Random(self.seed).sample(range(count), min(count, self.sample or count)))
 
 
 def ordered_refs(rows: FilteredRows, order: Order) -> Generator[int, None, None]:
-    """Call inside a snapshot, which fixes the candidates; iterate after it."""
+    """The refs that pass, in order. Call this inside a snapshot, which fixes the candidates, and iterate after it."""
     candidates: Iterable[int]
     if order.sort or rows.is_ranked:
         candidates = _sorted(rows, order)

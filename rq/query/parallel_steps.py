@@ -1,4 +1,4 @@
-"""Do some work for each step of a selection: on all cores where it is large, and needs nothing of this connection."""
+"""Do some work for each step of a selection, on all cores if it is large and uses no temporary table."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -26,7 +26,7 @@ def for_each_step(selection: Selection, work: Work[Result]) -> Iterator[tuple[St
 
 
 def run_step_jobs(db: Connection, jobs: list[StepJob[Result]], is_as_stored: bool) -> Iterator[Result]:
-    """The results are of this connection's snapshot, even while an ingest goes on."""
+    """Yield each job's result. They all describe this connection's snapshot, even while an ingest goes on."""
     if not (is_as_stored and has_more_than(db, [step for _, step in jobs], _ROWS_WORTH_WORKERS)):
         yield from _worked(db, jobs)
         return
@@ -43,7 +43,7 @@ def _worked(db: Connection, jobs: list[StepJob[Result]]) -> Iterator[Result]:
 
 
 def _in_worker(task: tuple[str, tuple[int, ...], list[StepJob[Result]]]) -> list[list[Result] | None]:
-    """None if the database has changed."""
+    """Do some jobs. The answer is None if the database has changed since the parent's snapshot."""
     path, seen, jobs = task
     with (
         explained(path),

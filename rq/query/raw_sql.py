@@ -15,6 +15,8 @@ from rq.store.record import RECORD_KINDS
 from rq.store.word_index import OUTPUT_WORDS
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+_WRITING_WORDS = ("insert", "replace", "update", "delete")  # On a view these fail before SQLite asks the authoriser
+_ONLY_READS = "rq sql only reads. To remove a run, use 'rq forget'"
 _LISTING_PRAGMAS = {"table_info", "table_xinfo", "index_list", "index_info", "integrity_check", "quick_check"}
 
 
@@ -34,11 +36,14 @@ def _authorise(db: Connection, action: int, first: str | None, second: str | Non
     is_harmless = (action == sqlite3.SQLITE_UPDATE and first == "sqlite_master") or (
         action == sqlite3.SQLITE_PRAGMA and (second is None or first in _LISTING_PRAGMAS)
     )
-    return sqlite3.SQLITE_OK if action in _READING or is_harmless else sqlite3.SQLITE_DENY
+    if action in _READING or is_harmless:
+        return sqlite3.SQLITE_OK
+    db.function_error = QueryError(_ONLY_READS)
+    return sqlite3.SQLITE_DENY
 
 
 class _Parameters(dict[str, object]):
-    """A named query's parameters are optional."""
+    """The parameters of a named query, which are NULL unless they are given."""
 
     def __missing__(self, name: str) -> None:
         return None
@@ -53,6 +58,8 @@ def run_sql(db: Connection, query: str, parameters: Mapping[str, object]) -> tup
         sql, bound = queries[query.removesuffix(".sql")], _Parameters(parameters)
     if unused := [name for name in parameters if not any(f"{mark}{name}" in sql for mark in ":@$")]:
         raise QueryError(f"the query has no parameter named {unused[0]}")
+    if sql.lstrip().lower().startswith(_WRITING_WORDS):
+        raise QueryError(_ONLY_READS)
     db.set_authorizer(partial(_authorise, db))
     db.text_factory = lambda text: text.decode(errors="replace")
     with explaining_sql_errors(db, "SQL"):
@@ -67,7 +74,7 @@ def run_sql(db: Connection, query: str, parameters: Mapping[str, object]) -> tup
 
 
 def _likely_kind(column: str) -> Kind:
-    """SQLite says nothing of a result's types, so this goes by the name, as in `first_step` or `example_id`."""
+    """Guess a column's kind from its name, as in `first_step` or `example_id`. SQLite gives no types for a result."""
     if column in RECORD_KINDS:
         return RECORD_KINDS[column]
     return {"id": Kind.ID, "step": Kind.STEP, "rate": Kind.SHARE}.get(column.rpartition("_")[2], Kind.UNKNOWN)

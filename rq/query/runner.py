@@ -1,4 +1,4 @@
-"""The entry to `query`: a database's path, from which each question gets its own connection and snapshot."""
+"""The entry to this package. Each question gets its own connection and snapshot."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -37,7 +37,10 @@ class QueryRunner:
 
     @contextmanager
     def filtered(self, chosen: Filter) -> Iterator[FilteredRows]:
-        """Holds a snapshot throughout, as `select` does, so finish with it before waiting for anyone."""
+        """The rows that pass a filter.
+
+        This holds a snapshot, as `select` does, so never wait for the user inside it.
+        """
         with self.connected() as db, db.snapshot():
             yield FilteredRows(db, chosen)
 
@@ -52,7 +55,7 @@ class QueryRunner:
     def listing(
         self, chosen: Filter, order: Order, fields: Sequence[str] | None = None, ranked: bool = False
     ) -> Iterator[Listing]:
-        """Holds no snapshot while the caller reads."""
+        """The rows that pass a filter, in order. No snapshot is held while the caller reads them."""
         with self.connected() as db:
             with db.snapshot():
                 listing = Listing(FilteredRows(db, chosen, ranked), order, fields)

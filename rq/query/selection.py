@@ -26,7 +26,10 @@ from rq.store.texts import FIRST_WORDINGS, has_wordings
 
 
 class Selection:
-    """Use it inside one snapshot. Keys, measures and conditions are SQL over a rollout's last entry `e`."""
+    """The rollouts that an analysis is about. Use it inside one snapshot.
+
+    Keys, measures and conditions are SQL over an entry `e`, which for an episode is its last row.
+    """
 
     def __init__(self, db: Connection, chosen: Filter, reward: str | None = None) -> None:
         """With `reward`, that field is the score from now on, for every selection on this connection."""
@@ -85,7 +88,11 @@ class Selection:
         order: Sequence[str] = (),
         each: str | None = None,
     ) -> Iterator[tuple[Any, ...]]:
-        """The keys and then the measures, for each combination of keys. With `each`, see `values_table`."""
+        """Yield the keys and then the measures, for each combination of the keys in `by`.
+
+        `each` names a table from `values_table` or `slices_table`. A rollout then counts once for each of its values
+        there.
+        """
         source = f"{each} AS each CROSS JOIN entries AS e ON e.ref = each.ref" if each else "entries AS e"
         is_few = any(condition.is_lookup for condition in self.filter.conditions)
         selected = self.includes if each or (where and not is_few) else self._leads_to_rollouts
@@ -107,12 +114,15 @@ class Selection:
         return int(self.db.value(f"SELECT count(*) FROM ({values} LIMIT {up_to})"))
 
     def first_row_by_step(self) -> dict[int, int]:
-        """As a listing has them. Of an episode, the first turn that passes the whole filter, else its last."""
+        """The ref of each step's first rollout, in file order.
+
+        For an episode it is the first row that passes the whole filter by itself, or else the last row.
+        """
         firsts = self._first_rows(self._rollouts)
         return firsts | self._first_rows(self.rows.table) if self.has_episodes else firsts
 
     def key_by_step(self, keys: Mapping[int, int]) -> str:
-        """A key that depends only on a rollout's step."""
+        """SQL for a key that depends only on a rollout's step, given the key of each step's ref."""
         if len(set(keys.values())) < 2:
             return f"(0 + {max(keys.values(), default=0)})"  # A bare number would name a column
         table = self.db.temporary_refs()
@@ -121,7 +131,7 @@ class Selection:
 
     @cached_property
     def prompt_key(self) -> str:
-        """A key that gives a prompt's ref: for all wordings of a task, that of the first."""
+        """SQL for a rollout's prompt, as a ref. All wordings of a task get the ref of the first."""
         if not has_wordings(self.db):
             return f"+{OPENING_PROMPT}"
         table = self.db.temporary_refs()
@@ -129,7 +139,7 @@ class Selection:
         return f"(SELECT CAST(rank AS INTEGER) FROM {table} WHERE ref = {OPENING_PROMPT})"
 
     def values_table(self, values: Iterable[tuple[int, str]]) -> str:
-        """From pairs of a row and a value: a table by which a rollout counts once for each distinct value it has."""
+        """Store pairs of a row's ref and a value in a temporary table, which has each value of a rollout once."""
         table = temporary_name()
         self.db.execute(f"CREATE TEMP TABLE {table} (ref INTEGER, value TEXT, PRIMARY KEY (ref, value)) WITHOUT ROWID")
         self.db.executemany(
@@ -147,26 +157,29 @@ class Selection:
 
     @property
     def is_as_stored(self) -> bool:
-        """Then the stored summaries describe it, and no temporary table is needed to tell what it includes."""
+        """Whether this is whole steps with their own scores.
+
+        Then stored summaries describe it, and workers can read it.
+        """
         return self.filter.takes_whole_steps and not self.db.reward
 
     @property
     def includes(self) -> str:
-        """Whether a rollout is one of these. It uses no index, so that another condition can."""
+        """SQL for whether a rollout is selected. It uses no index, so that another condition can."""
         if not self.filter.takes_whole_steps:
             return f"+e.ref {in_table(self._rollouts)}"
         return self._in_whole_steps("+e.step")
 
     @property
     def includes_in_its_step(self) -> str:
-        """The same, for an entry of a selected step."""
+        """Like `includes`, but simpler, for an entry that is known to be in a selected step."""
         if not self.filter.takes_whole_steps:
             return self.includes
         return IS_ROLLOUT if self.has_episodes else "1"
 
     @cached_property
     def every_row(self) -> FilteredRows:
-        """With the other turns of each episode."""
+        """All rows of the selected rollouts, which for an episode includes those that don't pass the filter."""
         if self.filter.takes_whole_steps or not self.has_episodes:
             return self.rows
         return self._rows_of(self._rollouts, self.filter.for_whole_steps())
@@ -211,7 +224,7 @@ class Selection:
 
     @property
     def _leads_to_rollouts(self) -> str:
-        """`includes`, in the form that is quickest alone."""
+        """Like `includes`, in the form that is quickest when there is no other condition."""
         if not self.filter.takes_whole_steps:
             return f"e.ref {in_table(self._rollouts)}"
         return self._in_whole_steps("e.step")
@@ -224,7 +237,10 @@ class Selection:
 
     @cached_property
     def _rollouts(self) -> str:
-        """A table of their refs. An episode has a text if any turn has it, whichever turn passes the other filters."""
+        """A temporary table of the selected rollouts' refs.
+
+        An episode has a text if any of its rows has it, whichever row passes the other filters.
+        """
         if not self.has_episodes:
             return self.rows.table
         table = None
@@ -258,7 +274,10 @@ class Selection:
 
 
 def _parts_of(chosen: Filter) -> list[tuple[Filter, bool]]:
-    """Filters that some row of an episode must pass, and then those that none may. The first is of the former."""
+    """Split a filter for episodes. Each part comes with True if some row must pass it, and False if no row may.
+
+    The first part is always of the former kind.
+    """
     whole_steps = chosen.for_whole_steps()
     of_any_row = tuple(condition for condition in chosen.conditions if not condition.judges_last_row)
     wanted = [whole_steps._replace(conditions=of_any_row)] if of_any_row else []

@@ -23,9 +23,14 @@ from rq.store.sql import literal
 MOST_LISTED_NUMBERS = 24
 _NARROWEST_BIN = 1e-100
 _NEVER_BINNED = ("step", "ground_truth")
+Key = int | float | str | bytes | None  # Of a slice, as SQL gives it
+MOST_SLICES = 10_000
+_BINS = 8
+_OF_THE_LAST_ROW = (COLUMNS["score"].sql, COLUMNS["advantage"].sql)
 
 
 def is_continuous(selection: Selection, field: Field) -> bool:
+    """Whether a field has too many different numbers to list, so that it is put in bins."""
     has_numbers = "number" in field.types if field.types else field.is_numeric
     if field.name in _NEVER_BINNED or not has_numbers:
         return False
@@ -33,7 +38,7 @@ def is_continuous(selection: Selection, field: Field) -> bool:
 
 
 def bin_width(selection: Selection, field: Field, bins: int, is_asked_for: bool = False) -> float | None:
-    """For about so many bins. None if the field holds text too, or its numbers span nothing."""
+    """A round width that gives about so many bins. None if the field also holds text, or its numbers are all equal."""
     figures = [f"min({field.number})", f"max({field.number})", f"total({field.holds_text})"]
     [(low, high, texts)] = selection.aggregate([], figures)
     if texts and not (is_asked_for and field.is_numeric):
@@ -53,19 +58,15 @@ def bin_edges(index: object, width: float) -> list[object]:
     return [float(f"{edge * width:.15g}") for edge in (index, index + 1)]
 
 
-Key = int | float | str | bytes | None  # Of a slice, as SQL gives it
-MOST_SLICES = 10_000
-_BINS = 8
-_OF_THE_LAST_ROW = (COLUMNS["score"].sql, COLUMNS["advantage"].sql)
-
-
 class Slicing(NamedTuple):
+    """A field to slice by. Each slice has a key, which is the field's value or the number of a bin."""
+
     field: Field
     width: float | None = None  # Of its bins
 
     @classmethod
     def by(cls, selection: Selection, typed: str, taken: Collection[str] = ()) -> "Slicing":
-        """`taken` are the keys that the rows have already."""
+        """Parse --by. `taken` are the columns that the report has already, whose names the field must not have."""
         field = selection.rows.field(typed, "--by")
         slicing = cls(field, bin_width(selection, field, _BINS) if is_continuous(selection, field) else None)
         if clash := next((name for name in slicing.kinds if name in taken), None):
@@ -74,7 +75,7 @@ class Slicing(NamedTuple):
 
     @property
     def key(self) -> str:
-        """SQL over an entry `e`."""
+        """SQL for the key of an entry `e`."""
         field = self.field
         if self.width:
             return key_of_rollout(field, columns.bin_index(field.number, self.width))
@@ -83,12 +84,12 @@ class Slicing(NamedTuple):
 
     @property
     def kinds(self) -> Kinds:
-        """Of the keys that a row gains."""
+        """The columns that a report gains: the field, and for bins their upper edge too."""
         name = self.field.name
         return {name: Kind.NUMBER, f"{name}_below": Kind.NUMBER} if self.width else {name: self.field.kind}
 
     def values(self, key: Key) -> tuple[object, ...]:
-        """For those keys."""
+        """The values of those columns for one slice."""
         if self.width:
             return tuple(bin_edges(key, self.width))
         if key is not None and self.field.types == {"boolean"}:
@@ -101,8 +102,9 @@ class Slicing(NamedTuple):
         return slice_label(self.field.name, self.values(key))
 
     def condition(self, key: Key) -> str:
-        """A condition for --where or --match that holds in this slice and is false outside it, never NULL. Not for
-        bins.
+        """A condition for --where or --match that holds in this slice and is false outside it, never NULL.
+
+        Not for bins.
         """
         name = spelled_name(self.field.name)
         if key is None:
@@ -110,14 +112,14 @@ class Slicing(NamedTuple):
         return f"{name} is {key:.15g}" if isinstance(key, int | float) else f"{name} is {literal(str(key))}"
 
     def in_order(self, keys: Iterable[Key]) -> list[Key]:
-        """Numbers, then text, then the slice that has no value."""
+        """Sort keys: numbers first, then text, then the slice that has no value."""
         distinct = set(keys)
         if len(distinct) > MOST_SLICES:
             raise QueryError(f"--by takes at most {MOST_SLICES:,} values, and {self.field.name} has more")
         return sorted(distinct, key=_rank)
 
     def slices(self, selection: Selection) -> Iterator[tuple[Key, Condition]]:
-        """Each key, with a condition for its rows that spares working the key out again."""
+        """Yield each key, with a condition that selects its rollouts without working the key out again."""
         db, table = selection.db, selection.slices_table(self.key)
         db.execute(f"CREATE INDEX {table}_by_value ON {table} (value, ref)")
         places = dict(db.execute(f"SELECT value, min(rowid) FROM {table} GROUP BY value LIMIT {MOST_SLICES + 1}"))
@@ -132,7 +134,7 @@ def key_of_rollout(field: Field, key: str) -> str:
 
 
 def slice_label(name: str, values: Iterable[object]) -> str:
-    """As FIELD=VALUE, or FIELD=LOW..BELOW for a bin."""
+    """Name a slice as FIELD=VALUE, or a bin as FIELD=LOW..BELOW."""
     shown = [f"{value:.15g}" if isinstance(value, float) else jsontext.as_text(value) for value in values]
     return f"{name}={'..'.join(dict.fromkeys(shown))}"
 

@@ -13,7 +13,7 @@ from rq.store.connection import Connection
 
 
 class Series(NamedTuple):
-    """The steps that make one curve."""
+    """One split of one run, whose steps make one curve."""
 
     run: str
     split: str
@@ -39,7 +39,7 @@ class Step(NamedTuple):
 
 
 def all_steps(db: Connection) -> list[Step]:
-    """In the order of a listing."""
+    """Every step in the database, in the order of a listing."""
     sql = "SELECT ref, run, split, step FROM steps ORDER BY run, split, step IS NULL, step"
     return list(map(Step._make, db.execute(sql)))
 
@@ -68,7 +68,7 @@ def steps_of_runs(steps: Sequence[Step], chosen: Filter) -> list[Step]:
 
 
 def choose_steps(steps: Sequence[Step], chosen: Filter) -> list[Step]:
-    """From the steps of the chosen runs."""
+    """Apply a filter's splits and steps to the steps of its runs."""
     kept = [step for step in steps if step.split in chosen.splits] if chosen.splits else list(steps)
     if chosen.steps:
         last = {step.series: step.number for step in kept if step.number is not None}

@@ -10,7 +10,7 @@ _INDEXED_WHILE_SUMMARISING = 1 / 10  # Of the text. The two take about as long
 
 
 def summarise_and_index(session: WriteSession, index: bool) -> None:
-    """Indexing keeps only one core busy, so workers summarise the steps while it makes a start."""
+    """Catch up. Indexing keeps only one core busy, so workers summarise the steps while it makes a start."""
     summaries, indexing = SummaryCache(session.db), _index_words(session) if index else iter(())
     if steps := summaries.missing_steps():
         session.begin()

@@ -1,4 +1,4 @@
-"""A step's rollouts a column at a time, as text. That is several times quicker than fetching them a row at a time."""
+"""Read a step's rollouts a column at a time, as JSON text. That is several times quicker than a row at a time."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from rq.store.sql import as_list
 
 
 class Columns(NamedTuple):
-    """Each column is a JSON array."""
+    """The columns of one step, each as a JSON array."""
 
     refs: list[str]  # Of entries, groups (0 for none) and prompts
     numbers: list[str]  # To 15 digits
@@ -18,7 +18,7 @@ class Columns(NamedTuple):
 
 
 def read_columns(counted: str, numbers: list[str], texts: list[str], db: Connection, step: int) -> Columns:
-    """The arguments are SQL over an entry `e`."""
+    """Read the entries `e` of a step for which `counted` holds. That, `numbers` and `texts` are SQL over `e`."""
     values = ["e.ref", "ifnull(e.grp, 0)", OPENING_PROMPT, *numbers, *texts]
     columns = ", ".join(f"json_group_array({value})" for value in values)
     [row] = db.execute(f"SELECT {columns} FROM entries AS e WHERE e.step = ? AND {counted}", [step])
@@ -26,7 +26,7 @@ def read_columns(counted: str, numbers: list[str], texts: list[str], db: Connect
 
 
 def as_json_value(value: str) -> str:
-    """For a text column whose value may be anything."""
+    """Wrap SQL whose value may be of any type, so that it can go into a JSON array as one plain value."""
     plain = "WHEN 'text' THEN v || '' WHEN 'blob' THEN hex(v) ELSE max(min(v, 1e308), -1e308)"  # JSON has no infinity
     return f"(SELECT CASE typeof(v) {plain} END FROM (SELECT {value} AS v LIMIT 1))"
 

@@ -1,4 +1,4 @@
-"""Open a database for reading, refuse one that isn't ours, and explain SQLite's errors."""
+"""Connect to a database, refuse one that isn't rq's, and explain SQLite's errors."""
 
 import os
 import sqlite3
@@ -36,17 +36,19 @@ class Connection(sqlite3.Connection):
     outputs: "Outputs"
     workers = THIS_MACHINE
     observer = SILENT
-    function_error: Exception | None = None  # Raised inside a SQL function
+    function_error: Exception | None = None  # Raised inside a SQL function or the authoriser, which SQLite would hide
     reward: str | None = None  # The field that --reward has made the score. Stored summaries of scores then do not hold
 
     @cached_property
     def cleanup(self) -> ExitStack:
-        """For what must end with the connection."""
+        """Whatever is added to this stack is closed with the connection."""
         return ExitStack()
 
     @cached_property
     def labels_used(self) -> set[str]:
-        """By the question that it answers."""
+        """The names of the labels that the current question has used, so that its answer can say how many rollouts have
+        them.
+        """
         return set()
 
     def close(self) -> None:
@@ -118,7 +120,7 @@ def connect_for_reading(path: str) -> Connection:
 
 
 def _mode_after(error: sqlite3.OperationalError, path: str) -> str:
-    """How else to open a database that an interrupted ingest left behind."""
+    """Choose how to open a database that an interrupted ingest left behind, after a plain read-only open has failed."""
     if error.sqlite_errorname == "SQLITE_READONLY_ROLLBACK":
         return "mode=rw"
     log = os.path.realpath(main_file(path)) + "-wal"
@@ -129,7 +131,7 @@ def _mode_after(error: sqlite3.OperationalError, path: str) -> str:
 
 
 def format_of(db: Connection) -> int:
-    """0 for an empty file. Raises for another program's database, or a newer rq's."""
+    """A database's format, or 0 for an empty file. Raises for another program's database, and for a newer rq's."""
     with db.snapshot():
         application, version = db.value("PRAGMA application_id"), int(db.value("PRAGMA user_version"))
         is_empty = not (application or version or db.value("SELECT 1 FROM sqlite_master"))
@@ -152,7 +154,7 @@ _CAUSES = {
 
 
 def code_of(error: sqlite3.Error) -> str:
-    """Such as CORRUPT."""
+    """The primary code of a SQLite error, such as CORRUPT."""
     return getattr(error, "sqlite_errorname", "SQLITE_").split("_")[1]
 
 
@@ -170,7 +172,7 @@ def explained(path: str) -> Iterator[None]:
 
 
 class SortedOnDisk:
-    """Rows of plain values, in the order of their columns. It can be read any number of times."""
+    """Sorts rows of plain values in a temporary table, so that they need no memory. It can be read many times."""
 
     def __init__(self, db: Connection, width: int, rows: Iterable[Sequence[object]]) -> None:
         self._db, self._table = db, temporary_name()
@@ -192,10 +194,9 @@ def explaining_sql_errors(db: Connection, what: str) -> Iterator[None]:
         if cause:
             raise cause from None
         name, message = getattr(error, "sqlite_errorname", "SQLITE_ERROR"), str(error)
+        # rq's functions record their own errors, so this was Ctrl-C as one was entered. SQLite has no code for it
         if message == "user-defined function raised exception":
-            raise KeyboardInterrupt from None  # It strikes as a function is entered, where nothing can catch it
-        if name == "SQLITE_AUTH" or "not authorized" in message or "because it is a view" in message:
-            raise QueryError("rq sql only reads. To remove a run, use 'rq forget'") from None
+            raise KeyboardInterrupt from None
         if name in ("SQLITE_ERROR", "SQLITE_MISMATCH", "SQLITE_TOOBIG"):
             raise QueryError(f"{what}: {message}") from None
         raise

@@ -1,4 +1,4 @@
-"""An output's parts and measures. Ingest stores them; for a row of format 1 they are worked out from its text."""
+"""SQL for what ingest counted in each output: its turns, its tool calls and their errors."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -18,7 +18,7 @@ Callers = tuple[Any, int | None, str | None, int, int, float, int]
 
 
 def measure_sql(db: Connection, name: str) -> str:
-    """Over an entry `e`. Each row of an episode has the whole episode's count."""
+    """SQL over an entry `e` for one of MEASURES. Each row of an episode gets the whole episode's count."""
     if not has_episodes(db):
         return f"e.{name}"
     if name == "repeated_calls":
@@ -30,7 +30,10 @@ def measure_sql(db: Connection, name: str) -> str:
 
 
 def callers(db: Connection, step: int, counted: str, key: str | None) -> Iterable[Callers]:
-    """By key and group. The tools are a line of JSON for each row. `counted` and `key` are SQL over an entry `e`."""
+    """Count a step's rollouts by their key, their group and the tools that they called.
+
+    `counted` and `key` are SQL over an entry `e`. The tools come as one line of JSON for each row of the rollout.
+    """
     tools = "e.tools"
     if has_episodes(db):
         tools = f"(SELECT group_concat(own.tools, char(10)) {_OF_THE_EPISODE.format('')})"
@@ -42,12 +45,12 @@ def callers(db: Connection, step: int, counted: str, key: str | None) -> Iterabl
 
 
 def has_conversations(db: Connection, steps: list[int]) -> bool:
-    """Otherwise every rollout of these steps is one turn at most, without a call."""
+    """Whether any rollout of these steps has more than one turn, or calls a tool."""
     is_one = "e.turns > 1 OR e.tool_calls OR e.lead NOTNULL"
     return bool(db.value(f"SELECT 1 FROM entries AS e WHERE step {in_refs(steps)} AND ({is_one})"))
 
 
 def with_escapes(db: Connection, steps: list[int]) -> Iterator[tuple[int, int]]:
-    """The ref and length of each row whose calls have JSON escapes. Format 1 doesn't know."""
+    """Yield the ref and length of each row of these steps whose tool calls have JSON escapes."""
     for step in steps:
         yield from db.execute("SELECT ref, chars FROM entries WHERE step = ? AND has_escapes", [step]).fetchall()

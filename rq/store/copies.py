@@ -1,4 +1,4 @@
-"""Tell which of some new rows are copies of stored ones, and which stored ones give way to them."""
+"""Decide which new rows are copies of stored ones, and which stored rows a better copy replaces."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,12 +15,17 @@ _IN_SAME_SERIES = "(SELECT run, split FROM steps WHERE ref = e.step) = (SELECT r
 
 
 class CopyDecision(NamedTuple):
+    """For each new row, whether it is kept; and the stored entries to remove in their favour."""
+
     are_kept: list[bool]
     outranked: list[int]  # Stored entries
 
 
 def compare_with_twins(db: Connection, file: KnownFile, rows: PackedRows, step_of: StepOf) -> CopyDecision:
-    """Of a writer's copies of a rollout, keep the best. Repeats within one file and rank are not copies."""
+    """Keep the best of the copies that a trainer wrote of one rollout.
+
+    Such copies share a `twin` key, and the highest `twin_rank` wins. Repeats within one file and rank are not copies.
+    """
     twins = list(zip(rows.entries["twin"], rows.entries["twin_rank"], rows.member_of, strict=True))
     best = {twin: rank for twin, rank, _ in sorted(twins, key=lambda row: row[1] or 0)}
     decision = CopyDecision([], [])
@@ -43,7 +48,10 @@ def has_exports(db: Connection) -> bool:
 
 
 def compare_with_exports(db: Connection, file: KnownFile, rows: PackedRows, step_of: StepOf) -> CopyDecision:
-    """An export adds nothing to the run that it came from, and gives way if it was read before that run's dumps."""
+    """Keep rq's own exports from doubling a run.
+
+    An exported row is dropped if the run has its original. If the export was read first, the original replaces it.
+    """
     is_export = file.reader == EXPORT_READER
     nothing = [None] * len(rows.member_of)
     decision = CopyDecision([], [])

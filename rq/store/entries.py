@@ -1,4 +1,4 @@
-"""Small questions about entries whose refs are known."""
+"""Small queries about entries, mostly by their refs."""
 
 import math
 from collections.abc import Iterator
@@ -39,7 +39,10 @@ def has_more_than(db: Connection, steps: list[int], rows: int) -> bool:
 
 
 def has_score_beyond(db: Connection, steps: list[int], usual: tuple[int, ...]) -> bool:
-    """Asked of each range between the usual scores, which the index answers at once."""
+    """Whether these steps have a score other than the usual ones.
+
+    The index answers each range between those at once.
+    """
     sql = f"SELECT 1 FROM entries AS e WHERE step {in_refs(steps)} AND score > ? AND score < ? AND {IS_ROLLOUT}"
     return any(db.value(sql, low, high) for low, high in pairwise([-math.inf, *usual, math.inf]))
 
@@ -50,7 +53,7 @@ def has_entry(db: Connection, steps: list[int], condition: str) -> bool:
 
 
 def in_file_order(db: Connection, refs: str) -> list[int]:
-    """Entries of one step, given as JSON, by file and position. Within a file, refs rise with the position."""
+    """Sort a JSON array of one step's refs by file and position. Within a file, refs rise with the position."""
     files = db.execute(
         f"SELECT (SELECT path FROM files WHERE ref = file), file, group_concat(ref) FROM entries WHERE ref {IN_LIST}"
         " GROUP BY +file",
@@ -64,14 +67,14 @@ def in_file_order(db: Connection, refs: str) -> list[int]:
 
 
 def every_ref(db: Connection) -> range | None:
-    """None if removed entries have left gaps."""
+    """The range of all refs, or None if removed entries have left gaps in it."""
     parts = ", ".join(f"(SELECT {part} FROM entries)" for part in ("min(ref)", "max(ref)", "count(*)"))
     first, last, count = db.execute(f"SELECT {parts}").fetchone()
     return range(first, last + 1) if count and count == last + 1 - first else None
 
 
 def refs_in(db: Connection, table: str) -> Iterator[int]:
-    """In order, and many to a call."""
+    """Yield the refs of a temporary table in order, fetching many at a time."""
     sql, last = f"SELECT json_group_array(ref) FROM (SELECT ref FROM {table} WHERE ref > ? LIMIT 16384)", 0
     while refs := orjson.loads(db.value(sql, last)):
         yield from refs
@@ -84,12 +87,12 @@ def check_refs_exist(db: Connection, refs: list[int]) -> None:
 
 
 def short_id_length(db: Connection) -> int:
-    """Long enough that a printed id is ambiguous about once in a million times."""
+    """How many characters of an id to print, so that it is ambiguous about once in a million times."""
     return min(16, max(8, (int(db.value("SELECT last_entry FROM state")).bit_length() + 23) // 4))
 
 
 def revision(db: Connection) -> tuple[int, ...]:
-    """Differs once rollouts have been added, moved or removed."""
+    """A value that changes whenever rollouts are added, moved or removed."""
     sql = "SELECT last_entry, (SELECT count(*) FROM steps), (SELECT count(*) FROM files WHERE attempt) FROM state"
     return tuple(db.execute(sql).fetchone())
 

@@ -1,4 +1,4 @@
-"""An episode is one rollout written as several rows. Its last row stands for it, with the prompt of its first."""
+"""Episodes that are written as several rows. The last row stands for the episode, with the prompt of the first."""
 
 from collections.abc import Iterable
 from itertools import groupby
@@ -20,7 +20,7 @@ def has_episodes(db: Connection) -> bool:
 
 
 def earlier_turns(db: Connection) -> list[tuple[int, int]]:
-    """Each one's ref, and that of its episode's last row."""
+    """The ref of each row that is not the last of its episode, with the ref of that last row."""
     return db.execute("SELECT ref, lead FROM entries WHERE lead IS NOT NULL").fetchall()
 
 

@@ -1,4 +1,4 @@
-"""What the database remembers about each dump, and about what was named. The columns are described in the schema."""
+"""What the database remembers about each dump. The schema describes the columns."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -51,7 +51,7 @@ def current_files(db: Connection, **columns: object) -> list[KnownFile]:
 
 
 def every_file(db: Connection, **columns: object) -> list[KnownFile]:
-    """Those with these values, less what came through a pipe."""
+    """The files whose columns have these values. What came through a pipe is left out."""
     conditions = "".join(f" AND {name} = :{name}" for name in columns)
     return [KnownFile(*row) for row in db.execute(f"{_SELECT} WHERE path != '{STDIN}'{conditions}", columns)]
 
@@ -82,7 +82,7 @@ def save_file(db: Connection, file: KnownFile) -> int:
 
 
 def change_path(db: Connection, file: KnownFile, path: str) -> None:
-    """Its earlier attempts go along."""
+    """Record that a file has moved, and its earlier attempts with it."""
     db.execute("UPDATE files SET path = ? WHERE ref = ? OR (path = ? AND attempt)", [path, file.ref, file.path])
 
 
@@ -91,7 +91,7 @@ def save_problems(db: Connection, file: KnownFile, problems: Iterable[tuple[str,
 
 
 def first_files_of_runs(db: Connection) -> list[KnownFile]:
-    """The first file of each run, split and folder, oldest first. An export names its own runs."""
+    """The first file of each run, split and folder, oldest first. Exports, which name their own runs, are left out."""
     firsts = (
         "SELECT min(ref) FROM files WHERE attempt = 0 AND run != '' AND reader != ?"
         " GROUP BY run, split, root, home, reader_version"
@@ -106,12 +106,12 @@ def runs_under(db: Connection, path: str) -> set[tuple[str, str]]:
 
 
 def runs_of_files(db: Connection) -> list[tuple[str, str]]:
-    """Runs and splits, whether or not they have rollouts. Both are empty for a file whose format is not yet known."""
+    """The runs and splits that files were given, even without rollouts. Both are empty while a format is unknown."""
     return db.execute("SELECT DISTINCT run, split FROM files ORDER BY 1, 2").fetchall()
 
 
 class Origin(NamedTuple):
-    """Files that were read alike."""
+    """A number of files that one reader read, with the same notes."""
 
     reader: str
     notes: list[str]
@@ -125,7 +125,7 @@ def origins(db: Connection, steps: Iterable[int]) -> list[Origin]:
 
 
 class Problems(NamedTuple):
-    """Of one kind, in one file."""
+    """The problems of one kind in one file."""
 
     path: str
     kind: str

@@ -1,4 +1,4 @@
-"""Keep the statistics of each group up to date with its rows, and read them."""
+"""Keep the statistics of each group up to date with its rows, tell which groups are unreliable, and read them."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -14,6 +14,9 @@ from rq.store.sql import IN_LIST, all_of, as_list, in_refs
 from rq.store.texts import PROMPT_ID
 
 SOLVED_FROM = 1 - 2**-23  # A score of 1, allowing for float32
+MOST_ROWS_SHARING_AN_INPUT = 256
+_FEWEST_ROWS_OF_A_BATCH = 16
+_CROWDED, _ONLY_INPUT = 1, 2  # The bits of `void`
 
 
 class GroupScores(NamedTuple):
@@ -34,7 +37,7 @@ class GroupScores(NamedTuple):
 
 
 def summarise_groups(db: Connection, groups: set[int], steps: set[int]) -> set[int]:
-    """Given what has changed. Returns the steps whose groups have been made void, or have ceased to be."""
+    """Update the groups and steps that have changed. Returns the steps in which a group's reliability has changed."""
     refs = as_list(sorted(groups))
     db.execute(
         f"UPDATE groups SET entries = (SELECT count(*) FROM entries WHERE grp = groups.ref) WHERE ref {IN_LIST}", [refs]
@@ -62,7 +65,7 @@ def summarise_groups(db: Connection, groups: set[int], steps: set[int]) -> set[i
 
 
 def _drop_stale_advantages(db: Connection, refs: str) -> None:
-    """An export has the advantages that rq computed, and they don't hold for the new scores that someone gave it."""
+    """Drop the advantages in an export whose scores someone has edited. rq computed them from the old scores."""
     rows = db.execute(
         "SELECT g.ref, e.score, e.advantage FROM groups AS g CROSS JOIN entries AS e ON e.grp = g.ref"
         f" WHERE g.ref {IN_LIST} AND substr(g.key, 1, 1) = '{OWN_ID}' AND {IS_ROLLOUT} AND e.advantage NOTNULL"
@@ -82,7 +85,7 @@ GroupFacts = tuple[str, str, int | None, str, str | None, int, int | None, float
 
 
 def groups_of_step(db: Connection, step: int, uniform: bool | None, having: str | None) -> Iterator[GroupFacts]:
-    """`uniform` picks uniform or mixed groups, and `having` those with an entry `e` for which it holds."""
+    """Yield a step's groups. `uniform` picks uniform or mixed ones, and `having` those with such an entry `e`."""
     conditions = ["s.ref = ?1", "g.step = ?1", "NOT g.void"]
     if uniform is not None:
         conditions.append("g.uniform" if uniform else "g.scored > 1 AND NOT g.uniform")
@@ -106,7 +109,9 @@ def unreliable_groups(db: Connection) -> list[int]:
 
 
 def group_signals(db: Connection, steps: list[int]) -> list[tuple[int, int, int, int, int | None]]:
-    """Each group's ref, rollouts, scored rollouts, whether it is uniform, and distinct outputs; by ref."""
+    """For each group, by ref: its ref, its rollouts, its scored rollouts, whether it is uniform, and its distinct
+    outputs.
+    """
     columns = "ref, rollouts, scored, uniform, distinct_outputs"
     return db.execute(f"SELECT {columns} FROM groups WHERE step {in_refs(steps)} AND NOT void ORDER BY +ref").fetchall()
 
@@ -124,7 +129,7 @@ class Graded(NamedTuple):
 
 
 def graded_rows(db: Connection, steps: list[int], most: int) -> list[Graded]:
-    """Of whole steps, as their files have them, until there are about so many."""
+    """Read the scores and advantages of whole steps in file order, until there are about `most` rows."""
     rows: list[Graded] = []
     sql = f"SELECT step, grp, score, advantage, extra FROM entries AS e WHERE step = ? AND {IS_ROLLOUT} ORDER BY +ref"
     for step in steps:
@@ -134,13 +139,13 @@ def graded_rows(db: Connection, steps: list[int], most: int) -> list[Graded]:
     return rows
 
 
-MOST_ROWS_SHARING_AN_INPUT = 256
-_FEWEST_ROWS_OF_A_BATCH = 16
-_CROWDED, _ONLY_INPUT = 1, 2  # The bits of `void`
-
-
 def mark_unreliable_groups(db: Connection, groups: str, steps: set[int]) -> dict[int, int]:
-    """After these groups and steps have changed. Returns the groups whose standing changed, each with its step."""
+    """Set or clear the column `void` of groups, and return those that changed, each with its step.
+
+    Where a dump has no group key, rollouts with equal inputs are taken for a group. That fails in a vision run, where
+    the image tells prompts apart and the dump has only the text that they share. So such a group is unreliable if too
+    many rows share its input, or if the whole run has only that input. Queries ignore unreliable groups.
+    """
     changed = _flip(db, _CROWDED, _misjudged_by_size(db, groups))
     for run, split in db.execute(
         f"SELECT DISTINCT run, split FROM steps WHERE ref {IN_LIST}", [as_list(steps)]
@@ -168,7 +173,7 @@ def _misjudged_by_size(db: Connection, groups: str) -> dict[int, int]:
 
 
 def _misjudged_by_run(db: Connection, run: str, split: str) -> dict[int, int]:
-    """One input for a step may be one prompt, but hardly if every other step has that input too."""
+    """The groups whose mark for having the run's only input is wrong. One input for every step is hardly one prompt."""
     in_run = "step IN (SELECT ref FROM steps WHERE run = ? AND split = ?)"
     now = dict(db.execute(f"SELECT ref, step FROM groups WHERE void & {_ONLY_INPUT} AND {in_run}", [run, split]))
     live = f"FROM groups WHERE {in_run} AND entries"
@@ -182,7 +187,10 @@ def _misjudged_by_run(db: Connection, run: str, split: str) -> dict[int, int]:
 
 
 def _is_a_batch(sizes: dict[int, int]) -> bool:
-    """Several groups of one size mean that the ground truth does tell the prompts apart."""
+    """Whether a step's rows look like one undivided batch.
+
+    Several groups of one size were told apart by ground truth.
+    """
     are_told_apart = len(sizes) > 2 and len(set(sizes.values())) == 1
     return sum(sizes.values()) >= _FEWEST_ROWS_OF_A_BATCH and not are_told_apart
 

@@ -1,4 +1,4 @@
-"""The paths and options that the user has given to ingest, remembered for later ones."""
+"""The files and folders that the user has named to `rq ingest`, with their options, remembered for later ingests."""
 
 from rq.store.connection import Connection
 from rq.store.files import STDIN
@@ -14,14 +14,14 @@ def add_root(db: Connection, path: str) -> None:
 
 
 def root_paths(db: Connection) -> list[str]:
-    """With the files that none of them covers, since format 1 kept no such list."""
+    """The paths that were named, followed by any known file that lies under none of them."""
     covered = f"SELECT 1 FROM given WHERE {is_under('files.path', 'given.path')}"
     others = f"SELECT path FROM files WHERE attempt = 0 AND path != ? AND NOT EXISTS ({covered}) ORDER BY ref"
     return db.column("SELECT path FROM given ORDER BY rowid") + db.column(others, STDIN)
 
 
 def folder_options(db: Connection) -> dict[str, str]:
-    """By folder, the deepest first."""
+    """The options that were given with each folder, the deepest folder first."""
     return dict(db.execute("SELECT path, options FROM folders ORDER BY length(path) DESC"))
 
 
@@ -30,6 +30,6 @@ def save_folder_options(db: Connection, folder: str, options: str) -> None:
 
 
 def last_options_of(db: Connection, path: str) -> str | None:
-    """Of the last file that had this path."""
+    """The options of the last file that had this path."""
     options: str | None = db.value("SELECT options FROM files WHERE path = ? ORDER BY attempt DESC", path)
     return options

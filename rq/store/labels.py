@@ -1,4 +1,4 @@
-"""Read and write labels. A database of format 1 has none."""
+"""Read and write labels."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Rescored(NamedTuple):
 
 
 def types_by_name(db: Connection) -> dict[str, set[str]]:
-    """Skips through the index, so it costs nothing however many rollouts have them."""
+    """The types of each label's values. It skips through the index, so it is quick however many labels there are."""
     found: dict[str, set[str]] = {}
     name = ""
     while name := db.value("SELECT min(name) FROM label_values WHERE name > ?", name):
@@ -40,12 +40,12 @@ def types_by_name(db: Connection) -> dict[str, set[str]]:
 
 
 def json_sql(name: str) -> str:
-    """Over an entry `e`."""
+    """SQL for a label's value as JSON, over an entry `e`."""
     return f"(SELECT value FROM label_values WHERE entry = e.ref AND name = {literal(name)})"
 
 
 def coverage(db: Connection, name: str, steps: list[int]) -> int:
-    """How many rollouts of these steps have it."""
+    """How many rollouts of these steps have a label."""
     rows = "label_values AS l CROSS JOIN entries AS e ON e.ref = l.entry"
     return int(
         db.value(f"SELECT count(*) FROM {rows} WHERE name = ? AND +step {in_refs(steps)} AND {IS_ROLLOUT}", name)
@@ -53,7 +53,7 @@ def coverage(db: Connection, name: str, steps: list[int]) -> int:
 
 
 def counts(db: Connection, among: str) -> Iterator[tuple[str, str, int]]:
-    """By name and producer, of the entries `e` where `among` holds."""
+    """Count the labels of the entries `e` for which `among` holds, by name and producer."""
     rows = "label_values AS l CROSS JOIN entries AS e ON e.ref = l.entry"
     sql = f"SELECT l.name, l.producer, count(*) FROM {rows} WHERE {among} GROUP BY +l.name, 2 ORDER BY 1, 3 DESC, 2"
     return db.execute(sql)
@@ -65,13 +65,13 @@ def count_waiting(db: Connection) -> int:
 
 
 def holders(db: Connection, name: str) -> set[int]:
-    """The entries that have it, or one of its keys."""
+    """The entries that have the label NAME, or any label NAME.KEY."""
     sql = f"SELECT entry FROM label_values WHERE {_with_its_keys('name')}"
     return set(db.column(sql, name))
 
 
 def rescored(db: Connection, name: str, refs: list[int]) -> Iterator[Rescored]:
-    """Those of these rollouts that have both a score and a number for this label, by group."""
+    """Yield, by group, those of these rollouts that have both a score and a number for this label."""
     rows = "entries AS e CROSS JOIN label_values AS l ON l.entry = e.ref AND l.name = ?"
     have_both = f"e.score NOTNULL AND l.type IN ('number', 'boolean') AND {IS_ROLLOUT}"
     columns = f"e.score, json_extract(l.value, '$'), e.ref, {of_group('ref')}, {of_group('scored')}"
@@ -80,7 +80,7 @@ def rescored(db: Connection, name: str, refs: list[int]) -> Iterator[Rescored]:
 
 
 def remove(db: Connection, name: str, entries: Iterable[int]) -> int:
-    """With its keys. Returns how many entries had any."""
+    """Remove the label NAME and every NAME.KEY from these entries. Returns how many entries had any."""
     where = f"entry IN (SELECT value FROM json_each(?2)) AND {_with_its_keys('+name')}"
     parameters = name, as_list(entries)
     count = int(db.value(f"SELECT count(DISTINCT entry) FROM label_values WHERE {where}", *parameters))
@@ -89,11 +89,11 @@ def remove(db: Connection, name: str, entries: Iterable[int]) -> int:
 
 
 def add(db: Connection, rows: Iterable[tuple[int, Label, str | None, str]]) -> None:
-    """Each is an entry that exists, a label, a note and a producer. It replaces one of the same name."""
+    """Store labels, replacing any of the same name. Each row is an existing entry, a label, a note and a producer."""
     values = ((entry, *label, note, producer) for entry, label, note, producer in rows)
     db.executemany("REPLACE INTO label_values VALUES (?, ?, ?, ?, ?, ?)", values)
 
 
 def _with_its_keys(name: str) -> str:
-    """Whether it is the first parameter, or that and a key. A slash comes right after the dot."""
+    """SQL for whether a name is the first parameter, or that followed by a dot. A slash sorts right after the dot."""
     return f"({name} = ?1 OR {name} > ?1 || '.' AND {name} < ?1 || '/')"

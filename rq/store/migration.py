@@ -48,7 +48,10 @@ def _register(migrations: sqlite_utils.Migrations, db: Connection, script: Path)
 
 
 def _spelled_out(ranges: re.Match[str]) -> str:
-    """SQL has no way to write a range of characters in a table's options, and many of these are invisible."""
+    """Spell out ranges of code points.
+
+    SQL can't write a range in a table's options, and many of these are invisible.
+    """
     bounds = [[int(code, 16) for code in span.split("..")] for span in ranges[1].split()]
     codes = [code for span in bounds for code in range(span[0], span[-1] + 1)]
     return "".join(map(chr, reversed(codes)))  # FTS5 sorts them whenever an index is opened, and is quickest this way

@@ -1,6 +1,7 @@
-"""Carry labels over when their rollouts are removed to be read again, or give way to a better copy.
+"""Carry labels over when their rollouts are removed to be read again, or are replaced by a better copy.
 
-A label waits, through any interruption, until a row is plainly the same rollout. If none is, it goes on waiting.
+Such a label waits in the table `waiting`, through any interruption, until a new row is plainly the same rollout. If
+none is, it goes on waiting.
 """
 
 from collections import Counter
@@ -18,14 +19,17 @@ _FACTS = """e.id, e.position, e.twin, e.output_hash, e.request_id,
 
 
 class NewSource(NamedTuple):
-    """The file that will have the rollouts from now on."""
+    """The file from which the removed rollouts are expected to come back."""
 
     path: str
     numbering: str | None = None  # If they come from that very file
 
     @classmethod
     def itself(cls, file: KnownFile) -> "NewSource":
-        """Other options give the same positions, unless they change what counts as a record."""
+        """Expect a file's rollouts from that same file.
+
+        They keep their positions unless what counts as a record changes.
+        """
         records, limit = orjson.loads(file.cursor).get("records"), orjson.loads(file.options).get("max_record_size")
         return cls(file.path, f"{file.reader} {records} {limit}")
 
@@ -43,12 +47,16 @@ class _Rollout(NamedTuple):
 
 
 class _MatchKey(NamedTuple):
+    """One way to recognise a rollout: a key that the old and the new row share, and a further test of the pair."""
+
     key: Callable[[_Rollout], Hashable]  # None where a rollout has none
     agree: Callable[[_Rollout, _Rollout], bool] = lambda old, new: True
 
 
 def _is_not_another(old: _Rollout, new: _Rollout) -> bool:
-    """A container that changes in place may have dropped a record."""
+    """Rule out a different rollout at the same position, as when a container that changes in place has
+    lost a record.
+    """
     return (
         old.output_hash == new.output_hash
         or old.request_id == new.request_id
@@ -70,7 +78,10 @@ _MATCH_KEYS = (
 
 
 def detach(db: Connection, entries: str, new_source: NewSource | None) -> None:
-    """Call before the entries of this SELECT are deleted. Without an heir their labels go with them."""
+    """Make the labels of the entries in this SELECT wait, before those are deleted.
+
+    Without a source they are deleted too.
+    """
     if new_source is None:
         db.execute(f"DELETE FROM label_values WHERE entry IN ({entries})")
         return
@@ -82,7 +93,7 @@ def detach(db: Connection, entries: str, new_source: NewSource | None) -> None:
 
 
 def reattach(db: Connection, file: KnownFile) -> None:
-    """Call once the file has been read to its end."""
+    """Give waiting labels to the matching rollouts of a file. Call this once the file has been read to its end."""
     columns = ", ".join(_Rollout._fields)
     waiting = [_Rollout(*row) for row in db.execute(f"SELECT {columns} FROM waiting WHERE heir = ?", [file.path])]
     if not waiting:
@@ -100,7 +111,7 @@ def reattach(db: Connection, file: KnownFile) -> None:
 
 
 def _new_refs(waiting: list[_Rollout], present: list[_Rollout], match_key: _MatchKey) -> dict[int, int]:
-    """A key that several rows share tells nothing."""
+    """Match old refs to new ones by one key. A key that several new rows share matches none of them."""
     keys = [match_key.key(rollout) for rollout in present]
     times = Counter(keys)
     by_key = {key: rollout for key, rollout in zip(keys, present, strict=True) if key and times[key] == 1}
@@ -113,7 +124,7 @@ def redirect(db: Connection, old_path: str, new_path: str) -> None:
 
 
 def stop_waiting(db: Connection, file: KnownFile) -> None:
-    """Other rollouts have taken the file's place. What had been read of it still gets its labels."""
+    """Stop waiting for this file's old rollouts, after giving their labels to any that were read again."""
     reattach(db, file)
     db.execute("UPDATE waiting SET heir = NULL WHERE heir = ?", [file.path])
 

@@ -14,7 +14,7 @@ StepName = tuple[str, str, int | None]  # Run, split, number
 
 
 class Membership(NamedTuple):
-    """What the rows of a group share. A run or split of None is the file's."""
+    """What the rows of one group share. A run or split of None stands for that of the file."""
 
     run: str | None
     split: str | None
@@ -27,12 +27,12 @@ class Membership(NamedTuple):
 
     @property
     def prompt_key(self) -> str:
-        """A task has a row in `prompts` for each of its wordings, and its id is the start of their keys."""
+        """The key in `prompts`. A task has a row there for each of its wordings, and their keys start with its id."""
         return self.wording if self.prompt_id == self.wording else f"{self.prompt_id}/{self.wording}"
 
 
 class PackedRows(NamedTuple):
-    """By column, which is quicker to build, send and bind. A column that is null throughout is left out."""
+    """A batch of rows by column, which is quicker to build, send and bind. A column that is all null is left out."""
 
     memberships: list[Membership]
     member_of: list[int]  # For each row, an index into `memberships`

@@ -13,7 +13,7 @@ from rq.store.sql import in_refs
 
 
 def rescore(db: Connection, steps: list[int], score: str) -> None:
-    """`score` is SQL over an entry `e`. Outside these steps nothing has a score from now on."""
+    """Make `score`, SQL over an entry `e`, the score of these steps on this connection. Other steps then have none."""
     db.execute("CREATE TEMP TABLE new_scores (ref INTEGER PRIMARY KEY, grp INTEGER, score REAL)")
     db.execute(
         f"INSERT INTO new_scores SELECT e.ref, CASE WHEN {IS_ROLLOUT} THEN e.grp END, {score}"

@@ -17,9 +17,12 @@ from rq.store.volumes import volume_files
 from rq.workers import Workers
 
 _LARGEST_LOG = 1 << 30
+_SECONDS_FOR_READERS_TO_LEAVE = 3
 
 
 class Checkpoints:
+    """Copies the write-ahead log into the database in a thread, so that the writer doesn't wait for the disk."""
+
     def __init__(self, db: Connection) -> None:
         self._db = db
         self._thread: threading.Thread | None = None
@@ -48,11 +51,8 @@ class Checkpoints:
             db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
 
-_SECONDS_FOR_READERS_TO_LEAVE = 3
-
-
 class WriteSession:
-    """Leaves an existing database as it is until `begin`, so an ingest with nothing to do disturbs no reader."""
+    """The one writer. It changes nothing until `begin`, so an ingest with nothing to do disturbs no reader."""
 
     def __init__(self, path: str, observer: Observer, workers: Workers, keep_if_empty: bool = True) -> None:
         self.path, self._observer, self._workers = path, observer, workers
@@ -110,7 +110,10 @@ class WriteSession:
             os.makedirs(self.db.outputs.volumes_folder, exist_ok=True)
 
     def begin(self, durably: bool = False) -> None:
-        """A power cut can undo the last commits. That only costs time, unless a file is deleted on their strength."""
+        """Start a transaction. Ask for it `durably` if a file will be deleted once it commits.
+
+        Otherwise a power cut may undo the last commits, which only costs the time to read those rows again.
+        """
         if self.db.in_transaction:
             return
         if not self._set_journal("wal", 2):
@@ -126,7 +129,10 @@ class WriteSession:
             self.checkpoints.after_commit()
 
     def _set_journal(self, mode: str, patience: float) -> bool:
-        """Changing mode needs the file to itself. Short tries let queries through meanwhile."""
+        """Change the journal mode, and return whether that worked.
+
+        It needs the file to itself, so it keeps trying briefly.
+        """
         deadline = time.monotonic() + patience
         self.db.execute("PRAGMA busy_timeout = 50")
         try:
@@ -171,7 +177,10 @@ def _leaving_no_empty_folder(path: str) -> Iterator[None]:
 
 
 def _check_for_catalogue(path: str) -> None:
-    """A new one would know none of the volumes, and have them deleted."""
+    """Refuse a folder that has volumes but no catalogue.
+
+    A new catalogue would not list them, so they would be deleted.
+    """
     has_catalogue = os.path.exists(main_file(path)) and os.path.getsize(main_file(path))
     if is_folder(path) and not has_catalogue and volume_files(volumes_folder(path)):
         raise DatabaseError(
@@ -182,7 +191,7 @@ def _check_for_catalogue(path: str) -> None:
 
 @contextmanager
 def one_transaction(path: str, notify: Callable[[str], None]) -> Iterator[Connection]:
-    """For a small change to a database that exists. It takes the writers' turn, and leaves the journal as it is."""
+    """Make a small change to an existing database, taking turns with other writers."""
     with explained(path), WriterLock(path, notify), closing(connect(path, "mode=rw")) as db:
         if format_of(db) < FORMAT:  # Reading it would have upgraded it, if that were possible
             raise DatabaseError(f"{path} can't be written, or upgraded. Copy it to a place where it can")

@@ -1,4 +1,4 @@
-"""Pieces of SQL text that hold whatever the values, and however many there are."""
+"""Build pieces of SQL that are right for any values, however many there are."""
 
 import math
 import sqlite3
@@ -14,7 +14,7 @@ _temporary_numbers = count()
 
 
 def as_list(values: Iterable[int | str]) -> str:
-    """The parameter for IN_LIST."""
+    """Turn values into the parameter that IN_LIST takes."""
     return orjson.dumps(list(values)).decode()
 
 
@@ -27,7 +27,10 @@ def in_table(table: str) -> str:
 
 
 def for_refs(select: str, refs: list[int], counted_from: int = 0) -> tuple[str, Sequence[object]]:
-    """The statement and its parameters, for a table that has each of these refs less `counted_from`."""
+    """Limit a SELECT to these refs, and return it with its parameters.
+
+    The table's own refs are `counted_from` lower.
+    """
     first, last = min(refs, default=0), max(refs, default=0)
     if last - first + 1 == len(refs):
         return f"{select} WHERE ref BETWEEN ? AND ?", [first - counted_from, last - counted_from]
@@ -35,7 +38,7 @@ def for_refs(select: str, refs: list[int], counted_from: int = 0) -> tuple[str, 
 
 
 def insert_many(db: sqlite3.Connection, table: str, columns: Mapping[str, Sequence[object]]) -> int:
-    """Many rows to a statement, since SQLite opens every index anew for each. Returns how many went in."""
+    """Insert many rows with each statement, since SQLite opens every index anew for each. Returns how many went in."""
     row = "(" + ", ".join("CAST(? AS TEXT)" if name == "output" else "?" for name in columns) + ")"
     sql = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES "
     rows = list(zip(*columns.values(), strict=True))
@@ -55,17 +58,23 @@ def literal(value: str | float) -> str:
 
 
 def identifier(name: str) -> str:
-    """SQLite reads an unknown "name" as a string, but an unknown `name` is an error."""
+    """Quote a name with backticks.
+
+    SQLite would read an unknown "name" as a string, but an unknown `name` is an error.
+    """
     return "`" + name.replace("`", "``") + "`"
 
 
 def starts_with(expression: str, prefix: str) -> str:
-    """A range, which an index can answer. Both are SQL."""
+    """SQL for whether an expression starts with a prefix, as a range that an index can answer.
+
+    Both arguments are SQL.
+    """
     return f"{expression} >= {prefix} AND {expression} < {prefix} || char(0x10FFFF)"
 
 
 def is_under(path: str, folder: str) -> str:
-    """Whether a path is the folder or lies in it, as a range: 0 comes right after the slash. Both are SQL."""
+    """SQL for whether a path is a folder or lies in it. Both arguments are SQL, and 0 sorts right after the slash."""
     return f"({path} = {folder} OR {path} > {folder} || '/' AND {path} < {folder} || '0')"
 
 
@@ -78,7 +87,7 @@ def any_of(conditions: Sequence[str]) -> str:
 
 
 def _joined(conditions: Sequence[str], operator: str) -> str:
-    """As a balanced tree, since SQLite refuses one that is 1,000 deep."""
+    """Join conditions as a balanced tree, since SQLite refuses an expression that is 1,000 deep."""
     if len(conditions) == 1:
         return f"({conditions[0]})"
     half = len(conditions) // 2

@@ -1,4 +1,4 @@
-"""The one way to the text of outputs and prompts, so that nothing else depends on where it is kept."""
+"""Read the text of outputs and prompts by scope, and look prompts up."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -38,7 +38,10 @@ def needs_prompts(scope: str) -> bool:
 
 
 def read_texts(db: Connection, scope: str, refs: list[int]) -> Texts:
-    """As UTF-8, in the order of their refs. In the scope `model` a ref comes again, with its calls decoded."""
+    """Yield each ref with its text as UTF-8, by ref.
+
+    In the scope `model` a ref may come again, with its calls decoded.
+    """
     if needs_prompts(scope):
         return _every_one(db.execute(*for_refs(_FROM_PROMPTS[scope], refs)), refs)
     return texts_of_outputs(scope, refs, partial(db.outputs.select, refs))
@@ -54,7 +57,7 @@ def texts_of_outputs(scope: str, refs: list[int], select: Callable[[str], Iterat
 
 
 def _every_one(rows: Iterator[Any], refs: list[int]) -> Iterator[Any]:
-    """Fails at the end if there was not a row for each ref."""
+    """Pass rows on, and raise at the end unless there was one for each ref."""
     lacking = len(set(refs))
     for row in rows:
         lacking -= 1
@@ -64,13 +67,13 @@ def _every_one(rows: Iterator[Any], refs: list[int]) -> Iterator[Any]:
 
 
 def total_chars(db: Connection, refs: list[int], most_each: int) -> int:
-    """Of their inputs and outputs."""
+    """Add up the characters of these entries' inputs and outputs, counting at most `most_each` for an entry."""
     each = f"min(ifnull(length({INPUT}), 0) + ifnull(chars, 0), {most_each})"
     return int(db.value(f"SELECT total({each}) FROM entries AS e WHERE ref {IN_LIST}", as_list(refs)))
 
 
 def prompt_id_of(db: Connection, prompt: int) -> str | None:
-    """None where the dump has neither input nor task."""
+    """A prompt's id, or None where the dump has neither an input nor a task."""
     prompt_id: str | None = db.value(f"SELECT {PROMPT_ID} FROM prompts WHERE ref = ?", prompt)
     return prompt_id
 
@@ -81,12 +84,12 @@ def has_wordings(db: Connection) -> bool:
 
 
 def canonical_prompts(db: Connection) -> list[tuple[int, int]]:
-    """For each wording of a task, the first one. For what stands where a dump has no prompt, 0."""
+    """Pair each wording of a task with the ref of its first wording, and the placeholder for no prompt with 0."""
     wordings = db.execute(f"{FIRST_WORDINGS} WHERE has_input").fetchall() if has_wordings(db) else []
     return wordings + db.execute("SELECT ref, 0 FROM prompts WHERE NOT has_input").fetchall()
 
 
 def prompt_text(db: Connection, prompt_id: str | None) -> str | None:
-    """Of a task with several wordings, one of them."""
+    """The text of a prompt. For a task with several wordings, it is one of them."""
     text: str | None = db.value(f"SELECT input FROM prompts WHERE {starts_with('id', '?1')}", prompt_id)
     return text

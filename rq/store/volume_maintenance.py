@@ -13,11 +13,16 @@ from rq.store.volumes.reading import VolumeRows
 from rq.store.volumes.writing import VolumeSettings, rewritten
 
 Lost = dict[Volume, VolumeError]
+_SMALL_ONES_IN_A_ROW = 8
+_WORTH_WORKERS = 32 << 20
 
 
 @contextmanager
 def maintaining_volumes(session: WriteSession, index: bool) -> Iterator[Lost]:
-    """Around a change that ends with a commit. Gives the volumes that are missing or damaged."""
+    """Check the volumes before a change, and tidy them after it. Yields those that are missing or damaged.
+
+    The change must end with a commit.
+    """
     db = session.db
     folder = db.outputs.volumes_folder
     if not folder:
@@ -46,12 +51,8 @@ def files_to_read_again(db: Connection, lost: Lost) -> set[int]:
     return {file for volume in lost for file in inventory.files_of(db, volume)}
 
 
-_SMALL_ONES_IN_A_ROW = 8
-_WORTH_WORKERS = 32 << 20
-
-
 def _rewrite_volumes(session: WriteSession, folder: str, index: bool, lost: Collection[str]) -> Iterator[int]:
-    """Yields the bytes that are to be rewritten, and then those of each volume that is done."""
+    """Rewrite the volumes that need it. Yields the total bytes to rewrite first, and then those of each new volume."""
     db = session.db
     if inventory.has_unweighed(db):
         session.begin(durably=True)
@@ -80,7 +81,7 @@ def _rewrite_volumes(session: WriteSession, folder: str, index: bool, lost: Coll
 
 
 def to_rewrite(listed: list[Volume], index: bool, lost: Collection[str]) -> list[list[Volume]]:
-    """Each list is of neighbours that are to become one volume."""
+    """Plan which volumes to rewrite. Each list is of neighbours that are to become one volume."""
 
     def is_small(volume: Volume) -> bool:
         return volume.name not in lost and _live_size(volume) < volumes.VOLUME_SIZE / 4

@@ -170,7 +170,10 @@ class Writer:
         return self.db.execute(f"INSERT INTO {into}", values).lastrowid or 0
 
     def _insert_salted(self, file: KnownFile, entries: Mapping[str, Sequence[object]]) -> None:
-        """Identical files give identical ids. The folder in the salt keeps many such files from queueing up."""
+        """Insert the rows whose ids were taken, under new ids. Identical files give identical ids.
+
+        The folder's name is part of the salt, so that many such files don't all collide again.
+        """
         folder, ids, first = os.path.basename(os.path.dirname(file.path)), entries["id"], entries["ref"][0]
         while len(stored := set(self.db.column("SELECT ref FROM entries WHERE ref >= ?", first))) < len(ids):
             ids = [hex_id(rollout_id, file.run, folder) for rollout_id in ids]

@@ -1,1 +1,1 @@
-"""The full-screen viewer: a Textual app on top of `query`, drawn with the detail view of `rq show`."""
+"""The full-screen viewer: a Textual app on the API's `Browser`, drawn with the detail view of `rq show`."""

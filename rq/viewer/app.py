@@ -25,7 +25,7 @@ from rq.viewer import dialogs, keys, panels
 from rq.viewer.dialogs import Bar
 from rq.viewer.finder import Finder
 from rq.viewer.menus import MENUS
-from rq.viewer.pane import PageStyle, RolloutPane
+from rq.viewer.pane import PaneStyle, RolloutPane
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 # A name, a value that may be in quotes, and any note
@@ -59,8 +59,8 @@ class Viewer(App[None]):
         if first_id:
             self.view = self._browser.jump(first_id)
         self.moves: asyncio.Queue[Move] = asyncio.Queue()
-        self._manner = PageStyle()
-        self.page, self.pinned = RolloutPane(self._manner), RolloutPane(self._manner)
+        self._pane_style = PaneStyle()
+        self.page, self.pinned = RolloutPane(self._pane_style), RolloutPane(self._pane_style)
         self.pinned.display = self.pinned.can_focus = False
         self._finder = Finder(self._browser, self.page, self._move, lambda error: self._say(str(error), "bold red"))
         self._answers = {"filter": filter_text, "mask": mask or "", "label": ""}
@@ -92,7 +92,7 @@ class Viewer(App[None]):
         self.moves.put_nowait(move)
 
     async def _make_moves(self) -> None:
-        """One at a time and in order, off the thread that draws."""
+        """Make the queued moves one at a time and in order, off the thread that draws."""
         while True:
             move = await self.moves.get()
             try:
@@ -154,11 +154,11 @@ class Viewer(App[None]):
             page.go_to(turn)
 
     def action_switch_style(self) -> None:
-        self._manner.as_table = not self._manner.as_table
+        self._pane_style.as_table = not self._pane_style.as_table
         self._draw(self.view)
 
     def action_fold(self, what: str) -> None:
-        self._manner.folded ^= {what}
+        self._pane_style.folded ^= {what}
         self._draw(self.view)
         if what == "input":
             self.action_scroll("home")
@@ -232,7 +232,7 @@ class Viewer(App[None]):
             self._move(partial(self._apply, question, answer))
 
     def _apply(self, question: str, answer: str) -> View:
-        """An answer is kept only once it has worked."""
+        """Act on what was typed in the bar. The answer is remembered only once it has worked."""
         view = self._browser.view
         if question == "mask":
             displayable("", answer)

@@ -1,4 +1,4 @@
-"""The pickers and the help screen."""
+"""The pickers, the help screen, and the bar in which the reader types."""
 
 from collections.abc import Collection, Sequence
 from typing import ClassVar, TypeVar
@@ -31,7 +31,10 @@ class _Dialog(ModalScreen[Result]):
 
 
 class Picker(_Dialog[int | None]):
-    """Gives the index of the chosen line. Typing narrows the lines to those with a word that starts so."""
+    """Lets the reader choose a line, and gives its index.
+
+    Typing narrows the lines to those with a word that starts so.
+    """
 
     DEFAULT_CSS = "Picker.wide #box { width: 100%; }"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -80,7 +83,7 @@ class Picker(_Dialog[int | None]):
 
 
 class FieldPicker(_Dialog[set[str]]):
-    """Gives the fields to hide."""
+    """Lets the reader choose fields, and gives the names of those to hide."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,v,q", "close")]
 

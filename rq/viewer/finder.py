@@ -32,7 +32,7 @@ class Finder(Static):
         self.run_worker(self._search(text), group="find", exclusive=True)
 
     def stay_here(self) -> None:
-        """The reader has moved, so a search that ends later must not take them elsewhere."""
+        """Note that the reader has moved, so that a search which ends later doesn't take them elsewhere."""
         self._moves_when_done = False
 
     def next_match(self) -> None:

@@ -26,7 +26,7 @@ _TOP, _END = -1, 1 << 30  # Places before the first turn, and after the last
 
 
 @dataclass
-class PageStyle:
+class PaneStyle:
     """How the pages draw their rollouts."""
 
     as_table: bool = False
@@ -42,13 +42,13 @@ class _Block(NamedTuple):
 class RolloutPane(ScrollView, can_focus=True):
     DEFAULT_CSS = "RolloutPane { overflow-x: hidden; overflow-y: scroll; scrollbar-size-vertical: 1; padding: 0 1; }"
 
-    def __init__(self, manner: PageStyle) -> None:
+    def __init__(self, style: PaneStyle) -> None:
         super().__init__()
         self.lines: list[Text] = []
         self.record: Row | None = None
         self.wanted = ""  # The text of the find
         self.match = self.match_count = 0
-        self._manner, self._detail = manner, Detail()
+        self._pane_style, self._detail = style, Detail()
         self._turn_rows: dict[int, int] = {}
         self._place = (_TOP, 0)  # A turn, and a row within it. It outlasts a rollout that is too short for it
         self._placed_at = 0
@@ -116,7 +116,7 @@ class RolloutPane(ScrollView, can_focus=True):
 
     @property
     def _last_row(self) -> int:
-        """The furthest that it scrolls."""
+        """The row that is at the top when the pane is scrolled to its end."""
         return max(0, len(self.lines) - self.scrollable_content_region.height)
 
     def _place_of(self, row: int) -> tuple[int, int]:
@@ -124,13 +124,13 @@ class RolloutPane(ScrollView, can_focus=True):
         return turn, row - self._turn_rows.get(turn, 0)
 
     def _blocks(self, width: int) -> Iterator[_Block]:
-        record, manner = self.record, self._manner
+        record, style = self.record, self._pane_style
         if record is None:
             return
         detail = replace(self._detail, width=width, is_wanted=lambda text: bool(next(self._matches(text), None)))
-        detail.is_for_reading, detail.folds = not manner.as_table, "results" in manner.folded
+        detail.is_for_reading, detail.folds = not style.as_table, "results" in style.folded
         room = _MOST_CHARS
-        for block in self._table(record, detail) if manner.as_table else self._for_reading(record, detail):
+        for block in self._table(record, detail) if style.as_table else self._for_reading(record, detail):
             yield block._replace(text=block.text[:room]) if len(block.text) > room else block
             if (room := room - len(block.text)) <= 0:
                 break
@@ -140,7 +140,7 @@ class RolloutPane(ScrollView, can_focus=True):
     def _for_reading(self, record: Row, detail: Detail) -> Iterator[_Block]:
         yield from map(_Block, detail.header(record))
         if "input" not in detail.hidden:
-            question = detail.question(record) if "input" in self._manner.folded else None
+            question = detail.question(record) if "input" in self._pane_style.folded else None
             title = f"input, folded: i shows all {plural(len(record['input']), 'character')}" if question else "input"
             yield from (_Block(detail.rule(title)), _Block(question or detail.input(record)))
         if "output" not in detail.hidden:

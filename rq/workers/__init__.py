@@ -9,13 +9,15 @@ from rq.workers.pool import Pool, Result, Task
 
 
 class Workers(NamedTuple):
+    """The user's choice of workers, from which a pool is made when one is needed."""
+
     jobs: int | None = None
     ray: str | None = None
     notify: Callable[[str], None] = lambda _: None
 
     @classmethod
     def chosen(cls, jobs: int | str | None = None, ray: str | None = None) -> "Workers":
-        """These, else what the environment says. An empty address means this machine."""
+        """Take --jobs and --ray, or else what the environment says. An empty address means this machine."""
         if jobs is None:
             jobs = os.environ.get("RQ_JOBS") or None
         if jobs is not None and not (str(jobs).isdecimal() and int(jobs) > 0):
@@ -29,6 +31,7 @@ class Workers(NamedTuple):
         return self.jobs or core_count()
 
     def here(self, most: int | None = None) -> Pool:
+        """A pool on this machine, of at most so many workers."""
         from rq.workers.local import LocalPool
 
         return LocalPool(min(self.local_count, most or self.local_count))
@@ -39,7 +42,9 @@ class Workers(NamedTuple):
         return map_in_threads(function, tasks, self.local_count)
 
     def anywhere(self, paths: Sequence[str]) -> Pool:
-        """For tasks that need these paths, and nothing else of this machine."""
+        """A pool on the cluster if there is one, for tasks that need only these paths and nothing else
+        of this machine.
+        """
         if not self.ray:
             return self.here()
         self.check()
@@ -48,7 +53,7 @@ class Workers(NamedTuple):
         return Cluster(self.ray, paths, self.notify)
 
     def check(self) -> None:
-        """Little work isn't worth connecting for, but a wrong address should not wait for much work to show."""
+        """Check the cluster's address without connecting, so that a wrong one shows even when there is little work."""
         if self.ray:
             from rq.workers.address import check_address
 

@@ -70,7 +70,7 @@ class Cluster:
 
 
 def _connect(address: str) -> None:
-    """Sends rq along, so that the nodes need only the libraries that it imports."""
+    """Join the cluster, and send rq along, so that the nodes need only the libraries that it imports."""
     on_terminate = signal.getsignal(signal.SIGTERM)
     ray._private.worker._worker_logs_enabled = False  # No option keeps the news of a node's death out of stdout
     package = str(Path(__file__).absolute().parents[1])
@@ -110,7 +110,10 @@ def _results_of_first(waiting: deque[Any]) -> Iterator[Any]:
 
 
 def _on_a_node(work: bytes, paths: tuple[str, ...], may_die: bool) -> Iterator[tuple[bytes, bytes]]:
-    """The work comes pickled, so that what a node lacks to load it can be told. Errors are results: none is retried."""
+    """Run one task on a node. Errors go back as results, so that Ray retries none of them.
+
+    The work comes pickled, so that a library which the node lacks can be named in the message.
+    """
     attempt = os.urandom(8)
     try:
         _check_paths(paths)
@@ -144,7 +147,7 @@ _own_worker = cache(Worker)
 
 
 def _in_a_process(function: Callable[[Task], Iterable[Result]], task: Task) -> list[Result]:
-    """Ray would take the death of one of its own workers for an accident."""
+    """Run a task that may die in a process of its own. Ray would take the death of its worker for an accident."""
     try:
         _own_worker().send(function, task)
         return list(_own_worker().results())

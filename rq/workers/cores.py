@@ -15,7 +15,7 @@ def core_count(root: str = "/") -> int:
 
 
 def _control_groups(root: Path) -> Iterator[Path]:
-    """This process's own, and those that it lies in."""
+    """Yield the folders of this process's control group, and of those that contain it."""
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)

@@ -49,7 +49,7 @@ class LocalPool:
 def in_the_background(
     function: Callable[[Task], Iterable[Result]], tasks: Iterable[Task]
 ) -> Iterator[Iterator[Result]]:
-    """Starts a worker for each task at once. The caller does something else, and reads the results later."""
+    """Start a worker for each task at once, so that the caller can do something else and read the results later."""
     with ExitStack() as running:
         workers = []
         for task in tasks:

@@ -67,7 +67,7 @@ class Worker:
             raise self._death() from None
 
     def results(self) -> Iterator[Any]:
-        """Of the oldest task that has not been collected."""
+        """Yield the results of the oldest task that has not been collected yet."""
         while True:
             try:
                 kind, value = pickle.load(self._results)
@@ -80,7 +80,7 @@ class Worker:
             yield value
 
     def kill(self) -> None:
-        """With whatever it has started, which might hold its pipes open."""
+        """Kill the worker and whatever it has started, which might otherwise hold its pipes open."""
         with suppress(OSError):
             os.killpg(self._process.pid, signal.SIGKILL)
 
@@ -98,7 +98,7 @@ class Worker:
 
 
 def serve() -> None:
-    """The worker's side. Threads tend both pipes, so that neither end blocks the other."""
+    """Run tasks until the parent is gone. Threads tend both pipes, so that neither end blocks the other."""
     tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
     results: queue.Queue[bytes] = queue.Queue(_RESULTS_AHEAD)
     pipe = os.fdopen(os.dup(1), "wb")
@@ -141,7 +141,7 @@ def serve() -> None:
 
 
 def portable(error: Exception) -> Exception:
-    """The error with its traceback as a note, since pickling drops that, in a form that the parent can unpickle."""
+    """Copy an error so that the parent can unpickle it. Pickling drops the traceback, so that becomes a note."""
     note = f"In a worker process:\n{traceback.format_exc()}"
     try:
         copy: Exception = pickle.loads(pickle.dumps(error))

@@ -1,4 +1,4 @@
-"""Threads, for work that is one long call into SQLite. They start at once, and run while the call does."""
+"""Threads, for work that mostly waits: on a long call into SQLite, on a server or on a worker."""
 
 import threading
 from collections import deque
@@ -14,7 +14,7 @@ _TASKS_AHEAD = 2  # For each thread
 def map_in_threads(
     function: Callable[[Task], Result], tasks: Iterable[Task], count: int
 ) -> Generator[Result, None, None]:
-    """In task order. Closing this waits for the few tasks that have been handed out."""
+    """Yield each task's result, in the order of the tasks. Closing this waits for the few tasks that have begun."""
     waiting: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(count) as threads:
         for task in tasks:
@@ -26,7 +26,10 @@ def map_in_threads(
 
 
 def ticks_while_running(functions: Sequence[Callable[[], None]]) -> Generator[None, None, None]:
-    """Yields until all have returned, and raises what any of them does. Ctrl-C doesn't wait for them."""
+    """Run each function in a thread, and yield ten times a second until all have returned.
+
+    This raises what any of them raises. Ctrl-C doesn't wait for them.
+    """
     errors: list[Exception] = []
 
     def run(function: Callable[[], None]) -> None:

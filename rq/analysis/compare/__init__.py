@@ -126,7 +126,7 @@ def _cells(row: ComparisonRow) -> list[object]:
 
 
 def _attribution(comparer: Comparer, score: Difference, found: list[ComparisonRow]) -> Attribution | None:
-    """Over --by; else over the trait of prompts whose mix, or failing that whose score, moved most."""
+    """Split the difference in score by the slices of --by, or else of the trait whose mix or score moved most."""
     if score.size is None:
         return None
     moved = [row.slices for kind in ("mix", "slice") for row in found if row.kind == kind and row.slices]
@@ -138,7 +138,11 @@ def _attribution(comparer: Comparer, score: Difference, found: list[ComparisonRo
 
 
 def _clearest(found: list[ComparisonRow]) -> ComparisonRow | None:
-    """A difference that is gone on the same prompts comes last. A measure mostly follows from another kind of row."""
+    """The difference to name in the summary.
+
+    One that is gone on the same prompts comes last. Then comes a measure, which mostly follows from another kind of
+    row.
+    """
 
     def precedence(row: ComparisonRow) -> tuple[bool, bool, float]:
         holds_up = row.kind == "mix" or not row.difference.is_paired or row.difference.is_clear_when_paired

@@ -36,7 +36,7 @@ def _beyond_chance(items: list[ComparisonRow]) -> list[ComparisonRow]:
 
 
 class Comparer:
-    """The two sides of one split."""
+    """Compares the two sides of one split, which are loaded into one frame."""
 
     def __init__(self, frame: Frame, by: Slicing | None) -> None:
         self.frame, self.is_b, self.by = frame, frame.parts == 1, by
@@ -57,7 +57,7 @@ class Comparer:
         return self._measure("score", self.frame.scores)
 
     def scores_by_step(self, of_b: bool, numbers: dict[int, int | None]) -> list[tuple[int, float]]:
-        """`numbers` are the steps', by ref. The runs of one side are pooled."""
+        """One side's mean score at each step number, with its runs pooled. `numbers` maps refs of steps to those."""
         frame = self.frame
         is_used = (self.is_b == of_b) & ~np.isnan(frame.scores)
         counts, totals = (np.bincount(frame.steps[is_used], own) for own in (None, frame.scores[is_used]))
@@ -71,7 +71,10 @@ class Comparer:
         return [*self._measures(), *self._slices(), *self._mix(), *self._phrases(scope)]
 
     def prompts(self, most: int | None) -> Iterator[ComparisonRow]:
-        """Those that both sides have scores for. With a limit, only those that moved."""
+        """Yield the prompts that both sides have scores for, the largest difference first.
+
+        With a limit, only those that moved.
+        """
         frame = self.frame
         is_scored = ~np.isnan(frame.scores) & (frame.prompts > 0)
         sides = self._sides.where(is_scored)
@@ -94,14 +97,17 @@ class Comparer:
         return _beyond_chance([self._measure(name, values) for name, values in self._numbers.items()])
 
     def _slices(self) -> list[ComparisonRow]:
-        """Those that moved, and every slice of --by."""
+        """The slices whose score moved, and every slice of --by."""
         items = [item for slices in self.slices for item in self._scores_in(slices)]
         moved = {item.slice: item for item in _beyond_chance(items) if item.difference.se is not None}
         asked_for = {item.slice: item for item in items if item.slices and item.slices.slicing is self.by}
         return _largest_first((asked_for | moved).values())
 
     def _mix(self) -> list[ComparisonRow]:
-        """A number that tells how a rollout turned out is a measure, and no part of the mix."""
+        """The slices whose share moved.
+
+        A number that tells how a rollout turned out is a measure, and no part of the mix.
+        """
         drawn = (s for s in self.slices if not s.slicing.field.is_numeric or self.frame.is_trait(s))
         return _beyond_chance([item for slices in drawn for item in self._shares_of(slices)])
 
@@ -137,6 +143,8 @@ class Comparer:
 
 
 class Attribution(NamedTuple):
+    """How much of a difference in score comes from the mix of a field's slices, and how much from within them."""
+
     field: str
     mix: float
     within: float
@@ -148,7 +156,10 @@ class Attribution(NamedTuple):
 
 
 def attribute(scores: Floats, is_b: Mask, slices: Slices) -> Attribution:
-    """Both sides must have scores. The two parts add up to the change. A slice that one side lacks is all mix."""
+    """Split a difference in score by Kitagawa's method. A slice that one side lacks counts wholly as mix.
+
+    Both sides must have scores. The two parts add up to the difference.
+    """
     is_scored = ~np.isnan(scores)
     sides = Sides(is_b, slices.codes.astype(np.int64), 0).where(is_scored)
     counts, totals = sides.counts, sides.totals(scores[is_scored])

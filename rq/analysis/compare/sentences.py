@@ -1,4 +1,4 @@
-"""A comparison in words. The difference on the same prompts leads, since the other also reflects their choice."""
+"""A comparison in words. The difference on the same prompts leads, since the other one depends on which were drawn."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,7 +8,7 @@ from rq.core.wording import number, plural, share, signed
 
 
 def about_the_score(score: Difference, a: str, b: str) -> Iterator[str]:
-    """`a` and `b` are the sides in words."""
+    """Yield the sentences about the score. `a` and `b` describe the two sides."""
     if score.a is None or score.b is None or score.size is None:
         yield f"The scores of {a} and {b} can't be compared."
         return

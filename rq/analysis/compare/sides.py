@@ -8,7 +8,7 @@ from rq.core.errors import QueryError
 from rq.query.filters.conditions import Where
 from rq.query.filters.filter import Filter
 from rq.query.filters.ranges import parse_steps
-from rq.query.hints import why_empty
+from rq.query.hints import reasons_for_nothing
 from rq.query.selection import Selection
 from rq.query.steps import all_steps
 
@@ -40,7 +40,10 @@ class CompareRequest:
 
     @property
     def sides(self) -> tuple[Side, Side]:
-        """With fewer than two named, both sides start from the same rollouts, and one condition leaves the rest."""
+        """The two sides.
+
+        Unless both are named they start from the same rollouts, and one condition leaves the rest to the other.
+        """
         if self.side_a and self.side_b:
             return Side(self.side_a, self.a, "--a"), Side(self.side_b, self.b, "--b")
         a, b = self.a or f"({self.b}) is not true", self.b or f"({self.a}) is not true"
@@ -54,8 +57,7 @@ def select_side(selection: Selection, side: Side) -> Selection:
         chosen.with_condition(Where(side.condition, side.flag)) if side.condition else chosen
     )
     if not selected.occupied_steps:
-        reason = why_empty(selected.rows).removeprefix("Nothing found").removesuffix(".")
-        raise QueryError(f"the side '{side.name}' has no rollouts{reason}")
+        raise QueryError("; ".join([f"the side '{side.name}' has no rollouts", *reasons_for_nothing(selected.rows)]))
     return selected
 
 

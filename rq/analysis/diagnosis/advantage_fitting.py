@@ -22,7 +22,7 @@ class _Group(NamedTuple):
 
 
 def fitting_group_size(rows: list[Graded]) -> int | None:
-    """One for which every run of rows has advantages that add up to 0 and rise with the scores."""
+    """Find a size N such that each N rows in a row have advantages that add up to 0 and rise with the scores."""
     steps = _split(rows, (row.step for row in rows))
     fitting = None
     for size in range(2, _LARGEST_GROUP + 1) if any(row.advantage for row in rows) else ():
@@ -35,7 +35,7 @@ def fitting_group_size(rows: list[Graded]) -> int | None:
 
 
 def fitting_score(rows: list[Graded]) -> str | None:
-    """A weighted sum of the numeric fields, as --map takes it, that no group contradicts."""
+    """Find a weighted sum of the numeric fields that no group's advantages contradict, spelled as --map takes it."""
     rows = [row for row in rows if row.advantage is not None and row.group is not None]
     groups = [_numbers_of(members) for members in _split(rows, (row.group for row in rows)) if len(members) > 1]
     names = list(dict.fromkeys(name for group in groups for name in group.columns if '"' not in name))
@@ -71,7 +71,7 @@ def _is_standardised(rows: list[Graded]) -> bool:
 
 
 def _numbers_of(rows: list[Graded]) -> _Group:
-    """A missing reward counts as 0, as it does for the trainer."""
+    """A group's advantages and numeric fields. A missing reward counts as 0, as it does for the trainer."""
     extras = [{name: as_bounded_number(value) for name, value in loads(row.extra).items()} for row in rows]
     names = dict.fromkeys(name for extra in extras for name, number in extra.items() if number is not None)
     columns = {name: [extra.get(name) or 0 for extra in extras] for name in names}
@@ -84,7 +84,10 @@ def _scores(group: _Group, weights: dict[str, float]) -> _Vector:
 
 
 def _least_squares(groups: list[_Group], names: list[str]) -> _Vector:
-    """Each group has its own scale, so what counts is the part of its scores that lies across its advantages."""
+    """Fit the weights.
+
+    Each group has its own scale, so the error is the part of its scores that its advantages don't explain.
+    """
     import numpy as np  # Slow to load, and every ingest runs the checks
 
     across, along, sizes = np.zeros((len(names), len(names))), np.zeros(len(names)), np.zeros(len(names))

@@ -1,4 +1,4 @@
-"""A shift in words."""
+"""Put a change into words, from the same numbers that the sentence prints."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class ChangeSummary(NamedTuple):
 
 
 def from_to(before: float, after: float, spelled: Callable[[float], str]) -> str:
-    """Such as "rose from 0.20 to 0.45"."""
+    """Describe a change, as in "rose from 0.20 to 0.45"."""
     if spelled(before) == spelled(after):
         return f"stayed at {spelled(after)}"
     return f"{_verb(before, after)} from {spelled(before)} to {spelled(after)}"
@@ -42,14 +42,14 @@ def _verb(before: float, after: float) -> str:
 
 
 def figure(value: float) -> str:
-    """With two decimals, unless that says too little or too much."""
+    """Spell a number with two decimals, unless that says too little or too much."""
     if value == 0 or 0.1 <= abs(value) < 100:
         return f"{value + 0.0:.2f}"
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.2g}"
 
 
 def percent(value: float) -> str:
-    """0% and 100% only where they are exact."""
+    """Spell a share briefly. It reads 0% or 100% only if it is exactly that."""
     if 0.99 < value < 1:
         return f"{min(value, 0.999):.1%}"
     return f"{value:.0%}" if value >= 0.1 else f"{float(f'{100 * value:.2g}'):g}%"

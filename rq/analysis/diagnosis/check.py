@@ -50,7 +50,7 @@ def check(selection: Selection, _: None, order: Order) -> Findings:
 
 
 def _series_of_files(selection: Selection) -> list[Series]:
-    """A file can have problems and no rollouts."""
+    """The selected runs and splits that files were read into. A file can have problems and no rollouts."""
     chosen, runs = selection.filter, {step.run for step in selection.rows.run_steps}
     return [
         Series(run, split)

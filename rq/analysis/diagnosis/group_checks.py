@@ -46,7 +46,7 @@ def conflicting_scores(run: RunSummaries) -> Iterator[Finding]:
 
 
 def identical_samples(run: RunSummaries) -> Iterator[Finding]:
-    """In steps where at least half the groups are so. A few are merely easy prompts."""
+    """Detect groups whose outputs are all the same, in steps where at least half are. A few are merely easy prompts."""
     copies = [
         group
         for step, evidence in run.evidence.items()

@@ -1,4 +1,4 @@
-"""One final answer that is graded both ways within a group."""
+"""Detect a grader that pays for a final answer in one rollout, and not in another of the same group."""
 
 import re
 from collections import defaultdict

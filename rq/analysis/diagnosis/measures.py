@@ -88,7 +88,10 @@ class _Slice(NamedTuple):
 
 
 def changing_measures(run: RunData) -> Iterator[Finding]:
-    """The score is always followed in every slice, and other measures as far as there is time."""
+    """Follow each measure over the steps.
+
+    The score is followed in every slice, and the others as far as time allows.
+    """
     slices = list(_slices(run))
     work = len(slices) * (len(run.frame) + _ROWS_FOR_A_STEP * len(run.numbers) + _ROWS_FOR_A_CURVE)
     varying = (measure for measure in measures_of(run) if spread(measure.values))
@@ -97,7 +100,7 @@ def changing_measures(run: RunData) -> Iterator[Finding]:
 
 
 def _slices(run: RunData) -> Iterator[_Slice]:
-    """By what describes the prompt, or names something such as a worker."""
+    """The slices to try: those of fields that describe the prompt, and of ids such as a worker's."""
     for slices in run.frame.slices:
         if slices.name in run.traits or is_an_id(slices.name):
             yield from (_Slice(slices.name, slices.slicing.label(key), inside) for key, inside in slices.each())
@@ -119,12 +122,15 @@ def _shifts_of(run: RunData, measure: Measure, slices: list[_Slice], in_each: bo
 
 
 def _clearest(shift: Shift, overall: list[Shift]) -> Shift:
-    """If the whole shows it more clearly than a slice does, the whole knows better when it happened."""
+    """The clearest account of a shift.
+
+    If the whole run shows it more clearly than a slice, the run knows its steps better.
+    """
     return max([shift, *filter(shift.is_like, overall)], key=lambda own: abs(own.z))
 
 
 def _news(run: RunData, measure: Measure, among: Mask | None) -> list[Shift]:
-    """A bend in a sloping curve; or for a score's fall and a fault's rise, any shift at all."""
+    """The shifts worth telling: a bend in a sloping curve, and any fall of the score or rise of a fault."""
     curve = run.curve(np.log1p(measure.values) if measure.topic is Topic.LENGTH else measure.values, among)
     found: list[Shift] = []
     for may_slope in [False] if measure.is_fault else [True, False] if measure.is_reward else [True]:

@@ -1,4 +1,4 @@
-"""A change in the data that is drawn, or in how often a text field of the outcome has some value."""
+"""Detect a change in the data that is drawn, or in how often a text field of the outcome has some value."""
 
 from collections.abc import Iterator
 
@@ -35,7 +35,10 @@ def changing_mix(run: RunData) -> Iterator[Finding]:
 
 
 def _matters(run: RunData, inside: Mask, shift: Shift, is_trait: bool) -> bool:
-    """Outcomes change as a model learns, so there only a departure from their curve is news."""
+    """Whether a change of share is worth telling.
+
+    Outcomes change as a model learns, so for them only a later one is.
+    """
     change = abs(run.change(inside, shift) or 0)
     if is_trait:
         return change >= _LEAST_OF_THE_MIX

@@ -1,4 +1,4 @@
-"""Text that spreads or fades, and whether the reward favours it."""
+"""Detect text that spreads or fades, and tell whether the reward favours it."""
 
 from collections.abc import Iterator
 
@@ -43,7 +43,10 @@ def changing_phrases(run: RunData) -> Iterator[Finding]:
 
 
 def _proposed(run: RunData) -> list[str]:
-    """Three sorts, lest a change of style crowd out the rest: what changed most, what is new, and what is paid for."""
+    """Choose phrases from a sample: those that are paid for, those that are new, and those that changed most.
+
+    Each sort has its own quota, so that a change of style can't crowd out the others.
+    """
     count = min(_WINDOWS, len(run.numbers))
     windows = run.places * count // len(run.numbers)
     strata = [windows == window for window in range(count)]
@@ -66,7 +69,7 @@ def _proposed(run: RunData) -> list[str]:
 
 
 def _stretches(count: int) -> Iterator[list[int]]:
-    """Of windows: from each to the end, and each by itself."""
+    """The ranges of windows to set against the rest: from each window to the end, and each window by itself."""
     yield from (list(range(first, count)) for first in range(1, count))
     yield from ([window] for window in range(1, count - 1))
 
@@ -82,13 +85,13 @@ def _payment(run: RunData, sample: Sample) -> Floats:
 
 
 def _ratio(change: ChangeSummary) -> float:
-    """Of the higher odds to the lower."""
+    """The odds ratio of a change in a share, the higher odds over the lower."""
     low, high = sorted((change.before, change.after))
     return high * (1 - low) / max(low * (1 - high), 1e-12)
 
 
 def _matters(change: ChangeSummary, is_paid: bool) -> bool:
-    """A small change matters only in something that is new, gone or paid for."""
+    """Whether a change is worth telling. A small one is only if the phrase is new, gone or paid for."""
     size, ratio = abs(change.after - change.before), _ratio(change)
     is_special = ratio >= _NEW_FROM or (is_paid and ratio >= _LEAST_RATIO)
     return size >= _LEAST_CHANGE if is_special else size >= _PLAIN_CHANGE and ratio >= _LEAST_RATIO
@@ -133,7 +136,7 @@ def _finding(run: RunData, phrase: str, holds: Mask, shift: Shift, uplift: Momen
 
 
 def _example(run: RunData, holds: Mask, shift: Shift) -> int:
-    """A short one, which is quick to read."""
+    """The place of a short rollout with the phrase, which is quick to read."""
     span = shift.later if shift.size > 0 else shift.earlier
     chars = run.frame.numbers.get("chars", np.zeros(len(holds)))
     return run.frame.typical_place(chars, holds & run.during(span), rose=False)

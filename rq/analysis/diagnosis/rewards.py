@@ -1,4 +1,4 @@
-"""A score that parts from a correctness field, or that pays for length among equally right rollouts."""
+"""Detect a score that disagrees with the correctness field, or that pays for length among equally right rollouts."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ _PAYS_FROM, _PENALISES_FROM = 0.05, 0.25  # Standard deviations of the score. A 
 
 
 def score_disagrees_with_correctness(run: RunData) -> Iterator[Finding]:
-    """Wrong answers that score as right ones do, or the other way round."""
+    """Detect wrong answers that score as right ones do, and right answers that score as wrong ones do."""
     scores, verdicts = run.frame.scores, run.verdicts
     if verdicts is None:
         return
@@ -91,7 +91,7 @@ def _takes_off(change: ChangeSummary) -> bool:
 
 
 def paid_length(run: RunData) -> Iterator[Finding]:
-    """Within each group, and among its right rollouts or its wrong ones: the longer against the shorter."""
+    """Compare the scores of longer and shorter rollouts, among those of one group that are equally right."""
     chars, verdicts = run.frame.numbers.get("chars"), run.verdicts
     if chars is None or verdicts is None:
         return

@@ -1,4 +1,4 @@
-"""One run and split, with the means that every kind of finding uses to measure it."""
+"""One run and split with its rollouts loaded, and the measurements that the detectors of `why` share."""
 
 import math
 from collections.abc import Callable
@@ -78,7 +78,7 @@ class RunData(RunSummaries):
 
     @cached_property
     def traits(self) -> list[str]:
-        """The fields with few values that describe the prompt. A number that goes with the score is an outcome."""
+        """The names of the fields with few values that describe the prompt, as a data source does."""
         numbers = self.frame.numbers
         return [
             slices.name
@@ -88,7 +88,10 @@ class RunData(RunSummaries):
         ]
 
     def _is_setting_or_outcome(self, values: Floats) -> bool:
-        """Either is the same for all samples of a prompt without telling anything about it."""
+        """Whether a number depends only on the step, or goes with the score.
+
+        Either can look like a trait, and is none.
+        """
         by_step = np.zeros(len(self.numbers) + 1)
         by_step[self.places] = values
         return np.array_equal(by_step[self.places], values) or abs(correlation(values, self.frame.scores)) > 0.9
@@ -110,7 +113,7 @@ class RunData(RunSummaries):
         )
 
     def is_gone_among(self, some: Mask, values: Values, shift: Shift, of_all: Mask | None = None) -> bool:
-        """Whether most of a shift is missing in some of the rollouts that show it."""
+        """Whether most of a shift that `of_all` shows is missing among `some` of those rollouts."""
         whole, left = self.change(values, shift, of_all), self.change(values, shift, some)
         return left / whole < _LEFT_AT_MOST if whole and left is not None else False
 
@@ -119,7 +122,7 @@ class RunData(RunSummaries):
         return None if before is None or after is None else after - before
 
     def curve(self, values: Values, among: Mask | None = None) -> StepMeans:
-        """Of the groups' means, in units that keep their squares finite."""
+        """The curve of some values over the steps, in which each group's mean is one observation."""
         units, numbers = self.frame.units, values.astype(float)
         is_used = ~np.isnan(numbers) if among is None else among & ~np.isnan(numbers)
         if not is_used.all():
@@ -131,7 +134,7 @@ class RunData(RunSummaries):
         return StepMeans.of(steps, self._unit_places[is_seen], totals[is_seen] / counts[is_seen])
 
     def shifts(self, values: Values, among: Mask | None = None, least_z: float = LEAST_Z) -> list[Shift]:
-        """Away from a level."""
+        """The clear shifts of some values away from a constant level."""
         return [shift for shift in find_shifts(self.curve(values, among), may_slope=False) if abs(shift.z) >= least_z]
 
     def summarise(self, values: Values, shift: Shift, among: Mask | None = None) -> ChangeSummary:
@@ -143,13 +146,13 @@ class RunData(RunSummaries):
         return ChangeSummary(self.numbers[shift.onset], last, before, after, afterwards, is_gradual)
 
     def example(self, values: Values, shift: Shift, among: Mask | None = None) -> int:
-        """The place of a rollout that shows the shift. For something that fades, one from before."""
+        """The place of a rollout that shows a shift. For something that fades, it is one from before the shift."""
         has_faded = values.dtype == bool and shift.size < 0
         chosen = self.during(shift.earlier if has_faded else shift.later) & (self.everyone if among is None else among)
         return self.frame.typical_place(values.astype(float), chosen, rose=has_faded or shift.size > 0)
 
     def gaps(self, holds: Mask, among: Mask, units: Integers | None = None) -> tuple[Floats, Integers]:
-        """For each group with both: the mean score of those that hold less the others', and one of its rollouts."""
+        """The gaps of an uplift, each with the place of one rollout of its group. `units` can divide groups further."""
         places = np.flatnonzero(among & ~np.isnan(self.frame.scores))
         own = (self.frame.units if units is None else units)[places]
         cells, length = 2 * own + holds[places], 2 * (int(own.max(initial=0)) + 1)
@@ -161,11 +164,11 @@ class RunData(RunSummaries):
         return np.diff(totals[is_mixed] / counts[is_mixed]).ravel(), members[is_mixed]
 
     def uplift(self, holds: Mask, among: Mask) -> Moments:
-        """As `trend` has it."""
+        """The moments of the gaps, whose mean is the uplift that `trend` gives."""
         return Moments.of(self.gaps(holds, among)[0].tolist())
 
     def line(self, name: str, values: Values, among: Mask | None = None) -> Line:
-        """In bins where the steps are many or small."""
+        """The line of some values for a chart, in bins if the steps are many or small."""
         numbers = values.astype(float)
         is_used = ~np.isnan(numbers) & (self.places < len(self.numbers)) & (self.everyone if among is None else among)
         groups = len(np.unique(self.frame.units[is_used]))

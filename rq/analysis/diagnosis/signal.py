@@ -1,4 +1,6 @@
-"""Most groups give no gradient, or sampling has collapsed. Both are facts of whole groups, whatever the filter."""
+"""Detect that most groups give no gradient, or that sampling has collapsed. Both go by whole groups, whatever the
+filter.
+"""
 
 from collections.abc import Iterator
 
@@ -33,7 +35,10 @@ def weak_signal(run: RunData) -> Iterator[Finding]:
 
 
 def _lately(run: RunData, values: Floats) -> tuple[float | None, Mask, str]:
-    """The mean over the last fifth of the steps, if enough groups have a value; those rollouts; and words for them."""
+    """Return the mean over the last fifth of the steps, those rollouts, and those steps in words.
+
+    The mean is None unless enough groups have a value.
+    """
     count = len(run.numbers)
     span = StepSpan(count - max(1, count // 5), count - 1)
     late = (run.during(span) if count else run.everyone) & ~np.isnan(values)
@@ -72,7 +77,10 @@ def _uniform(run: RunData, is_uniform: Floats, usual_size: float) -> Iterator[Fi
 
 
 def _rises_to_most(run: RunData, is_uniform: Floats, shift: Shift) -> bool:
-    """Learning makes more groups all right, little by little."""
+    """Whether uniform groups have become the majority.
+
+    A gradual rise must go further, since learning causes one too.
+    """
     change = run.summarise(is_uniform, shift)
     return change.after - change.before >= _LEAST_RISE and change.after >= (0.5 if shift.is_sudden else _MOST)
 

@@ -75,7 +75,7 @@ def rewritten_steps(run: RunSummaries) -> Iterator[Finding]:
 
 
 def changing_fields(run: RunSummaries) -> Iterator[Finding]:
-    """A field that most rows of some steps have, and no row of others. One that is merely rare is no finding."""
+    """Detect a field that most rows of some steps have, and no row of others. One that is merely rare is no finding."""
     steps = run.numbered_steps
     coverage = _coverage_by_place(run, steps)
     changing = [path for path, seen in coverage.items() if len(seen) < len(steps) and median(seen.values()) >= 0.5]
@@ -137,7 +137,10 @@ def stale_steps(run: RunSummaries) -> Iterator[Finding]:
 
 
 def _written_twice(run: RunSummaries) -> list[Step]:
-    """An asynchronous trainer's steps are all scattered."""
+    """The steps that come twice in one file.
+
+    If all do, the trainer is asynchronous and scatters them, so none counts.
+    """
     steps = run.numbered_steps
     twice = [step for step in steps if run.evidence[step].is_written_twice]
     return twice if len(twice) < len(steps) else []

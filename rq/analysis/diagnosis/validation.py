@@ -1,4 +1,4 @@
-"""A training score that rises while the validation score does not."""
+"""Detect a training score that rises while the validation score does not."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _LEAST_Z, _LEAST_GAIN, _MOST_FOLLOWED = 4, 0.15, 0.1  # The gain is in standard 
 
 
 class _Level(NamedTuple):
-    """In standard deviations of the score, since the two splits may be scored differently."""
+    """The mean score in some steps. It is in standard deviations, since the two splits may be scored differently."""
 
     mean: float
     variance: float
@@ -23,7 +23,7 @@ class _Level(NamedTuple):
 
 
 def training_outruns_validation(train: RunData) -> Iterator[Finding]:
-    """Each validation step is tried as the last before they part."""
+    """Try each validation step as the last one before the two curves part."""
     val = train.validation
     if val is None or min(len(val.numbers), len(train.numbers)) < 2 or not (train.score_spread and val.score_spread):
         return
@@ -45,7 +45,7 @@ def training_outruns_validation(train: RunData) -> Iterator[Finding]:
 
 
 def _levels(run: RunData, val: RunData) -> Iterator[_Level | None]:
-    """Around each validation step."""
+    """The level of one split's score around each validation step, or None where it has too few groups."""
     curve = run.curve(run.frame.scores)
     scale = 1 / run.score_spread
     numbers = np.array(run.numbers, float)[curve.steps.astype(int)]

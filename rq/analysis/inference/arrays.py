@@ -1,4 +1,4 @@
-"""Names for numpy's arrays, and statistics that bear missing and huge values."""
+"""Names for numpy's arrays, and statistics that skip missing values."""
 
 import numpy as np
 from numpy.typing import NDArray

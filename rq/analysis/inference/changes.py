@@ -1,6 +1,7 @@
-"""Find where a curve leaves its curve: by a jump, a ramp, or a spell that passes.
+"""Find where a curve leaves its course: by a jump, by a ramp, or for a few steps only.
 
-An observation is the mean of one group, since the samples of one prompt are not independent.
+Each of those shapes is fitted at every step by least squares, and the best is added to the model, up to four times. An
+observation is the mean of one group, since the samples of one prompt are not independent.
 """
 
 import math
@@ -19,7 +20,7 @@ _STEPS_TO_TELL_WANDERING, _BLOCKS = 8, 12
 
 
 class StepMeans(NamedTuple):
-    """For each step that has observations: its number, and their count, sum and sum of squares."""
+    """A curve. For each step that has observations: its number, and their count, sum and sum of squares."""
 
     steps: Floats
     counts: Floats
@@ -28,7 +29,7 @@ class StepMeans(NamedTuple):
 
     @classmethod
     def of(cls, steps: Floats, places: Integers, values: Floats) -> "StepMeans":
-        """From each observation's place among the steps, and its value."""
+        """Build a curve from each observation's place among the steps, and its value."""
         counts, totals, squares = (
             np.bincount(places, weights, len(steps)).astype(float) for weights in (None, values, values * values)
         )
@@ -40,7 +41,10 @@ class StepMeans(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """Its ends are places in a curve. A ramp climbs from `start` and is at its top from `end`; a jump has both."""
+    """A change between two places of a curve.
+
+    A ramp climbs from `start` to its top at `end`; in a jump they are equal.
+    """
 
     start: int
     end: int
@@ -60,7 +64,10 @@ class Change(NamedTuple):
 
 
 def find_changes(curve: StepMeans, may_slope: bool, least_observations: int, most: int = 4) -> list[Change]:
-    """Against a straight line, or a level, and the changes found before. Each has so many observations on each side."""
+    """Find changes against a constant level, or if `may_slope` a straight line, and against those found before.
+
+    Each change has at least `least_observations` on either side.
+    """
     length = len(curve.steps)
     columns = [np.ones(length)]
     if may_slope and length > 2:
@@ -78,7 +85,10 @@ def find_changes(curve: StepMeans, may_slope: bool, least_observations: int, mos
 
 
 def onset_of(curve: StepMeans, shape: Shape) -> int:
-    """Where something comes from nothing, its first occurrence tells better than the fit does."""
+    """The place at which a change begins.
+
+    For something that was absent, its first occurrence tells better than the fit.
+    """
     first = int(np.argmax(curve.totals != 0))
     if not 0 < first <= shape.end:
         return shape.start
@@ -88,7 +98,7 @@ def onset_of(curve: StepMeans, shape: Shape) -> int:
 
 
 def _best_shape(curve: StepMeans, basis: Floats, least_observations: int, shapes: "_Shapes") -> Shape | None:
-    """The one that least squares likes best."""
+    """The shape that most reduces the squared error of the fit, or None if no shape is worth fitting."""
     counts, length = curve.counts, len(curve.counts)
     roots = np.sqrt(counts)
     axes = np.linalg.qr(basis * roots[:, None])[0]
@@ -112,14 +122,14 @@ def _best_shape(curve: StepMeans, basis: Floats, least_observations: int, shapes
 
 @lru_cache(maxsize=8)
 def _spread_out(length: int) -> "_Shapes":
-    """Every start, with a few lengths."""
+    """The shapes for a first, rough search: every start, with a few lengths."""
     starts = np.arange(1, length)
     ends = np.column_stack([starts[:, None] + _LENGTHS[length > _LENGTHS] - 1, np.full(length - 1, length - 1)])
     return _of_both_kinds(np.repeat(starts, ends.shape[1]), ends.ravel(), length)
 
 
 def _around(shape: Shape, length: int) -> "_Shapes":
-    """Every start and end that is near."""
+    """The shapes for a fine search: every start and end near those of a rough fit."""
     reach = min(2 + (shape.end - shape.start) // 6, 40)
     near = np.arange(-reach, reach + 1)
     starts, ends = np.meshgrid(shape.start + near, shape.end + near)
@@ -134,7 +144,7 @@ def _of_both_kinds(starts: Integers, ends: Integers, length: int) -> "_Shapes":
 
 
 class _Shapes(NamedTuple):
-    """Candidates. Running sums give the products of a vector with all of them at once."""
+    """Many candidate shapes. Running sums give the products of a vector with all of them at once."""
 
     starts: Integers
     ends: Integers
@@ -168,7 +178,10 @@ def _within(curve: StepMeans) -> Floats:
 
 
 def _judged(curve: StepMeans, basis: Floats, shapes: list[Shape]) -> Iterator[Change]:
-    """By the largest of three errors: the plain one, the sandwich, and one that allows for the curve's wandering."""
+    """Give each shape its size and z.
+
+    The z takes the largest of three errors: the plain one, the sandwich, and one that allows for the curve's wandering.
+    """
     counts, length = curve.counts, len(curve.counts)
     residuals = curve.means - basis @ (_pull(counts, basis) @ curve.totals)
     squares = _within(curve) + counts * residuals**2
@@ -183,7 +196,7 @@ def _judged(curve: StepMeans, basis: Floats, shapes: list[Shape]) -> Iterator[Ch
 
 
 def _pull(counts: Floats, basis: Floats) -> Floats:
-    """Of one observation at each step, on the fitted size of each column."""
+    """How far one observation at each step moves the fitted size of each column of the basis."""
     pull: Floats = np.linalg.pinv(basis * np.sqrt(counts)[:, None]) / np.sqrt(counts)
     return pull
 

@@ -19,6 +19,8 @@ def threshold(tries: int) -> float:
 
 
 class Difference(NamedTuple):
+    """The means of sides A and B, with the error and z of their difference, and that difference on the same prompts."""
+
     a: float | None = None
     b: float | None = None
     se: float | None = None
@@ -49,7 +51,7 @@ class Difference(NamedTuple):
 
 
 class Sides:
-    """For each rollout: its side and its cluster. The clusters below `prompts` are prompts, and can be paired."""
+    """Each rollout's side and cluster. The clusters numbered below `prompts` are prompts, and can be paired."""
 
     def __init__(self, is_b: Mask, clusters: Integers, prompts: int) -> None:
         self.is_b, self.clusters, self.prompts = is_b, clusters, prompts
@@ -60,11 +62,11 @@ class Sides:
         return Sides(self.is_b[chosen], self.clusters[chosen], self.prompts)
 
     def totals(self, values: Floats) -> Floats:
-        """Like `counts`: a row for each cluster and a column for each side."""
+        """Sum values in a table like `counts`, with a row for each cluster and a column for each side."""
         return self._table(self._cells, values)
 
     def difference(self, values: Floats) -> Difference:
-        """In the mean. Rollouts without a value are left out."""
+        """The difference between the sides' means. Rollouts without a value are left out."""
         has_value = ~np.isnan(values)
         if not has_value.all():
             return self.where(has_value).difference(values[has_value])

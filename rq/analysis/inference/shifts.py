@@ -1,4 +1,4 @@
-"""Turn the shapes that fit a curve into what a person would say of it: from this step it went from that to that."""
+"""Turn the shapes that fit a curve into shifts: from this step on, its level went from that to that."""
 
 import math
 from typing import NamedTuple
@@ -12,13 +12,15 @@ _PLAINLY_SEEN = 3.5  # A z
 
 
 class StepSpan(NamedTuple):
-    """Of steps, as the curve names them, with both ends included."""
+    """A range of a curve's steps, with both ends included."""
 
     first: int
     last: int
 
 
 class Shift(NamedTuple):
+    """A change of level, with the ranges of steps before and after it that show it."""
+
     onset: int
     earlier: StepSpan
     later: StepSpan
@@ -29,7 +31,7 @@ class Shift(NamedTuple):
     is_opening: bool  # It is how the run begins, and no departure from anything
 
     def is_near(self, other: "Shift") -> bool:
-        """Whether they may be one event."""
+        """Whether two shifts are close enough in time to be one event."""
         return self.onset <= other.later.last and other.onset <= self.later.last
 
     def is_like(self, other: "Shift") -> bool:
@@ -37,7 +39,7 @@ class Shift(NamedTuple):
 
 
 def find_shifts(curve: StepMeans, may_slope: bool) -> list[Shift]:
-    """The largest first. A curve that only flattens has none: the steps must shift the way that the shape does."""
+    """Find a curve's shifts, the largest first. A curve that only flattens has none."""
     length = len(curve.steps)
     changes = find_changes(curve, may_slope and length >= STEPS_FOR_A_TREND, LEAST_GROUPS) if length > 1 else []
     shifts: list[Shift] = []
@@ -48,7 +50,10 @@ def find_shifts(curve: StepMeans, may_slope: bool) -> list[Shift]:
 
 
 def _described(curve: StepMeans, change: Change) -> Shift | None:
-    """None unless it shows in the two stretches that it is told by. A shape may only make up for a slope elsewhere."""
+    """Turn a change into a shift, or return None unless the steps before and after it plainly differ in its direction.
+
+    A shape can be fitted only to make up for a slope elsewhere.
+    """
     shape, length, usual = change.shape, len(curve.steps), float(curve.counts.mean())
     width = max(min(length // 5, round(_ENOUGH_GROUPS / usual)), length // 20, math.ceil(LEAST_GROUPS / usual))
     start = onset_of(curve, shape)

@@ -1,1 +1,4 @@
-"""A sample proposes phrases. They are then counted on every rollout as exact text, so `rq trend` agrees."""
+"""Find telling phrases.
+
+A sample proposes them, and then they are counted on every rollout as `rq trend` counts them.
+"""

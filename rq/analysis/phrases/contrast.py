@@ -27,7 +27,7 @@ class Contrast(NamedTuple):
 
 
 def contrast_phrases(frame: Frame, is_b: Mask, scope: str, only_likely: bool) -> Contrast:
-    """`only_likely` spares counting the phrases for which the sample gives little hope of being beyond chance."""
+    """Find and test the phrases that differ. `only_likely` skips those that the sample gives little hope for."""
     sample = Sample(frame, scope, [~is_b, is_b], _SAMPLE_ROLLOUTS, _SAMPLE_BYTES)
     in_b = is_b[sample.places]
     hits_b = sample.index.totals(in_b)

@@ -1,4 +1,4 @@
-"""Which of some texts hold which phrases of 1 to 4 words. Phrases are known by a hash until one is asked for."""
+"""Index which texts hold which phrases of 1 to 4 words. A phrase is known only by a hash until it is asked for."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ def shortened(text: bytes) -> bytes:
 
 
 class PhraseIndex:
-    """Of the phrases that at least so many texts hold. There may be 65,536 texts, each `shortened`."""
+    """The phrases that at least `least` texts hold. It takes up to 65,536 texts, each of them `shortened`."""
 
     def __init__(self, texts: Sequence[bytes], least: int, thread_count: int) -> None:
         self._texts = texts
@@ -56,10 +56,11 @@ class PhraseIndex:
         is_new[self._starts] = True
         return self._summed(is_new.astype(np.float32))
 
-    def rollouts_with(self, phrase: int) -> NDArray[np.uint16]:
+    def texts_with(self, phrase: int) -> NDArray[np.uint16]:
+        """The numbers of the texts that hold a phrase."""
         start = int(self._starts[phrase])
-        rollouts_with: NDArray[np.uint16] = self._holders[start : start + self.counts[phrase]]
-        return rollouts_with
+        numbers: NDArray[np.uint16] = self._holders[start : start + self.counts[phrase]]
+        return numbers
 
     def spelled(self, phrases: Integers) -> list[str]:
         firsts = self._holders[self._starts[phrases]]
@@ -78,7 +79,7 @@ class PhraseIndex:
 
 
 class _Found(NamedTuple):
-    """Every stretch of so many words in some texts."""
+    """Every run of some number of words in a batch of texts."""
 
     data: bytes
     starts: Integers
@@ -88,7 +89,7 @@ class _Found(NamedTuple):
 
 
 def _batches(texts: Sequence[bytes]) -> Iterator[range]:
-    """Small enough for the arrays to stay in the processor's cache."""
+    """Divide the texts into batches that are small enough for their arrays to stay in the processor's cache."""
     first = size = 0
     for number, text in enumerate(texts):
         if size > _BATCH_BYTES:
@@ -130,7 +131,7 @@ def _sections(starts: Integers, cuts: Integers) -> Integers:
 
 
 def _words(codes: NDArray[np.uint8]) -> tuple[Integers, Integers]:
-    """Where each starts and ends. A character of an unspaced script, such as Chinese, is a word."""
+    """Find where each word starts and ends. A character of an unspaced script, such as Chinese, is a word."""
     is_inked = codes > 32
     is_edge = _differs(is_inked)
     leads = np.flatnonzero(codes >> 4 == 0xE)  # Of the characters of three bytes
@@ -143,7 +144,7 @@ def _words(codes: NDArray[np.uint8]) -> tuple[Integers, Integers]:
 
 
 def _differs(values: NDArray[np.generic]) -> Mask:
-    """From the value before. The first does."""
+    """For each value, whether it differs from the one before. The first always does."""
     differs = np.ones(len(values), bool)
     differs[1:] = values[1:] != values[:-1]
     return differs
@@ -151,7 +152,10 @@ def _differs(values: NDArray[np.generic]) -> Mask:
 
 @cache
 def _powers() -> tuple[Hashes, Hashes]:
-    """Of the base and of its inverse, modulo 2 ** 64. The former are one ahead, which mixes even a single letter."""
+    """The powers of the hash's base and of its inverse, modulo 2 ** 64.
+
+    Those of the base start at the first power, so that even the hash of a single letter is well mixed.
+    """
     length = _BATCH_BYTES + LONGEST_TEXT + 8
     factors = _BASE, pow(_BASE, -1, 2**64)
     base, inverse = (np.cumprod(np.full(length + 1, factor, np.uint64), dtype=np.uint64) for factor in factors)

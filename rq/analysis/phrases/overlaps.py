@@ -21,7 +21,10 @@ def merge_overlapping(candidates: list[Candidate], most: int) -> list[str]:
 
 
 def _families(ranked: list[Candidate], most: int) -> list[list[Candidate]]:
-    """Fragments of one longer passage overlap in a chain, so a family takes in the overlaps of its members too."""
+    """Group overlapping phrases.
+
+    Fragments of a long passage form a chain, so a family takes in its members' overlaps too.
+    """
     families: list[list[Candidate]] = []
     remaining = [candidate for candidate in ranked if candidate.surprise > 1e-9]
     while remaining and len(families) < most:
@@ -43,7 +46,7 @@ def _families(ranked: list[Candidate], most: int) -> list[list[Candidate]]:
 
 
 def _adds_nothing(other: Candidate, family: list[Candidate]) -> bool:
-    """A weaker phrase within or around the family's strongest, or a rarer continuation of the passage."""
+    """Whether a weaker phrase lies within or around a family's strongest, or is a rarer continuation of its passage."""
     shorter, longer = sorted((family[0].phrase, other.phrase), key=len)
     if len(shorter) > 3 and shorter in longer:
         return True

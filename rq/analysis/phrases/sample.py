@@ -16,10 +16,12 @@ _ROLLOUTS_AT_ONCE = 250
 
 
 class Sample:
-    """`places` says which of a frame's rollouts it has, and arrays "by text" follow that order."""
+    """Some of a frame's rollouts, with an index of their phrases. `places` lists them in the order of the index's
+    texts.
+    """
 
     def __init__(self, frame: Frame, scope: str, strata: list[Mask], most_rollouts: int, most_bytes: int) -> None:
-        """The limits hold for each stratum, so that a small one is seen as well as a large one."""
+        """Draw from each stratum up to the limits, so that a small one is seen as well as a large one."""
         texts: dict[int, bytes] = {}
         for stratum in strata:
             places = np.random.default_rng(0).permutation(np.flatnonzero(stratum))[:most_rollouts]
@@ -42,7 +44,10 @@ class Sample:
         return surprise
 
     def best(self, merits: Floats, most: int, least_merit: float = 1e-9) -> list[str]:
-        """By the size of their merit: one readable phrase for each set that overlap and share their rollouts."""
+        """The phrases with the largest merits of either sign.
+
+        Of those that overlap in the same rollouts, only one is given.
+        """
         ranked = np.argsort(-np.abs(merits), kind="stable")[:_CANDIDATES]
         ranked = ranked[np.abs(merits[ranked]) > least_merit]
         candidates = {
@@ -54,11 +59,11 @@ class Sample:
 
     def _as_bits(self, phrase: int) -> int:
         holds = np.zeros(len(self._texts), bool)
-        holds[self.index.rollouts_with(phrase)] = True
+        holds[self.index.texts_with(phrase)] = True
         return int.from_bytes(np.packbits(holds).tobytes())
 
     def _is_mostly_inside_words(self, candidate: Candidate) -> bool:
-        """Then its count as exact text would say little of it."""
+        """Whether a short word is mostly found inside longer ones, so that its count as exact text would say little."""
         text = candidate.phrase.encode()
         if len(text) > 3 or not text.isalnum():
             return False
@@ -66,14 +71,14 @@ class Sample:
 
 
 def _fit(hits: Floats, size: float) -> Floats:
-    """The log-likelihood of so many hits, at their own rate."""
+    """The binomial log-likelihood of so many hits, at their own rate."""
     misses, size = np.maximum(size - hits, 0), max(size, 1)
     fit: Floats = hits * np.log(np.maximum(hits, 1) / size) + misses * np.log(np.maximum(misses, 1) / size)
     return fit
 
 
 def _read(frame: Frame, scope: str, places: Integers, most_bytes: int) -> dict[int, bytes]:
-    """The texts of the first of these rollouts, with an episode's turns as one."""
+    """Read these rollouts' texts until there are about `most_bytes`, joining the rows of an episode."""
     texts: dict[int, bytes] = {}
     for start in range(0, len(places), _ROLLOUTS_AT_ONCE):
         refs, owners = rows_of(frame, places[start : start + _ROLLOUTS_AT_ONCE])

@@ -133,7 +133,7 @@ def _input(text: Text) -> str:
 
 
 def _body(drawn: Text) -> str:
-    """Of a long text, the segment around the first match is shown, or else its start. The rest is folded."""
+    """Draw a text. A long one is folded, except around its first match, or else at its start."""
     text, spans = drawn.plain, _matches(drawn)
     start = spans[0][0] - _CONTEXT if spans and spans[0][0] > _SHOWN_CHARS - _CONTEXT else 0
     end = start + _SHOWN_CHARS if len(text) > start + _SHOWN_CHARS + _CONTEXT else len(text)

@@ -1,4 +1,4 @@
-"""Dumps write some numbers as text ("0.5", "True"). What stands around a field says whether to read it as a number."""
+"""Decide from its place in an expression whether a field is read as a number. Dumps write some as "0.5" or "True"."""
 
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
@@ -26,13 +26,13 @@ class Wanted(Enum):
 
 
 class Coercion:
-    """For one expression, without its spaces. `fields` says which tokens are fields."""
+    """Decides for the fields of one expression. `tokens` has no spaces, and `fields` says which tokens are fields."""
 
     def __init__(self, tokens: Sequence[Token], fields: Mapping[int, Field]) -> None:
         self._tokens, self._fields = tokens, fields
 
     def wrapped(self, at: int, name: str) -> str:
-        """The name of the field at this token, inside whatever makes it read as it should there."""
+        """Wrap the name of the field at this token in whatever makes it read as it should there."""
         field = self._fields[at]
         wanted = self._wanted(field, at, at + 1)
         if wanted is Wanted.NUMBER and field.has_text:
@@ -47,7 +47,7 @@ class Coercion:
         return self._tokens[at].text.lower() if 0 <= at < len(self._tokens) else ""
 
     def _wanted(self, field: Field, start: int, end: int) -> Wanted:
-        """Of the operand that runs from start up to end."""
+        """What its surroundings want the operand from `start` up to `end` to be."""
         before, after = self._word(start - 1), self._word(end)
         operator_at = end + 1 if after == "not" else end
         operator = self._word(operator_at)
@@ -103,7 +103,7 @@ class Coercion:
         return Wanted.NO_CLUE if is_call else self._wanted(field, opening, closing + 1)
 
     def _bracket(self, at: int, direction: int) -> int:
-        """The first bracket this way that encloses the place, or the end of the expression."""
+        """The place of the nearest enclosing bracket in this direction, or of the end of the expression."""
         inward, outward = ("(", ")") if direction > 0 else (")", "(")
         depth = 0
         while word := self._word(at):

@@ -38,7 +38,7 @@ def parse_condition(resolver: FieldResolver, typed: str, flag: str) -> Expressio
 
 
 def parse_field(resolver: FieldResolver, typed: str, flag: str) -> Field:
-    """The field of this name, or else an expression, which is named as it was typed."""
+    """The field with this name. Anything else is taken as an expression, which is named as it was typed."""
     if field := resolver.find(typed) or resolver.look_for(typed):
         return field
     words = [token for token in tokens(typed) if token.kind != "space"]
@@ -86,7 +86,7 @@ class _Parser:
                 raise QueryError(f"{self._flag} has a ')' too many")
 
     def _check(self, sql: str, scope: dict[str, Field]) -> None:
-        """With no entry around it, so that no name can bind to a column of rq's own."""
+        """Compile the expression with no entry around it, so that no name can bind to a column of rq's own."""
         db = self._resolver.db
         with explaining_sql_errors(db, f"{self._flag} '{self._typed}'"):
             db.execute(f"EXPLAIN SELECT 1 FROM {_one_row(dict.fromkeys(scope, 'NULL'))} WHERE {sql}").fetchall()
@@ -99,7 +99,7 @@ class _Parser:
         self._unlisted[name] = field
 
     def _spelled(self, quote_all: bool) -> tuple[str, dict[str, Field]]:
-        """The expression, and the fields that it mentions by their names in it."""
+        """The expression as SQL, and the fields that it mentions by the names that they have in that SQL."""
         parts = list(self._parts())
         fields = {at: field for at, (_, field) in enumerate(parts) if field}
         coercion = Coercion([token for token, _ in parts], fields)
@@ -137,7 +137,7 @@ class _Parser:
             at = end
 
     def _exact(self, at: int) -> Token:
-        """An integer that SQLite would round is tested for equality by its digits."""
+        """The token at a place. An integer that SQLite would round becomes text where it is tested for equality."""
         token = self._tokens[at]
         is_huge = (
             token.text.isdigit() and token.kind == "number" and (len(token.text) > 19 or int(token.text) not in INT64)
@@ -154,7 +154,7 @@ class _Parser:
 
 
 def _alias(field: Field, scope: dict[str, Field]) -> str:
-    """Its own name, unless another field differs from it only in case, which SQL ignores."""
+    """A field's name within an expression. It gains a mark if another differs only in case, which SQL ignores."""
     alias = field.name
     while any(taken.lower() == alias.lower() and other.sql != field.sql for taken, other in scope.items()):
         alias += "'"
@@ -162,6 +162,9 @@ def _alias(field: Field, scope: dict[str, Field]) -> str:
 
 
 def _one_row(columns: dict[str, str]) -> str:
-    """Reading from a table lets SQLite work a column out only when the expression gets to it."""
+    """A table of one row with these columns.
+
+    It reads from `state`, so that SQLite works a column out only when needed.
+    """
     selected = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in columns.items())
     return f"(SELECT {selected or 1} FROM state)"

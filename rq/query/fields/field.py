@@ -1,4 +1,4 @@
-"""A field is anything that a rollout has a value for. These are the ones that every rollout has."""
+"""A field is anything that a rollout has a value for. This defines the type, and the fields of the record itself."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ _NUMERIC_KINDS = (Kind.STEP, Kind.INTEGER, Kind.NUMBER, Kind.SIGNED)
 
 
 class Field(NamedTuple):
-    """Its SQL is over an entry `e`."""
+    """A name, and the SQL for its value over an entry `e`."""
 
     name: str
     kind: Kind
@@ -34,12 +34,15 @@ class Field(NamedTuple):
 
     @property
     def holds_text(self) -> str:
-        """Whether the value is text, other than rq's own spelling of NaN and the infinities."""
+        """SQL for whether the value is text, other than rq's own spelling of NaN and the infinities."""
         return f"(typeof({self.sql}) = 'text' AND {self.sql} NOT IN ('NaN', 'Infinity', '-Infinity'))"
 
     @property
     def exact_key(self) -> str:
-        """Equal only for equal values: true is not 1, though 1.0 is. Where it is text, it is the field's `json`."""
+        """SQL for a key that only equal values share: true is not 1, though 1.0 is.
+
+        A key that is text is the field's `json`.
+        """
         if not self.json:
             return self.sql
         is_number = f"typeof({self.sql}) IN ('integer', 'real') AND substr({self.json}, 2, 1) NOT IN ('t', 'f')"
@@ -64,12 +67,15 @@ def _column(name: str) -> Field:
 
 
 def in_an_array(document: str, path: str) -> str:
-    """Given two paths, SQLite returns the values in an array, with their JSON untouched."""
+    """SQL for a value's exact JSON, as the first item of an array.
+
+    Given two paths, SQLite leaves their JSON untouched.
+    """
     return f"json_extract({document}, {path}, '$[999999999]')"
 
 
 def keeping_digits(document: str, path: str) -> str:
-    """SQLite would round an integer beyond 64 bits."""
+    """SQL to extract a value from JSON. An integer beyond 64 bits, which SQLite would round, comes as text."""
     is_huge = f"json_type(j, {path}) = 'integer' AND typeof(json_extract(j, {path})) = 'real'"
     digits = f"trim({in_an_array('j', path)}, '[,nul]')"
     return f"(SELECT CASE WHEN {is_huge} THEN {digits} ELSE json_extract(j, {path}) END FROM (SELECT {document} AS j))"

@@ -22,7 +22,7 @@ _ANY_TYPE = frozenset({"number", "text", "object"})
 
 
 def _json_path(path: KeyPath) -> str | None:
-    """None for keys that SQLite's paths can't spell."""
+    """Spell keys as a JSON path of SQLite's, or return None if it has no way to spell them."""
     if all(key and key.isprintable() and '"' not in key and "\\" not in key for key in path):
         return literal("$" + "".join(f'."{key}"' for key in path))
     return None
@@ -36,7 +36,9 @@ class _Listed(NamedTuple):
 
 
 class FieldResolver:
-    """The record's keys, the `extra` fields of some steps, the labels and the measures. The earlier kind wins."""
+    """Finds a field by name: a key of the record, an `extra` field of some steps, a label or a measure,
+    in that order.
+    """
 
     def __init__(self, db: Connection, steps: Iterable[int]) -> None:
         self.db, self._steps = db, list(steps)
@@ -48,11 +50,11 @@ class FieldResolver:
         return list(dict.fromkeys([*RECORD_FIELDS, *self._listed.by_name, *self.label_names(), *MEASURES]))
 
     def extra_names(self) -> list[str]:
-        """The least nested first."""
+        """The names of the `extra` fields, the least nested first."""
         return sorted(self._listed.by_name, key=lambda name: len(self._listed.by_name[name]))
 
     def label_names(self) -> list[str]:
-        """As they have to be typed."""
+        """The names of the labels as they have to be typed: with `labels.` in front where a field has the same name."""
         taken = {*RECORD_FIELDS, *self._listed.by_name} if self._labels else ()
         return [f"labels.{name}" if name in taken else name for name in self._labels]
 
@@ -65,7 +67,7 @@ class FieldResolver:
         return QueryError(f"there is no column or field named {name}. {nearest(name, self.names())}")
 
     def find(self, name: str) -> Field | None:
-        """Among the fields that the summaries list."""
+        """Find a field without reading any rows, or return None."""
         if name in RECORD_FIELDS:
             return RECORD_FIELDS[name]
         if name.startswith("labels.") and name.removeprefix("labels.") in self._labels:
@@ -80,7 +82,9 @@ class FieldResolver:
         return RECORD_FIELDS[name.lower()]._replace(name=name) if name.lower() in RECORD_FIELDS else None
 
     def look_for(self, name: str) -> Field | None:
-        """In the rows. The summaries leave out the members of large objects, and fields beyond their limit."""
+        """Look in the rows for a field that the summaries omit: a member of a large object, or one
+        beyond their limit.
+        """
         for path in self._unlisted_paths(name.removeprefix("extra.")):
             field = self._in_extra(name, path)
             rows = f"entries AS e WHERE e.step {in_refs(self._steps)}"

@@ -1,4 +1,4 @@
-"""Just enough knowledge of SQL's surface to find the names in it."""
+"""Split SQL into tokens, just well enough to find the names in it."""
 
 import re
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class Token(NamedTuple):
 
     @property
     def strict(self) -> str:
-        """Spelled so that a mistyped name is an error."""
+        """The token, respelled so that a mistyped name in double quotes is an error and not a string."""
         return identifier(self.name) if self.kind == "quoted" else self.text
 
 
@@ -37,5 +37,5 @@ def tokens(sql: str) -> list[Token]:
 
 
 def spelled_name(name: str) -> str:
-    """As it is typed in an expression."""
+    """Spell a field's name as it has to be typed in an expression."""
     return name if all(part.isidentifier() for part in name.split(".")) else '"' + name.replace('"', '""') + '"'

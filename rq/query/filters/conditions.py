@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Context(Protocol):
+    """What a condition may use to build its SQL. `FilteredRows` is one."""
+
     db: Connection
 
     @property
@@ -80,7 +82,7 @@ class Tool(Condition):
 
 
 class Lookup(Condition):
-    """SQL of rq's own that an index answers."""
+    """A condition that rq builds itself, and that an index answers."""
 
     is_lookup = True
 
@@ -92,7 +94,7 @@ class Lookup(Condition):
 
 
 class Ids(Condition):
-    """Any of some ids, as they were typed."""
+    """Holds for any of some ids, each of which may be a prefix."""
 
     is_lookup = True
 
@@ -102,7 +104,10 @@ class Ids(Condition):
             raise QueryError("an id can't be empty")
 
     def _table(self, db: Connection, *selects: str) -> str:
-        """The refs that each id leads to, by the first of the SELECTs that gives any."""
+        """Make a table of the refs that the ids lead to.
+
+        Each id is looked up by the first of the SELECTs that finds any.
+        """
         table = db.temporary_refs()
 
         def add(typed: str) -> bool:

@@ -31,7 +31,11 @@ class Filter(NamedTuple):
         return self._replace(conditions=(*self.conditions, condition))
 
     def for_whole_steps(self) -> "Filter":
-        """Built from what is known to take or leave a step whole, so that any new filter counts as one on rows."""
+        """This filter without its tests of single rows.
+
+        It lists what to keep, so that a filter which is added later counts as a test of rows until someone says
+        otherwise.
+        """
         steps = Filter(self.runs, self.splits, self.steps, self.with_earlier_attempts, self.only_steps)
         return steps._replace(scope=self.scope, ignore_case=self.ignore_case, typed=self.typed)
 

@@ -26,7 +26,7 @@ Apply = Callable[[Filter, tuple[str, ...]], Filter]
 
 
 class AllOf(tuple[str, ...]):
-    """A repeated --step or --score. Each must hold, where a list means any."""
+    """The values of a repeated --step or --score, all of which must hold. A plain list means any of them."""
 
 
 class Flag(NamedTuple):
@@ -113,7 +113,7 @@ def flag_name(keyword: str) -> str:
 
 
 def parse_filter(keywords: Mapping[str, object], text: str | None = None, query: str | None = None) -> Filter:
-    """`text` is one more --contains, and `query` the first --search."""
+    """Check keywords and make a filter of them. `text` is one more --contains, and `query` is the first --search."""
     given = {"in_" if name == "in" else name: value for name, value in keywords.items()}
     if unknown := given.keys() - FLAGS.keys():
         raise QueryError(f"there is no filter named {min(unknown)}. {nearest(min(unknown), FLAGS)}")
@@ -135,7 +135,7 @@ def parse_filter(keywords: Mapping[str, object], text: str | None = None, query:
 
 
 def as_arguments(chosen: Filter, but: Container[str] = ()) -> list[str]:
-    """The flags that gave a filter, less those of some keywords."""
+    """The command-line arguments that give a filter, leaving out the keywords in `but`."""
     arguments = []
     for name, value in chosen.typed:
         if name not in but:
@@ -144,7 +144,7 @@ def as_arguments(chosen: Filter, but: Container[str] = ()) -> list[str]:
 
 
 def regex_text(regex: Regex) -> str:
-    """A compiled pattern's flags are written into it."""
+    """The text of a regex. The flags of a compiled pattern are written into it."""
     if not isinstance(regex, re.Pattern):
         return regex
     if not isinstance(regex.pattern, str):

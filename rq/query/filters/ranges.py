@@ -12,7 +12,7 @@ _SCORE = r"[-+]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:e[-+]?[0-9]+)?"
 
 
 class Choice(NamedTuple):
-    """Any of some closed intervals, or of the words `none` and `last`."""
+    """A set of values: some closed intervals, and perhaps the words `none` and `last`."""
 
     intervals: tuple[tuple[float, float], ...]
     words: frozenset[str]
@@ -37,13 +37,13 @@ def parse_rates(text: str) -> Choice:
 
 
 def parse_scores(text: str) -> Choice:
-    """Trainers compute in float32, so 0.1 has to find 0.10000000149011612."""
+    """Parse --score with a tolerance. Trainers compute in float32, so 0.1 has to find 0.10000000149011612."""
     usage = "1, 0..0.5, -1..0, '>0.5', '<=0' or none"
     return _parse(text, _SCORE, ("none",), _FLOAT32_ERROR, f"--score takes {usage}")
 
 
 def _parse(text: str, number: str, words: tuple[str, ...], tolerance: float, usage: str) -> Choice:
-    """Without a tolerance the numbers are integers, and stay exact."""
+    """Parse a list of values and ranges. Without a tolerance the numbers are integers, and stay exact."""
 
     def below(value: str) -> float:
         return min(float(value) * (1 - tolerance), float(value) * (1 + tolerance)) if tolerance else int(value)

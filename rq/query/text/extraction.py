@@ -15,7 +15,10 @@ from rq.store.connection import Connection
 
 
 def captures(db: Connection, entries: Iterable[list[int]], regex: str, chosen: Filter) -> Iterator[tuple[int, str]]:
-    """Pairs of an entry's ref and a value. A regex without a group captures its whole match."""
+    """Yield an entry's ref with each distinct value that a regex captures in it.
+
+    Without a group that is the whole match.
+    """
     pattern = compile_pattern(regex, True, chosen.ignore_case)
     chunks = [Chunk(refs, partial(_extract, pattern)) for refs in entries]
     for scope in ("input", "output") if chosen.scope == "any" else (chosen.scope,):

@@ -26,7 +26,7 @@ def suits(db: Connection, tests: Sequence[PatternTest]) -> bool:
 def passing(
     db: Connection, tests: Sequence[PatternTest], chunks: Iterable[list[int]]
 ) -> Generator[list[int], None, None]:
-    """Of each chunk, the refs whose output has each literal, or lacks it, as wanted."""
+    """For each chunk, yield the refs whose output has each wanted literal and lacks each unwanted one."""
     with_nul, remaining = set(db.column("SELECT ref FROM main.entries WHERE has_nul")), iter(chunks)
     for refs in islice(remaining, 1):  # A limit may be met at once
         yield _passing(db, tests, refs, with_nul)

@@ -1,4 +1,4 @@
-"""Where in a text a filter matched, and the segment of it that is worth showing."""
+"""Find where in a text a filter matched, and the part of it that is worth showing."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -32,14 +32,14 @@ class Highlighter:
         self._patterns += map(_term_pattern, terms)
 
     def spans(self, text: str, most: int = _MOST_SPANS) -> list[Span]:
-        """Whatever the scope."""
+        """The places of the matches in a text, whatever the filter's scope."""
         return sorted(span for pattern in self._patterns for span in _spans(pattern, text, most))[:most]
 
     def in_input(self, text: str) -> list[Span]:
         return self.spans(text) if self.scope in ("input", "any") else []
 
     def in_output(self, segments: list[Segment]) -> list[list[Span]]:
-        """For each segment, as it is written."""
+        """The places of the matches within each segment of an output, as it is written."""
         marks: list[list[Span]] = [[] for _ in segments]
         for places in self._searched_together(segments) if self._patterns else ():
             text = "".join(segments[place].text for place in places)
@@ -68,13 +68,15 @@ class Highlighter:
         return alone[-1:] if self.scope == "final" else alone
 
     def _trimmed(self, text: str) -> str:
-        """As the scope has it, so that ^ and $ hold in the same places."""
+        """Trim a text as the scope does, so that ^ and $ hold in the same places."""
         if self.scope == "final":
             text = scopes.without_ending(text.encode()).decode()
         return text.strip("\n") if self.scope in scopes.KINDS else text
 
     def excerpt(self, record: Row, width: int, edit: Callable[[str], str] = str) -> tuple[str, str, Span | None]:
-        """The side to show, a segment of it that starts shortly before the first match, and the match within that."""
+        """Return "input" or "output", text from there that starts shortly before the first match, and the match's
+        place.
+        """
         texts = [(side, edit(text)) for side, text in self._texts(record)]
         for side, text in texts:
             if spans := self.spans(text, 1):

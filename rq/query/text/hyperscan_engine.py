@@ -21,7 +21,7 @@ _LONGEST_LITERAL = 2000
 
 
 class Scanner:
-    """For one thread. Texts must be valid UTF-8."""
+    """Runs compiled patterns on texts, which must be valid UTF-8. Each thread needs its own."""
 
     def __init__(self, database: "hyperscan.Database") -> None:
         import hyperscan
@@ -29,7 +29,7 @@ class Scanner:
         self._scan, self._scratch = database.scan, hyperscan.Scratch(database)
 
     def matcher(self) -> Callable[[bytes], bool]:
-        """Whether any of the patterns is in a text."""
+        """Make a function that tells whether any of the patterns is in a text."""
         scan, scratch = self._scan, self._scratch
         hits: list[int] = []
 
@@ -46,7 +46,7 @@ class Scanner:
         return matches
 
     def flag_each(self, texts: Iterable[tuple[int, bytes]], flags: bytearray) -> None:
-        """Each text comes with an offset. Set the flag at that plus the index of every pattern that it holds."""
+        """For each offset and text, set the flag at the offset plus the index of every pattern that the text holds."""
 
         def on_match(index: int, start: int, end: int, _: int, offset: int) -> None:
             flags[offset + index] = 1
@@ -66,7 +66,10 @@ def scanner(*patterns: Pattern) -> Scanner | None:
 
 @cache
 def is_available() -> bool:
-    """Vectorscan 5.4.12, in newer wheels, misses matches of everyday patterns such as this one, so it isn't used."""
+    """Whether a sound Hyperscan is installed.
+
+    Vectorscan 5.4.12, in newer wheels, misses the match that is tried here.
+    """
     try:
         probe = _compiled([Pattern("", "", False)], [r"\b\.+?\s"])
     except ImportError:
@@ -83,7 +86,7 @@ def _database(*patterns: Pattern) -> "hyperscan.Database | None":
 
 
 def _compiled(patterns: Sequence[Pattern], expressions: list[str]) -> "hyperscan.Database | None":
-    """It reports each pattern once per text, by its index."""
+    """Compile patterns so that each is reported once for a text, by its index. None if Hyperscan refuses any."""
     import hyperscan
 
     flags = [

@@ -18,7 +18,7 @@ _SECONDS_PER_TEXT = 5
 
 
 def matcher(pattern: Pattern) -> Matcher:
-    """Make one per thread."""
+    """Make a function that tells whether a text holds a pattern. Each thread needs its own."""
     if scanner := hyperscan_engine.scanner(pattern):
         return scanner.matcher()
     if (literal := pattern.literal) is not None:
@@ -41,12 +41,12 @@ def flags_of_each(patterns: Sequence[Pattern], refs: Sequence[int], texts: Texts
 
 
 def can_run_away(pattern: Pattern) -> bool:
-    """pcre2 may backtrack for ever, and only a process can be stopped from that."""
+    """Whether a pattern runs on pcre2, which may backtrack for ever. Only a whole process can be stopped from that."""
     return pattern.literal is None and not hyperscan_engine.can_take(pattern)
 
 
 def start_clock(text: bytes | None) -> None:
-    """In a worker. The alarm's default action ends the process, even from inside pcre2."""
+    """Set an alarm in a worker. Its default action ends the process, even from inside pcre2."""
     signal.setitimer(signal.ITIMER_REAL, _SECONDS_PER_TEXT + len(text or b"") / 1e6)
 
 
@@ -68,7 +68,7 @@ def blaming(patterns: Sequence[Pattern]) -> Iterator[None]:
 
 
 class GuardedMatching:
-    """For SQL, which asks about one text at a time. A worker does whatever can run away."""
+    """Matches one text at a time, as SQL functions do. A pattern that can run away is matched in a worker."""
 
     def __init__(self) -> None:
         self._matcher = lru_cache(maxsize=16)(self._new_matcher)
@@ -78,7 +78,7 @@ class GuardedMatching:
         return self._matcher(regex)(text)
 
     def first_capture(self, regex: str, text: bytes) -> str | None:
-        """Of the first match. Only pcre2 captures, so a quicker engine can do no more than rule a text out."""
+        """What the first match captures. Only pcre2 captures, so a quicker engine can only rule a text out."""
         pattern = compile_pattern(regex, is_regex=True, ignore_case=False)
         if not (can_run_away(pattern) or self.matches(regex, text)):
             return None

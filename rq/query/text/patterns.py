@@ -14,6 +14,7 @@ _PIECE = re.compile(
       | \[:\^?[a-z]+:\] | \[\^?\]? | \{[\s0-9,]*\} | \(\?P?<\w+> | \(\?[-a-zA-Z^]*[:)]? | \(\* | .""",
     re.VERBOSE | re.DOTALL,
 )
+_JIT_STACK_LIMIT = -46  # PCRE2_ERROR_JIT_STACKLIMIT
 Result = TypeVar("Result")
 
 
@@ -51,7 +52,7 @@ def compile_pattern(text: str, is_regex: bool, ignore_case: bool) -> Pattern:
 
 
 def _respelled(piece: str) -> str:
-    """The pcre2 package would read \\x{4e00} as the letter x, and Hyperscan doesn't know \\u4e00."""
+    """Respell an escaped code point. The pcre2 package and Hyperscan each misread one of the two notations."""
     found = re.fullmatch(r"\\x\{([0-9a-fA-F]+)\}|\\u([0-9a-fA-F]{4})", piece)
     if found is None:
         return piece
@@ -63,7 +64,7 @@ def _respelled(piece: str) -> str:
 
 @cache
 def property_ranges(piece: str) -> str | None:
-    """A Unicode property as pcre2 sees it, spelled out."""
+    """Spell a Unicode property out as the ranges of characters that pcre2 gives it."""
     from array import array
 
     ranges = []
@@ -76,7 +77,7 @@ def property_ranges(piece: str) -> str | None:
 
 @lru_cache(maxsize=64)
 def definition(pattern: Pattern, jit: bool = True) -> pcre2.Pattern:
-    """The pcre2 pattern, for `str` subjects."""
+    """Compile a pattern with pcre2, to match against `str`."""
     flags = pcre2.ASCII | (pcre2.IGNORECASE if pattern.ignore_case else 0)
     try:
         interpreted = pcre2.compile(pattern.regex, flags, jit=False)
@@ -96,7 +97,7 @@ def with_pcre2(pattern: Pattern, use: Callable[[pcre2.Pattern], Result]) -> Resu
         try:
             return use(definition(pattern))
         except pcre2.LibraryError as error:
-            if "stack" not in str(error):
+            if error.code != _JIT_STACK_LIMIT:
                 raise
             return use(definition(pattern, jit=False))  # The JIT's stack is small; the interpreter uses the heap
     except pcre2.LibraryError as error:

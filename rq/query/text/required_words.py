@@ -1,7 +1,11 @@
-"""Find words that a pattern can't match without, so that the word index can supply the candidates.
+"""Find words that a pattern can't match without, so that the word index can supply the candidates for a scan.
 
-A word counts only where the pattern itself puts an ASCII separator before it. `\\b` is not one: it holds between
-é and a letter, where the index sees a single word.
+Every match of `def\\s+run_tests` has a space and then the word "run", and then a word that starts with "tests". So only
+the outputs that the index finds for both need to be scanned. The scan still decides, so this can only save time,
+provided that no matching output is left out.
+
+For that reason a word counts only where the pattern itself puts an ASCII separator before it: "def" doesn't, since it
+may be the end of "undef". Nor is `\\b` a separator: it holds between é and a letter, where the index sees one word.
 """
 
 import re
@@ -23,14 +27,16 @@ def required_words(pattern: Pattern) -> str | None:
 
 
 def stays_within_a_line(pattern: Pattern) -> bool:
-    """True only if it plainly matches no line end, and doesn't ask where one is."""
+    """Whether a pattern plainly can't match a line end, and doesn't ask where one is. In doubt the answer is no."""
     if pattern.regex == escape(pattern.typed):
         return pattern.typed.isprintable()
     return re.fullmatch(_WITHIN_A_LINE, pattern.regex) is not None
 
 
 def _outline(regex: str) -> str:
-    """What every match looks like: letters and digits as they are, a space for sure separators, ? for the rest."""
+    """Sketch what every match looks like: letters and digits as they are, a space for a sure separator,
+    ? for the rest.
+    """
     outline: list[str] = []
     depth = 0
     for index, (piece, in_class) in enumerate(pieces(regex)):

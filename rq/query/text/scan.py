@@ -25,7 +25,10 @@ _CHUNKS_BEFORE_WORKERS = 4  # Starting them takes as long as scanning this many
 
 
 class Chunk(NamedTuple, Generic[Result]):
-    """Some texts, and what to make of them: a partial of an importable function, so that a worker can run it."""
+    """Some refs, and the work to do on their texts.
+
+    That is a partial of an importable function, so a worker can run it.
+    """
 
     refs: list[int]
     work: Callable[[Texts], Result]

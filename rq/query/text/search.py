@@ -32,7 +32,7 @@ def search_hits(rows: "FilteredRows", query: str, among: str, ranked: bool) -> s
 
 
 class _Corpus:
-    """Outputs, some parts of them, or prompts."""
+    """The texts that one scope searches: outputs, some parts of them, or prompts."""
 
     def __init__(self, rows: "FilteredRows", scope: str, among: str, ranked: bool) -> None:
         self._rows, self._db, self._ranked = rows, rows.db, ranked
@@ -56,7 +56,7 @@ class _Corpus:
 
     @cached_property
     def _temporary_index(self) -> str | None:
-        """Of whatever the word index doesn't hold in the form that is searched."""
+        """Index whatever the stored word index doesn't hold in the form that is searched. None if there is nothing."""
         db, index = self._db, self._index
         if self._scope in SCOPES_OF_PARTS:
             refs, cause = self._everything, f"--in {self._scope} has no word index, and a regex is faster"
@@ -70,7 +70,7 @@ class _Corpus:
         return temporary_index(db, self._scope, refs)
 
     def _evaluate(self, node: Node | Term, within: Hits | None) -> Hits:
-        """The matches, or at least those that are in `within`."""
+        """Find the matches of a query, with their ranks. Those that are not in `within` may be left out."""
         if as_fts(node):
             self.collect(node, table := self._db.temporary_refs())
             return dict(self._db.execute(f"SELECT ref, rank FROM {table}"))

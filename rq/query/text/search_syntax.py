@@ -20,7 +20,7 @@ class Term(NamedTuple):
 
     @property
     def is_exact(self) -> bool:
-        """The word index can't see it, so it is matched as text."""
+        """Whether the word index can't see this term, as with punctuation or Chinese, so that it is matched as text."""
         return not any(map(str.isalnum, self.text)) or re.search(f"[{UNSPACED}]", self.text) is not None
 
 
@@ -45,7 +45,7 @@ def parse_search(query: str) -> Node | Term:
 
 
 def _split_brackets(chunk: str) -> list[str]:
-    """The brackets of sys.exit(0) belong to it; those that it leaves unmatched group terms."""
+    """Split off the brackets that group terms. Those that a chunk matches itself, as in sys.exit(0), belong to it."""
     unquoted = re.sub(r'"[^"]*"', "", chunk)
     surplus = unquoted.count("(") - unquoted.count(")")
     opening = min(surplus, len(chunk) - len(chunk.lstrip("("))) if surplus > 0 else 0

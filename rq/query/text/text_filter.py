@@ -25,7 +25,7 @@ class TextFilter:
         self.scans_outputs = chosen.scope != "input"
 
     def conditions(self, among: str, steps: list[int] | None) -> list[str]:
-        """What SQL can settle before the scan of outputs, for the entries `e` where `among` holds."""
+        """The conditions that SQL can settle before outputs are scanned, for the entries `e` where `among` holds."""
         if self._scope == "output":
             return self._narrowing(among, steps)
         if self._scope in SCOPES_OF_PARTS:  # Cutting and decoding can make words that the index never saw

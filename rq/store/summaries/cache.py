@@ -1,4 +1,7 @@
-"""Keep each step's summaries, and measure them afresh where they are missing or an older rq measured otherwise."""
+"""Store each step's summaries, and measure them afresh where they are missing.
+
+To change what a summary holds, delete the stored ones in a migration.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -54,7 +57,7 @@ class SummaryCache:
 
     @contextmanager
     def measuring(self, steps: list[int]) -> Iterator[Iterable[list[object]]]:
-        """The rows for `save`. The steps' own rows must be committed, because workers may start on them at once."""
+        """Measure these steps for `save`, in workers if they are large. Their rows must have been committed."""
         from rq.workers.local import in_the_background
 
         db = self._db

@@ -12,7 +12,7 @@ _SHORTEST_TELLING_COPY = 32  # Samples may well agree on a short answer
 
 
 class DumpEvidence(NamedTuple):
-    """Each list is of the refs of groups."""
+    """What `check` needs to know of one step. Each list holds the refs of groups."""
 
     judged: int  # Groups with advantages of the dump's own
     contradicted: list[int]

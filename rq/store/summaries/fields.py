@@ -44,7 +44,7 @@ class FieldSummary:
 
 @dataclass(slots=True)
 class FieldSummaries:
-    """Of the first MOST_FIELDS fields that it meets, so that the figures of those are exact."""
+    """The summaries of the first MOST_FIELDS fields that were met. Later fields are ignored, so these stay exact."""
 
     rows: int = 0
     by_path: dict[KeyPath, FieldSummary] = field(default_factory=dict)
@@ -66,7 +66,7 @@ class FieldSummaries:
             self.by_path.setdefault(path, FieldSummary()).add(summary)
 
     def large_objects(self) -> set[KeyPath]:
-        """Their members went uncounted in some rows."""
+        """The objects that have too many keys, in some rows, for their members to be summarised."""
         return {path for path, summary in self.by_path.items() if LARGE_OBJECT in summary.types}
 
     def stored(self) -> list[object]:
@@ -97,7 +97,7 @@ def lies_within(path: KeyPath, parents: set[KeyPath]) -> bool:
 def measure_fields(
     db: Connection, step: int, condition: str = "1", summaries: FieldSummaries | None = None
 ) -> FieldSummaries:
-    """Of those of a step's entries `e` for which the condition holds, added to `summaries`."""
+    """Summarise the fields of a step's entries `e` for which a condition holds, and add them to any `summaries`."""
     summaries = summaries or FieldSummaries()
     score = f"CASE WHEN {IS_ROLLOUT} THEN e.score END"
     cursor = db.execute(f"SELECT e.extra, {score}, e.ref FROM entries AS e WHERE e.step = ? AND {condition}", [step])
@@ -153,7 +153,7 @@ def _summary_of(cells: list[_Cell]) -> FieldSummary:
 
 
 def _loaded(extra: str) -> Any:
-    """Rounding a huge integer does no harm to a statistic."""
+    """Parse `extra` quickly. That may round a huge integer, which does no harm to a statistic."""
     try:
         return orjson.loads(extra)
     except orjson.JSONDecodeError:

@@ -13,7 +13,7 @@ _ROWS_AT_ONCE = 20_000
 
 @dataclass(slots=True)
 class Health:
-    """Counts are of rollouts: an episode of several rows counts once."""
+    """The counts and scores of one or more steps. An episode of several rows counts as one rollout."""
 
     rollouts: int = 0
     with_stop_reason: int = 0

@@ -28,7 +28,7 @@ class Lengths(NamedTuple):
 
     @classmethod
     def of_all(cls, lengths: list[int]) -> "Lengths":
-        """Quicker than counting them, where few are equal."""
+        """Summarise a list of lengths by sorting it, which is quicker than counting where few are equal."""
         lengths.sort()
         median, p95 = quantiles_of_sorted(len(lengths), lengths.__getitem__, 0.5, 0.95)
         histogram = orjson.dumps([lengths, [1] * len(lengths)]).decode()

@@ -1,4 +1,4 @@
-"""Summaries that can't be kept, because they depend on the question: of a step's slices, or of some of its rollouts."""
+"""Summaries that can't be stored, because they depend on the question: those of slices, and of filtered steps."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ Outcomes = Counter[tuple[int, int]]  # Groups, by (rollouts judged, rollouts rig
 
 
 class SliceRequest(NamedTuple):
-    """All in SQL over an entry `e`."""
+    """What to measure in each step. All but the last field are SQL over an entry `e`."""
 
     key: str | None  # Of the slice
     counted: str  # Which rollouts. It never holds for an earlier turn of an episode
@@ -45,7 +45,7 @@ def _outcomes_by_score(health: Health) -> Outcomes:
 
 
 def measure_slices(request: SliceRequest, db: Connection, step: int) -> dict[Any, StepSummary]:
-    """By key. Facts about groups are of the whole groups that a slice has a rollout in."""
+    """Summarise each slice of a step, by its key. A slice counts the whole of each group that it has a rollout in."""
     groups = _groups_by_outcome(db, step)
     judged = _judged_groups(db, step, request.is_right) if request.is_right else None
     summaries = {}
@@ -71,7 +71,7 @@ def _groups_by_outcome(db: Connection, step: int) -> dict[tuple[int, ...], list[
 
 
 def _rows(request: SliceRequest) -> tuple[str, str]:
-    """A rollout's key, and the rollouts of step ?1. An episode is in every slice that one of its rows is in."""
+    """Two pieces of SQL: a rollout's key, and what follows FROM for the rollouts of step ?1."""
     if not (request.key and request.has_episodes):
         return request.key or "NULL", f"entries AS e WHERE e.step = ?1 AND {request.counted}"
     slices = slices_of_rollouts(request.key, "e.step = ?1")
@@ -88,9 +88,10 @@ def _figures(db: Connection, step: int, request: SliceRequest) -> Iterator[tuple
 
 
 def _moments(db: Connection, step: int, request: SliceRequest, key: object, *figures: Any) -> Moments:
-    """A slice's are from sums, for speed, unless its scores are so close or so large that sums lose their spread.
+    """The moments of a slice's scores.
 
-    Others are worked out as the stored ones are, so that a filter which takes every row changes no digit.
+    They come from SQL's sums, for speed, unless the scores are so close together that the sums lose their spread.
+    Without a key they are worked out as the stored ones are, so that a filter which takes every row changes no digit.
     """
     n, mean, squares, low, high = figures
     if low == high:

@@ -13,7 +13,7 @@ _NAME = r"[0-9a-f]{16}\.db"
 
 
 class Volume(NamedTuple):
-    """A row of `volumes`, where its columns are described."""
+    """A row of the table `volumes`. The schema describes its columns."""
 
     name: str
     first_entry: int
@@ -30,7 +30,7 @@ class Volume(NamedTuple):
 
 
 class VolumeError(DatabaseError):
-    """Missing or damaged, unless an ingest has just replaced it."""
+    """A volume is missing or damaged, or an ingest has just replaced it."""
 
     def __init__(self, path: str, fault: str) -> None:
         super().__init__(path, fault)
@@ -49,11 +49,11 @@ def new_name() -> str:
 
 
 def volume_files(folder: str) -> set[str]:
-    """Whatever else lies there is not rq's to delete."""
+    """The names in a folder that look like volumes. Whatever else lies there is not rq's to delete."""
     return {name for name in os.listdir(folder) if re.fullmatch(_NAME, name)} if os.path.isdir(folder) else set()
 
 
 def listed_volumes(db: Connection, first: int = 0, last: int = 2**62, most: int = -1) -> list[Volume]:
-    """Those that overlap this range of refs, in order."""
+    """The catalogue's volumes that overlap this range of refs, in order."""
     sql = "SELECT * FROM volumes WHERE last_entry >= ? AND first_entry <= ? ORDER BY last_entry LIMIT ?"
     return list(map(Volume._make, db.execute(sql, [first, last, most])))

@@ -1,4 +1,4 @@
-"""Change the catalogue's list of volumes, and hold it against the files."""
+"""Change the catalogue's list of volumes, and check it against the files."""
 
 import os
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ _ITS_ENTRIES = "FROM entries WHERE ref BETWEEN ? AND ?"
 
 
 def add_to_catalogue(db: Connection, folder: str, volume: Volume) -> None:
-    """In the place of those that it overlaps."""
+    """List a volume in place of any that it overlaps."""
     modified = os.stat(os.path.join(folder, volume.name)).st_mtime_ns
     db.execute("DELETE FROM volumes WHERE last_entry BETWEEN ? AND ?", [volume.first_entry, volume.last_entry])
     db.execute(f"INSERT INTO volumes VALUES ({', '.join('?' * len(volume))})", volume._replace(modified=modified))
@@ -23,7 +23,9 @@ def has_unweighed(db: Connection) -> bool:
 
 
 def weigh(db: Connection) -> None:
-    """Takes those that no entry needs off the list."""
+    """Work out how much of each changed volume is still needed, and take the volumes that no entry needs
+    off the list.
+    """
     live = (
         f"SELECT total(chars) + {WEIGHT_OF_A_ROW} * count(*) FROM entries WHERE ref BETWEEN first_entry AND last_entry"
     )
@@ -45,7 +47,7 @@ def rows_by_run(db: Connection, volume: Volume) -> dict[str, int]:
 
 
 def inspect(db: Connection, folder: str) -> tuple[dict[Volume, VolumeError], list[Volume]]:
-    """The volumes that are missing or damaged, and those that are sound though their time has changed, as in a copy."""
+    """Return the volumes that are missing or damaged, and those that are sound though their file's time has changed."""
     lost, touched = {}, []
     for volume in listed_volumes(db):
         path = os.path.join(folder, volume.name)
@@ -64,7 +66,7 @@ def inspect(db: Connection, folder: str) -> tuple[dict[Volume, VolumeError], lis
 
 
 def delete_unlisted(db: Connection, folder: str) -> None:
-    """Only for the holder of the writers' lock, while its workers are idle."""
+    """Delete volumes that the catalogue doesn't list. The caller must hold the writers' lock, with its workers idle."""
     assert not db.in_transaction
     delete(folder, volume_files(folder).difference(db.column("SELECT name FROM volumes")))
 

@@ -15,7 +15,7 @@ _MOST_OPEN = 64
 
 
 class VolumeRows(NamedTuple):
-    """Entries whose text is in one volume."""
+    """Some entries whose text is in one volume."""
 
     volume: Volume
     refs: list[int]
@@ -30,7 +30,7 @@ class VolumeFiles:
         return os.path.join(self.folder, volume.name)
 
     def outputs(self, volume_rows: VolumeRows, columns: str) -> Iterator[tuple[Any, ...]]:
-        """Each one's ref and these columns of `outputs`, in the order of the refs."""
+        """Yield the ref and these columns of `outputs` for each of the entries, by ref."""
         first = volume_rows.volume.first_entry
         select = f"SELECT ref + {first}, {columns} FROM outputs"
         with self.reading(volume_rows.volume) as db:

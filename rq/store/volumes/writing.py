@@ -32,7 +32,7 @@ class VolumeSettings(NamedTuple):
 
 
 class NewVolume:
-    """Its entries count from 0 until the catalogue gives it a place."""
+    """A volume that is being written. Its rows are numbered from 0 until the catalogue gives it a range of refs."""
 
     def __init__(self, settings: VolumeSettings, usual_weight: float) -> None:
         self._settings, self._name = settings, new_name()
@@ -49,7 +49,7 @@ class NewVolume:
         return int(self._db.value("PRAGMA page_count") * self._db.value("PRAGMA page_size"))
 
     def take_text(self, rows: PackedRows) -> PackedRows:
-        """Returns what is left of the rows, with their numbers here."""
+        """Store the text of these rows. Returns the rows without it, and with their numbers in this volume."""
         numbers = range(self._rows, self._rows + len(rows.member_of))
         with explained(self._path):
             insert_outputs(self._db, numbers, rows)
@@ -58,7 +58,7 @@ class NewVolume:
         return rows._replace(texts={}, bulk=[extra and b"elsewhere" for extra in rows.bulk], numbers=list(numbers))
 
     def copy(self, volume_rows: VolumeRows, first_entry: int) -> None:
-        """Each entry keeps its ref, if this volume is to start at that one."""
+        """Copy rows from another volume. Each keeps its ref, provided that this volume will start at `first_entry`."""
         volume, db = volume_rows.volume, self._db
         source = os.path.join(self._settings.folder, volume.name)
         if checksum_of(source) != volume.checksum:  # The copy's checksum would hide it
@@ -92,7 +92,7 @@ class NewVolume:
 
 
 def rewritten(task: tuple[VolumeSettings, list[VolumeRows]]) -> Iterator[Volume]:
-    """One volume in the place of these neighbours, with only these entries."""
+    """Write one volume to replace these neighbours, with only the entries that are still needed."""
     settings, by_volume = task
     weight = sum(volume_rows.volume.live_weight or 0 for volume_rows in by_volume)
     rows = sum(len(volume_rows.refs) for volume_rows in by_volume)
