@@ -175,6 +175,7 @@ def test_compare_leads_with_the_same_prompts_and_skips_what_is_no_finding(projec
     [effort] = [row for row in report if row["subject"] == "effort"]
     assert effort["difference"] < -10 and abs(effort["paired_difference"]) < 0.2
     assert not {"copy", "reward", "task_id"} & {(row["slice"] or row["subject"]).partition("=")[0] for row in report}
+    assert [row for row in report if row["kind"] == "slice"] == [] and report.splits[0].attribution is None
     shown = project.run("compare", "--a", "score = 0", "--b", "score = 1", "--format", "table").out
     [line] = [line for line in shown.split("\n") if line.startswith("effort")]
     assert line.index(f"{effort['paired_difference']:+.3f}") < line.index(f"{effort['difference']:+.3f}")

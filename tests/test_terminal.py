@@ -90,6 +90,6 @@ def test_a_short_split_keeps_its_steps_beside_a_long_one(project):
 
 def test_compare_opens_with_what_differs(demo):
     shown = " ".join(plain(on_terminal(demo, "compare", "demo@..5", "demo@20..", "--split", "train")).split())
-    assert shown.startswith("On the 24 prompts that both have, the score of B (demo@20.., 240 rollouts) less that of A")
+    assert shown.startswith("On the 24 prompts that both have, B (demo@20.., 240 rollouts) scores 0.5")
     assert "A scores 0.338 and B 0.8" in shown
     assert "is beyond chance" in shown and "sys.exit(0) 0.0% 67.9%" in shown

@@ -28,10 +28,12 @@ class FieldSurvey(NamedTuple):
     # Numbers that give no slices. Those of a label that some lack would only show what was labelled
     unsliced: frozenset[str] = frozenset()
 
-    def without(self, fields: Iterable[Field]) -> "FieldSurvey":
-        names = {_plain_name(field) for field in fields}
-        numbers = [field for field in self.numbers if _plain_name(field) not in names]
-        return self._replace(numbers=numbers, texts=[own for own in self.texts if _plain_name(own.field) not in names])
+    def without(self, unwanted: Iterable[str]) -> "FieldSurvey":
+        names = set(map(_plain_name, unwanted))
+        numbers = [field for field in self.numbers if _plain_name(field.name) not in names]
+        return self._replace(
+            numbers=numbers, texts=[own for own in self.texts if _plain_name(own.field.name) not in names]
+        )
 
     def with_slicing(self, slicing: Slicing | None) -> "FieldSurvey":
         if slicing is None:
@@ -40,8 +42,8 @@ class FieldSurvey(NamedTuple):
         return self._replace(texts=[slicing, *others])
 
 
-def _plain_name(field: Field) -> str:
-    return field.name.lower().removeprefix("extra.").removeprefix("labels.")
+def _plain_name(name: str) -> str:
+    return name.lower().removeprefix("extra.").removeprefix("labels.")
 
 
 def is_an_id(name: str) -> bool:

@@ -239,7 +239,7 @@ def _conclusion(by_step: StepReport[MatchFacts], curve: Curve, contrast: Example
         "match_id": contrast.match_id if contrast else None,
         "other_id": contrast.other_id if contrast else None,
     }
-    return Conclusion(curve, summary, _history(by_number, change), contrast)
+    return Conclusion(curve, summary, _history(by_number, change, numbered), contrast)
 
 
 def _first_change(steps: list[tuple[int, MatchFacts]]) -> slice | None:
@@ -264,12 +264,14 @@ def _first_change(steps: list[tuple[int, MatchFacts]]) -> slice | None:
     return slice(min(onsets), min(edge for edge in edges if edge > min(onsets)))
 
 
-def _history(steps: list[tuple[int, MatchFacts]], change: slice | None) -> History | None:
-    if len(steps) < 2:
+def _history(steps: list[tuple[int, MatchFacts]], change: slice | None, rows: list[Row]) -> History | None:
+    """The fifths are of the report's rows, which may be bins, so that the last fifth can't exceed the peak row."""
+    if len(rows) < 2:
         return None
-    fifth = max(1, len(steps) // 5)
-    early = steps[: change.start if change else fifth]
-    return History(_rate_in(early), _rate_in(steps[change]) if change else None, _rate_in(steps[-fifth:]))
+    fifth = max(1, len(rows) // 5)
+    early = steps[: change.start] if change else [step for step in steps if step[0] <= rows[fifth - 1]["last_step"]]
+    late = [step for step in steps if step[0] >= rows[-fifth]["step"]]
+    return History(_rate_in(early), _rate_in(steps[change]) if change else None, _rate_in(late))
 
 
 def _rate_in(steps: list[tuple[int, MatchFacts]]) -> RateInSteps:

@@ -20,7 +20,11 @@ def why_blocks(report: "Findings", scope: str | None, medium: Medium) -> Iterato
     """Each finding is a sentence, a chart, the command that shows its evidence, and an example."""
     for number, row in enumerate(report, 1):
         finding, is_in_full = report.finding(row), number <= _FINDINGS_IN_FULL or not medium.is_brief
-        yield Paragraph(f"{number}. {_place_of(report, row)}{row['headline']}", "heading")
+        yield Paragraph(
+            f"{number}. {_place_of(report, row)}{finding.headline}{':' if finding.remedy else ''}", "heading"
+        )
+        if finding.remedy:
+            yield Command(finding.remedy)
         if finding.chart and is_in_full:
             yield Charts([finding.chart], is_small=True)
         if finding.command != ["show", finding.example]:

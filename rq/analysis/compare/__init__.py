@@ -74,22 +74,21 @@ def compare(selection: Selection, request: CompareRequest, order: Order) -> Comp
     sides = [select_side(selection, side) for side in request.sides]
     by = Slicing.by(selection, request.by) if request.by else None
     # That the sides differ in what defines them is no finding
-    defining = [
-        field
+    defining = {
+        field.name.lower()
         for side, own in zip(request.sides, sides, strict=True)
         if side.condition
         for field in parse_condition(own.fields, side.condition, side.flag).fields
-    ]
+    }
     for split in _shared_splits(report, sides):
         own = [side.in_split(split) for side in sides]
         fields = FieldSurvey([], [], []) if request.prompts else survey(own).without(defining).with_slicing(by)
         comparer = Comparer(load_frame(own, fields, kept=by), by)
         score, found = comparer.score(), [] if request.prompts else comparer.findings(selection.filter.scope)
-        if any(field.name == "output" for field in defining):
-            found = [row for row in found if not _is_phrase_of_one_whole_side(row)]
+        found = [row for row in found if not _follows_from(defining, row, by)]
         rows = comparer.prompts(most=None) if request.prompts else [score, *found, *comparer.prompts(_PROMPTS_NAMED)]
         report.extend(report.row(split, *_cells(row)) for row in rows)
-        attribution = _attribution(comparer, score.difference, found)
+        attribution = _attribution(comparer, score.difference, found) if by or "score" not in defining else None
         report.splits.append(
             SplitComparison(
                 split, *comparer.sizes, score.difference, attribution, _clearest(found), _chart(comparer, own)
@@ -104,8 +103,11 @@ def compare(selection: Selection, request: CompareRequest, order: Order) -> Comp
     return in_order(report, order)
 
 
-def _is_phrase_of_one_whole_side(row: ComparisonRow) -> bool:
-    return row.kind == "phrase" and {row.difference.a, row.difference.b} == {0, 1}
+def _follows_from(defining: set[str], row: ComparisonRow, by: Slicing | None) -> bool:
+    """Whether a row only repeats a side's condition on the score or on the output."""
+    if row.kind == "slice":
+        return "score" in defining and not (row.slices and row.slices.slicing is by)
+    return "output" in defining and row.kind == "phrase" and {row.difference.a, row.difference.b} == {0, 1}
 
 
 def _shared_splits(report: Comparison, sides: list[Selection]) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from rq.analysis.compare.rows import ComparisonRow
 from rq.analysis.inference.differences import Difference
+from rq.analysis.uplift import more_or_less
 from rq.core.wording import number, plural, share, signed
 
 
@@ -14,7 +15,11 @@ def about_the_score(score: Difference, a: str, b: str) -> Iterator[str]:
         return
     overall = _with_chance(score.size, score.se, score.is_clear, number)
     if score.is_paired:
-        yield f"On the {score.paired:,} prompts that both have, the score of {b} less that of {a} is {_paired(score)}."
+        gap, is_clear = (
+            more_or_less(score.paired_difference or 0.0, number, score.paired_se),
+            score.is_clear_when_paired,
+        )
+        yield f"On the {score.paired:,} prompts that both have, {b} scores {gap} than {a}, {_chance(is_clear)}."
         is_the_same = abs(score.size - (score.paired_difference or 0)) < 1e-9
         levels = f"Over all rollouts A scores {number(score.a)} and B {number(score.b)}"
         yield f"{levels}." if is_the_same else f"{levels}: a difference of {overall}."
@@ -42,14 +47,16 @@ def about_the_rest(row: ComparisonRow | None) -> str:
         levels, spelled = f"{subject} is {number(a)} in A and {number(b)} in B", number
     if not difference.is_paired:
         return f"{levels}."
-    return f"{levels}; on the same prompts the difference is {_paired(difference, spelled)}."
-
-
-def _paired(difference: Difference, spelled: Callable[[float], str] = number) -> str:
-    size = difference.paired_difference or 0.0
-    return _with_chance(size, difference.paired_se, difference.is_clear_when_paired, spelled)
+    paired = _with_chance(
+        difference.paired_difference or 0.0, difference.paired_se, difference.is_clear_when_paired, spelled
+    )
+    return f"{levels}; on the same prompts the difference is {paired}."
 
 
 def _with_chance(size: float, error: float | None, is_clear: bool, spelled: Callable[[float], str]) -> str:
     margin = "" if error is None else f" ± {spelled(error)}"
-    return f"{signed(size, spelled)}{margin}, which {'is beyond' if is_clear else 'may be'} chance"
+    return f"{signed(size, spelled)}{margin}, {_chance(is_clear)}"
+
+
+def _chance(is_clear: bool) -> str:
+    return "which is beyond chance" if is_clear else "which may be chance"

@@ -99,16 +99,16 @@ def _findings(run: RunData) -> list[Finding]:
     kept = rank_findings(run, [finding for detect in DETECTORS for finding in detect(run)])
     for finding in kept:
         finding.evidence = finding.affected = None  # Their arrays are as long as the run
+        if finding.kind == "dump":
+            ending = "" if finding.remedy else "."
+            finding.headline = f"rq check finds {finding.subject} ({finding.count:,}): {finding.headline}{ending}"
     return kept
 
 
 def _row(run: RunData, finding: Finding) -> Row:
-    database, headline = run.db.name, finding.headline
-    if finding.kind == "dump":
-        detail = finding.headline_and_remedy(database) + ("" if finding.remedy else ".")
-        headline = f"rq check finds {finding.subject} ({finding.count:,}): {detail}"
     cells = vars(finding) | run.series._asdict()
-    cells["headline"], cells["command"] = headline, command_line(finding.command, database)
+    cells["headline"] = finding.headline_and_remedy(run.db.name)
+    cells["command"] = command_line(finding.command, run.db.name)
     cells["example_id"] = own_id(finding.example) or run.frame.id_at(0)
     return {key: cells[key] for key in _KINDS}
 
