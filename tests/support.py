@@ -209,9 +209,9 @@ def dying(at_batch):
 
     with pytest.MonkeyPatch.context() as patch, suppress(KeyboardInterrupt):
         patch.setattr("rq.ingest.parsing._BATCH_SIZE", 1)
-        patch.setattr("rq.formats.review._MOST_RECORDS", 1)
+        patch.setattr("rq.formats.guesses._MOST_RECORDS", 1)
         patch.setattr("rq.ingest.pipeline._SECONDS_PER_COMMIT", 0)
-        patch.setattr("rq.ingest.delivering._MOST_HELD_BACK", 0)
+        patch.setattr("rq.ingest.dispatch._MOST_HELD_BACK", 0)
         patch.setattr("rq.core.observer.Observer.advance", advance)
         yield
 

@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 from support import fresh_project, record
 
 from rq.conversation import scopes
-from rq.conversation.chat import render_output
 from rq.conversation.cutting import Conversation
 from rq.conversation.measures import measure
-from rq.conversation.messages import as_turns
+from rq.conversation.messages import as_turns, render_output
 from rq.conversation.parts import packed
 from rq.conversation.segments import segments_of
 

@@ -169,21 +169,21 @@ def test_threads_search_as_one_does(project):
 
 
 def test_a_task_that_starts_over_half_way_doubles_nothing(project, monkeypatch):
-    from rq.ingest import delivering
+    from rq.ingest import dispatch
 
     def failing_once(*arguments):
-        monkeypatch.setattr(delivering, "for_a_folder", sound)
+        monkeypatch.setattr(dispatch, "for_a_folder", sound)
         deliveries = sound(*arguments)
         yield next(deliveries)
         yield next(deliveries)
         next(deliveries)
         raise StartedOverError
 
-    sound = delivering.for_a_folder
-    monkeypatch.setattr(delivering, "for_a_folder", failing_once)
-    monkeypatch.setattr(delivering, "_MOST_HELD_BACK", 0)
+    sound = dispatch.for_a_folder
+    monkeypatch.setattr(dispatch, "for_a_folder", failing_once)
+    monkeypatch.setattr(dispatch, "_MOST_HELD_BACK", 0)
     monkeypatch.setattr("rq.ingest.parsing._BATCH_SIZE", 1)
-    monkeypatch.setattr("rq.formats.review._MOST_RECORDS", 1)
+    monkeypatch.setattr("rq.formats.guesses._MOST_RECORDS", 1)
     assert project.load([{"output": str(number)} for number in range(6)])["rollouts"] == 6
     assert project.values("output") == list("012345")
     project.assert_intact()

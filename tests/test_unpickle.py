@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support import ROOT
 
 from rq.core import jsontext
-from rq.formats.containers.json_data import ToJson, budget_for
+from rq.formats.containers.to_json import ToJson, budget_for
 from rq.formats.containers.trinity_buffer import read_blob
 from rq.formats.containers.unpickle import unpickle
 

@@ -12,10 +12,9 @@ from rq.core.values import INT64, MISSING, as_integer, as_number, dig
 from rq.formats.homemade.nesting import Nested, unnest
 from rq.formats.layout import COMMON_KEYS, Layout
 from rq.formats.location import step_in_path
-from rq.formats.records import Filler, Record, Rejected
+from rq.formats.records import Filler, Record, Rejected, fill_from_conversation, has_models_turn, set_text
 from rq.formats.scores import formula_score, sum_components, weighted_terms
 from rq.formats.source import Reading, Source, Value
-from rq.formats.texts import fill_from_conversation, has_models_turn, set_text
 
 
 def _identifier(value: Any) -> str | None:

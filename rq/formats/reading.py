@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from rq.core.report import Row
 from rq.core.wording import listing
-from rq.formats import review
+from rq.formats import guesses
 from rq.formats.containers.delimited import CSV, is_csv
 from rq.formats.containers.json_stream import JSON
 from rq.formats.converter import MISSHAPEN, Converter
-from rq.formats.homemade.advice import advise
+from rq.formats.homemade.key_names import guess_keys
 from rq.formats.homemade.nesting import find_records, first_row, own_keys
-from rq.formats.homemade.spellings import guess_keys
+from rq.formats.homemade.suggestions import advise
 from rq.formats.layout import Layout
 from rq.formats.records import Rejected
 from rq.formats.registry import CONTAINERS, LAYOUTS
@@ -97,7 +97,7 @@ def _check_worth_parsing(source: Source, head: bytes, is_known: bool) -> None:
 
 
 def _opened(converter: Converter, first: list[Reading], values: Iterator[Value]) -> Opened:
-    rest = review.mended(map(converter.reading, values), converter.source, converter.layout)
+    rest = guesses.mended(map(converter.reading, values), converter.source, converter.layout)
     return Opened(converter.layout, first, rest)
 
 
@@ -112,7 +112,7 @@ def _recognise(source: Source, container: Container, values: Iterator[Value], re
             readings = list(map(converter.reading, seen))
             if any(not isinstance(content, Rejected) for reading in readings for content in reading.contents):
                 _note_what_was_guessed(converter, row, source)
-                review.examine(readings, map(converter.reading, values), source, layout)
+                guesses.examine(readings, map(converter.reading, values), source, layout)
                 return _opened(converter, readings, values)
             if readings[-1].contents and not (reader or source.mapping):
                 faulty = _opened(converter, readings, values)

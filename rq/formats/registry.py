@@ -9,7 +9,6 @@ from rq.formats.containers.trinity_buffer import BUFFER
 from rq.formats.frameworks.areal import AREAL
 from rq.formats.frameworks.art import ART
 from rq.formats.frameworks.atropos import ATROPOS
-from rq.formats.frameworks.exported import EXPORTED
 from rq.formats.frameworks.generic import GENERIC, RL_LOGGING_BOARD
 from rq.formats.frameworks.harbor import ATIF, HARBOR
 from rq.formats.frameworks.inspect_ai import INSPECT
@@ -17,6 +16,7 @@ from rq.formats.frameworks.memgen import MEMGEN, MEMGEN_LOG
 from rq.formats.frameworks.nemo import NEMO_GYM, NEMO_RL, NEMO_RL_EVAL
 from rq.formats.frameworks.rllm import RLLM
 from rq.formats.frameworks.roll import ROLL
+from rq.formats.frameworks.rq_export import EXPORTED
 from rq.formats.frameworks.skyrl import SKYRL
 from rq.formats.frameworks.slime import MILES_SIDECAR, SLIME
 from rq.formats.frameworks.swe_agent import SWE_AGENT

@@ -1,6 +1,7 @@
 """Turn the paths that the user named into the files to look at, in natural order."""
 
 import os
+import pickle
 import re
 import shutil
 import stat
@@ -14,6 +15,7 @@ from rq.core.errors import IngestError
 from rq.core.values import natural_key
 from rq.formats.registry import LAYOUTS
 from rq.formats.source import Source, plain_name
+from rq.store.connection import Connection
 from rq.store.files import STDIN
 
 _NEVER_DUMPS = frozenset(
@@ -56,6 +58,10 @@ def discover(name: str, cleanup: ExitStack) -> Iterator[Found]:
         yield from (Found(locate(dump), len(named.paths) == 1, named.tokenizer) for dump in named.paths)
     else:
         yield Found(_best_file(path), was_named=True)
+
+
+def inode_of(status: os.stat_result) -> str:
+    return f"{status.st_dev}:{status.st_ino}"
 
 
 def has_number(path: str) -> bool:
@@ -126,3 +132,32 @@ def _walk(folder: str, entered: set[str]) -> Iterator[Found]:
                     continue
                 entered.add(path)
             yield from _walk(path, entered)
+
+
+class Sightings:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        columns = "inode TEXT PRIMARY KEY, path TEXT, drawback INTEGER, found BLOB"
+        db.execute(f"CREATE TEMP TABLE IF NOT EXISTS sightings ({columns})")
+        db.execute("DELETE FROM sightings")
+
+    def add(self, found: Found, status: os.stat_result) -> None:
+        """Of several names for a file, one that may hold its step beats `latest.jsonl`, and its own beats a link."""
+        drawback = 2 * (not has_number(found.path)) + os.path.islink(found.path)
+        self._db.execute(
+            "INSERT INTO sightings VALUES (?, ?, ?, ?) ON CONFLICT (inode) DO UPDATE"
+            " SET path = excluded.path, drawback = excluded.drawback, found = excluded.found"
+            " WHERE excluded.drawback < drawback",
+            [inode_of(status), found.path, drawback, pickle.dumps(found)],
+        )
+
+    def has(self, status: os.stat_result) -> bool:
+        return bool(self._db.value("SELECT 1 FROM sightings WHERE inode = ?", inode_of(status)))
+
+    def strangers(self) -> Iterator[tuple[str, str]]:
+        """The paths and inodes that no current record has together."""
+        recorded = "SELECT 1 FROM files WHERE files.path = s.path AND +files.inode = s.inode AND attempt = 0"
+        return self._db.execute(f"SELECT path, inode FROM sightings AS s WHERE NOT EXISTS ({recorded}) ORDER BY rowid")
+
+    def __iter__(self) -> Iterator[Found]:
+        return (pickle.loads(found) for (found,) in self._db.execute("SELECT found FROM sightings ORDER BY rowid"))

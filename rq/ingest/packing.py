@@ -13,7 +13,7 @@ from rq.core import jsontext
 from rq.core.attempts import current_name
 from rq.core.values import LARGEST_NUMBER, id_key, own_id
 from rq.formats.records import Record
-from rq.ingest.borrowing import with_loans
+from rq.ingest.extra_dedup import with_loans
 from rq.ingest.options import IngestOptions
 from rq.store.packed_rows import (
     OWN_ID,

@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from rq.core import jsontext
-from rq.formats import reading, review
+from rq.formats import guesses, reading
 from rq.formats.records import Filler, Record, Rejected
 from rq.formats.source import MAX_RECORD_SIZE, Change, NotRolloutsError, OnlyBadRecordsError, Source
-from rq.ingest.fingerprint import change_since, folder_inode_of, inode_of, signature_of, still_matches, take_fingerprint
+from rq.ingest.discovery import inode_of
+from rq.ingest.file_identity import change_since, folder_inode_of, signature_of, still_matches, take_fingerprint
 from rq.ingest.packing import Packer
 from rq.ingest.planning import Job, is_read_as_asked
 from rq.store.files import KnownFile
@@ -140,13 +141,13 @@ class _FileReader:
         before = jsontext.loads(known.cursor)
         if before.get("last_row_is_open"):  # It had no line end, so it may have gone on
             return False
-        if not review.may_change(before):
+        if not guesses.may_change(before):
             return True
         afresh = self._source_for(KnownFile(None, known.path, known.name))
         afresh.was_named = True  # It has been taken for rollouts before
         with suppress(NotRolloutsError, OnlyBadRecordsError):
             reading.read(afresh, self._job.options.reader, is_resumed=False)
-        return review.verdicts(afresh.cursor) == review.verdicts(before)
+        return guesses.verdicts(afresh.cursor) == guesses.verdicts(before)
 
     def _settle_fingerprint(self, signature: str) -> None:
         """Cover just what was read: a writer may yet replace an unfinished tail."""

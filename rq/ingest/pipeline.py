@@ -9,16 +9,13 @@ from itertools import chain
 from rq.core.jsontext import valid_text
 from rq.core.paths import main_file
 from rq.core.wording import listing, plural
-from rq.ingest import delivering
-from rq.ingest.delivering import Delivery, Jobs
-from rq.ingest.discovery import discover, locate
-from rq.ingest.fingerprint import signature_of
-from rq.ingest.identity import Identities
-from rq.ingest.moving import Mover
+from rq.ingest import dispatch
+from rq.ingest.discovery import Sightings, discover, locate
+from rq.ingest.dispatch import Delivery, Jobs
+from rq.ingest.file_identity import Identities, Mover, signature_of
 from rq.ingest.options import IngestOptions
 from rq.ingest.parsing import Batch
 from rq.ingest.planning import Job, Planner
-from rq.ingest.sightings import Sightings
 from rq.ingest.storing import BatchStore, report_unreadable
 from rq.ingest.summary import Summary
 from rq.store import ingest_roots, word_index
@@ -94,13 +91,13 @@ class Ingest:
         db, workers = self._db, self._db.workers
         if db.outputs.volumes_folder:
             settings = VolumeSettings(db.outputs.volumes_folder, word_index.tokenizer_clause(db) if index else None)
-            return delivering.for_a_folder(jobs, workers, settings)
+            return dispatch.for_a_folder(jobs, workers, settings)
         if jobs.size >= _FOLDER_FROM_BYTES and workers.local_count >= _FOLDER_FROM_CORES:
             self._observer.notify(
                 f"A single file keeps few of the {workers.local_count} cores busy with these {jobs.size / 1e9:,.1f} GB."
                 " A folder database uses them all: give --db a new folder, such as --db rq-db/"
             )
-        return delivering.for_a_file(jobs, workers)
+        return dispatch.for_a_file(jobs, workers)
 
     def _sightings(self, summary: Summary, cleanup: ExitStack) -> Sightings:
         sightings, database = Sightings(self._db), os.path.realpath(main_file(self._session.path))

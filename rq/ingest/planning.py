@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from rq.formats.registry import LAYOUTS
 from rq.formats.source import plain_name
-from rq.ingest.discovery import Found
-from rq.ingest.fingerprint import inode_of, is_unchanged
+from rq.ingest.discovery import Found, Sightings, inode_of
+from rq.ingest.file_identity import is_unchanged
 from rq.ingest.options import IngestOptions
-from rq.ingest.sightings import Sightings
 from rq.store.connection import Connection
 from rq.store.files import STDIN, KnownFile, current_files, reader_versions
 from rq.store.ingest_roots import folder_options, last_options_of

@@ -5,10 +5,10 @@ import os
 from rq.core import jsontext
 from rq.formats.registry import LAYOUTS
 from rq.formats.source import Change, NotRolloutsError
-from rq.ingest.moving import retire, retire_vanished
-from rq.ingest.naming import RunNames, location_of_file
+from rq.ingest.file_identity import retire, retire_vanished
 from rq.ingest.parsing import Batch
 from rq.ingest.planning import Job
+from rq.ingest.run_names import RunNames, location_of_file
 from rq.ingest.summary import Refused, Summary
 from rq.store.files import EXPORT_READER, STDIN, KnownFile, current_files, save_file, save_problems, step_range_of
 from rq.store.orphaned_labels import NewSource, reattach

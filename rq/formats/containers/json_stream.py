@@ -3,13 +3,59 @@
 Holds one record in memory. A bad record costs only itself, and an unfinished last one is left for later.
 """
 
+import codecs
 import re
 from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
 
 from rq.core import jsontext
-from rq.formats.containers import json_marks as marks
 from rq.formats.records import Rejected
 from rq.formats.source import Container, Source, Value
+
+# Between values. A backslash and an n is what Absolute Zero writes for a newline; a BOM recurs in joined files.
+_GAP = re.compile(rb"(?:[ \t\r\n,]++|\\n|\xef\xbb\xbf)*+")
+_STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
+_SCALAR = re.compile(_STRING + rb'|[^\s,\]"][^,\]\n]*+')
+_OPENS_ALONE = re.compile(rb"\{[ \t\r]*(?:\n|\Z)")
+_OPENS_ARRAY = re.compile(rb"\[\s*+(?:[{\]]|null)")  # Of records, that is, and not "[INFO] starting"
+_CLOSES_ARRAY = re.compile(rb'\](?![ \t\r]*\n[ \t]+")')  # With a key on the next line, it is a slip
+_INDENT = re.compile(rb"\[[ \t\r]*\n([ \t]{1,64}+)(?:\{|(?s:.*?)\n\1\{)")  # The first record may be the damaged one
+_ARRAY_UNDECIDED = re.compile(rb"\[\s*+(?:n|nu|nul)?\Z")
+
+
+class Extent(NamedTuple):
+    """How far a record may reach."""
+
+    to_bracket: re.Pattern[bytes]
+    next_record: re.Pattern[bytes]  # Met before the last bracket, it shows that the record was cut short
+
+
+def _extent(inner_newline: bytes, next_record: bytes) -> Extent:
+    return Extent(re.compile(rb'(?:[^"\[\]{}\n]++|%b|%b)*+' % (_STRING, inner_newline)), re.compile(next_record))
+
+
+_ACROSS_LINES, _WITHIN_A_LINE = _extent(rb"\n(?=[^{])", rb"\n\{"), _extent(rb"(?!)", rb"\n")
+
+
+@cache
+def indented(indent: str) -> Extent:
+    starts = rb"%b\{|\]" % indent.encode()
+    return _extent(rb"\n(?!%b)(?=[ \t]*+[^ \t])" % starts, rb"\n(?=%b)" % starts)
+
+
+def next_record(indent: str | None, in_array: bool, is_pretty: bool) -> re.Pattern[bytes]:
+    """What comes just before the record that follows a bad one."""
+    if indent:
+        return indented(indent).next_record
+    if not is_pretty:
+        return re.compile(rb"\n")
+    return re.compile(rb"\},\r?\n(?=[ \t]{0,4}\{)|\n(?=\])" if in_array else rb"\n(?=\{)|\n\}")
+
+
+def starts_like_json(head: bytes) -> bool:
+    return head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"{", b"[")
+
 
 _MOST_FAILURES_IN_A_ROW = 10_000
 _SHORTEST_SEARCH = 64 << 20
@@ -96,7 +142,7 @@ class _Stream:
     def _skip_gap(self) -> bool:
         limit = self._give_up_at()
         while True:
-            gap = marks.GAP.match(self._buffer, self._at)
+            gap = _GAP.match(self._buffer, self._at)
             assert gap
             self._advance(gap.end())
             if len(self._buffer) - self._at >= _LOOK_AHEAD or self._at_end:
@@ -124,22 +170,22 @@ class _Stream:
         cursor, line, first = self._cursor, self._line, self._buffer[self._at : self._at + 1]
         in_array = cursor.get("in_array", False)
         opens_array = first == b"[" and not (in_array or cursor.get("by_line"))
-        if opens_array and marks.ARRAY_UNDECIDED.match(self._buffer, self._at):
+        if opens_array and _ARRAY_UNDECIDED.match(self._buffer, self._at):
             raise _UnfinishedError
-        indent = marks.INDENT.match(self._buffer, self._at) if opens_array else None
-        opens_array = opens_array and bool(indent or marks.OPENS_ARRAY.match(self._buffer, self._at))
-        if opens_array or (in_array and marks.CLOSES_ARRAY.match(self._buffer, self._at)):
+        indent = _INDENT.match(self._buffer, self._at) if opens_array else None
+        opens_array = opens_array and bool(indent or _OPENS_ARRAY.match(self._buffer, self._at))
+        if opens_array or (in_array and _CLOSES_ARRAY.match(self._buffer, self._at)):
             self._at += 1
             cursor.update(in_array=not in_array, indent=indent and indent[1].decode())
             cursor.update(offset=self._start + self._at, line=line)
             return None
         if cursor.get("indent") and first == b"{":
-            return self._indented_record(marks.indented(cursor["indent"]))
+            return self._indented_record(indented(cursor["indent"]))
         if first not in b"{[":
             is_element = in_array and (first == b"n" or not cursor.get("indent"))
             return self._scalar() if is_element else self._reject("not a JSON object")
-        spans_lines = not cursor.get("by_line") or bool(marks.OPENS_ALONE.match(self._buffer, self._at))
-        length = self._measure(marks.ACROSS_LINES if spans_lines else marks.WITHIN_A_LINE)
+        spans_lines = not cursor.get("by_line") or bool(_OPENS_ALONE.match(self._buffer, self._at))
+        length = self._measure(_ACROSS_LINES if spans_lines else _WITHIN_A_LINE)
         if isinstance(length, str):
             return self._reject(length)
         text = self._buffer[self._at : self._at + length]
@@ -152,7 +198,7 @@ class _Stream:
             self._at = rest.end() if rest and not in_array else self._at
             return Value(line, Rejected(str(error)))
 
-    def _indented_record(self, extent: marks.Extent) -> Value:
+    def _indented_record(self, extent: Extent) -> Value:
         """Indentation says where the next record starts, whatever has become of this one's brackets."""
         line, length = self._line, self._measure(extent)
         if isinstance(length, str):
@@ -168,7 +214,7 @@ class _Stream:
         self._advance(end)
         return value
 
-    def _measure(self, extent: marks.Extent) -> int | str:
+    def _measure(self, extent: Extent) -> int | str:
         """The length of the object or list that starts here, or what is wrong with it."""
         length = depth = 0
         while True:
@@ -203,7 +249,7 @@ class _Stream:
         return not has_end and len(self._buffer) - self._at <= self._source.max_record_size
 
     def _scalar(self) -> Value:
-        found = marks.SCALAR.match(self._buffer, self._at)
+        found = _SCALAR.match(self._buffer, self._at)
         if found is None:
             return self._reject("not a JSON object")
         if found.end() == len(self._buffer) and self._at_end:
@@ -214,8 +260,8 @@ class _Stream:
     def _reject(self, reason: str) -> Value:
         """Skip to where the next record should start, keeping nothing on the way."""
         line, limit = self._line, self._give_up_at()
-        pretty = marks.OPENS_ALONE.match(self._buffer, self._at)
-        resume = marks.next_record(self._cursor.get("indent"), self._cursor.get("in_array", False), bool(pretty))
+        pretty = _OPENS_ALONE.match(self._buffer, self._at)
+        resume = next_record(self._cursor.get("indent"), self._cursor.get("in_array", False), bool(pretty))
         while not (found := resume.search(self._buffer, self._at)):
             self._advance(max(self._at, len(self._buffer) - _LONGEST_MARK))
             if self._start + self._at > limit and self._source.is_compressed():
@@ -230,4 +276,4 @@ class _Stream:
         return Value(line, Rejected(reason))
 
 
-JSON = Container("JSON", marks.starts_like_json, lambda source, _: json_values(source))
+JSON = Container("JSON", starts_like_json, lambda source, _: json_values(source))

@@ -5,7 +5,7 @@ from typing import Any
 
 from rq.core import jsontext
 from rq.core.errors import Error, import_extra
-from rq.formats.containers.json_data import ToJson
+from rq.formats.containers.to_json import ToJson
 from rq.formats.records import Rejected
 from rq.formats.source import Container, NotRolloutsError, Source, Value
 

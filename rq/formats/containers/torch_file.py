@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 
-from rq.formats.containers.json_data import ToJson, budget_for
+from rq.formats.containers.to_json import ToJson, budget_for
 from rq.formats.containers.unpickle import unpickle
 from rq.formats.records import Rejected
 from rq.formats.source import Container, NotRolloutsError, Source, Value

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 
 from rq.core import jsontext
 from rq.core.report import Row
-from rq.formats.containers.json_data import ToJson, budget_for
+from rq.formats.containers.to_json import ToJson, budget_for
 from rq.formats.containers.unpickle import Built, unpickle
 from rq.formats.records import Rejected
 from rq.formats.source import Change, Container, NotRolloutsError, Source, Value

@@ -6,10 +6,9 @@ from rq.conversation.messages import decoded
 from rq.core.report import Row
 from rq.core.values import dig
 from rq.formats.containers.parquet import PARQUET
-from rq.formats.layout import Layout
+from rq.formats.layout import Layout, are_lists, line_key, with_json_decoded
 from rq.formats.records import Record
 from rq.formats.source import Source
-from rq.formats.unpacking import are_lists, line_key, with_json_decoded
 
 
 def _is_art(row: Row, source: Source) -> bool:

@@ -1,13 +1,11 @@
 """Atropos: a group as one line of columns."""
 
-from rq.conversation import chat
-from rq.conversation.messages import as_turns
+from rq.conversation.messages import as_turns, split_templated
 from rq.core.report import Row
-from rq.formats import decoding
-from rq.formats.layout import Layout
+from rq.formats import token_ids
+from rq.formats.layout import Layout, are_lists, columns, line_key, repeated_value
 from rq.formats.records import Record
 from rq.formats.source import Source
-from rq.formats.unpacking import are_lists, columns, line_key, repeated_value
 
 _UNTRAINED = -100
 
@@ -27,10 +25,10 @@ def _finish(record: Record, source: Source) -> None:
     # Without real messages, prompt and response come as one text, bare or as a user's message
     turns = as_turns(extra.get("messages")) or []
     if joined := extra.pop("messages") if isinstance(extra.get("messages"), str) else len(turns) == 1 and turns[0].text:
-        record.input, record.output = chat.split_templated(joined)
+        record.input, record.output = split_templated(joined)
     else:
         start = trained.index(True) if any(trained) else len(trained)
-        decoding.decode_into(record, source, extra["tokens"][:start], extra["tokens"][start:], trained[start:])
+        token_ids.decode_into(record, source, extra["tokens"][:start], extra["tokens"][start:], trained[start:])
 
 
 ATROPOS = Layout(

@@ -3,11 +3,10 @@
 from rq.conversation.messages import as_turns
 from rq.core.report import Row
 from rq.core.values import MISSING, dig
-from rq.formats.homemade.spellings import is_plainly_a_rollout, key_for
+from rq.formats.homemade.key_names import is_plainly_a_rollout, key_for
 from rq.formats.layout import COMMON_KEYS, Layout
-from rq.formats.records import Record
+from rq.formats.records import Record, has_models_turn
 from rq.formats.source import Source
-from rq.formats.texts import has_models_turn
 
 _OUTPUTS = COMMON_KEYS["output"].split()
 

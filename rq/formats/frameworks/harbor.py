@@ -8,10 +8,9 @@ from contextlib import suppress
 from rq.core.report import Row
 from rq.core.values import dig
 from rq.formats.containers.json_stream import json_values
-from rq.formats.layout import Layout
+from rq.formats.layout import Layout, are_lists
 from rq.formats.records import Record
 from rq.formats.source import Change, Source, Value
-from rq.formats.unpacking import are_lists
 
 _TRAJECTORY, _MINI_SWE_AGENTS = "agent/trajectory.json", "agent/mini-swe-agent.trajectory.json"
 _WITHIN_A_TRIAL = re.compile(r"(?=/(?:agent|verifier|artifacts|steps)/)")

@@ -8,9 +8,8 @@ from rq.core.report import Row
 from rq.core.values import as_number, dig
 from rq.formats.layout import Layout
 from rq.formats.location import keep_apart
-from rq.formats.records import Record
+from rq.formats.records import Record, cut_after
 from rq.formats.source import Source
-from rq.formats.texts import cut_after
 
 _OF_THE_LOG = ("task", "task_args", "model", "eval_id", "created")
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}

@@ -3,14 +3,12 @@
 from itertools import chain, cycle
 from typing import Any
 
-from rq.conversation import chat
-from rq.conversation.messages import as_turns
+from rq.conversation.messages import as_turns, split_templated
 from rq.core.report import Row
 from rq.core.values import dig
-from rq.formats.layout import Layout
+from rq.formats.layout import Layout, are_lists, repeated_value
 from rq.formats.records import Record
 from rq.formats.source import Source
-from rq.formats.unpacking import are_lists, repeated_value
 
 
 def _unwrapped(line: Row, _: Source) -> list[Row]:
@@ -27,7 +25,7 @@ def _unwrapped(line: Row, _: Source) -> list[Row]:
 
 def _opening_roles(turns: list[Any]) -> list[str]:
     """A lone text is the output. The chat template shows whether the question comes first, or after a system prompt."""
-    asks = [isinstance(turn, str) and chat.split_templated(turn)[0] is not None for turn in turns[:2]]
+    asks = [isinstance(turn, str) and split_templated(turn)[0] is not None for turn in turns[:2]]
     if len(turns) > 2 and asks == [False, True]:
         return ["system", "user"]
     return ["user"] if len(turns) > 1 else []

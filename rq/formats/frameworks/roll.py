@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 from rq.core.report import Row
 from rq.core.values import as_integer, dig
-from rq.formats.layout import Layout
+from rq.formats.layout import Layout, are_lists, columns, with_json_decoded
 from rq.formats.records import Record
 from rq.formats.source import Source
-from rq.formats.unpacking import are_lists, columns, with_json_decoded
 
 
 def _rows(batch: Row, _: Source) -> Iterator[Row]:

@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 
 from rq.core.report import Row
-from rq.formats.layout import Layout
-from rq.formats.records import Record
+from rq.formats.layout import Layout, are_lists
+from rq.formats.records import Record, cut_after
 from rq.formats.source import Source
-from rq.formats.texts import cut_after
-from rq.formats.unpacking import are_lists
 
 
 def _with_calls(history: list[Row]) -> Iterator[Row]:

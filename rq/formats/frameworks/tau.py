@@ -6,9 +6,8 @@ from rq.core.report import Row
 from rq.core.values import dig
 from rq.formats.layout import Layout, has
 from rq.formats.location import keep_apart
-from rq.formats.records import Record
+from rq.formats.records import Record, cut_after
 from rq.formats.source import Source
-from rq.formats.texts import cut_after
 
 
 def _simulations(results: Row, source: Source) -> Iterator[Row]:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from rq.conversation import chat
-from rq.conversation.messages import Turn
+from rq.conversation.messages import Turn, render_output
 from rq.core.jsontext import as_text
 from rq.core.report import Row
 from rq.core.values import natural_key
@@ -29,7 +28,7 @@ def _numbered(logs: Row, prefix: str) -> list[str]:
 def _finish_summary(record: Record, source: Source) -> None:
     steps = record.extra.get("steps") or []
     if record.output is None and (turns := list(_turns(steps))):
-        record.output, record.known = chat.render_output(turns)
+        record.output, record.known = render_output(turns)
     elif record.output is None:
         source.note("tinker saves text only if the environment logs it. --map output=steps.0.logs.KEY reads a log")
     record.tokens = sum(step.get("ac_len") or 0 for step in steps) if steps else None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rq.core import jsontext
 from rq.core.values import as_number, dig
-from rq.formats import decoding
+from rq.formats import token_ids
 from rq.formats.layout import Layout, has
 from rq.formats.records import Record
 from rq.formats.scores import total
@@ -34,12 +34,12 @@ def _file_number(source: Source) -> int | None:
 
 def _finish(record: Record, source: Source) -> None:
     if "tokenizer" not in source.memo:
-        decoding.for_source(source, _configured_tokenizer(source))
+        token_ids.for_source(source, _configured_tokenizer(source))
         source.cursor.setdefault("step", _file_number(source))
         source.note("trlX records no step: its files are numbered from 0, in time order")
     record.step = source.cursor["step"]
     response = record.extra["response_tensor"]
-    decoding.decode_into(record, source, record.extra["query_tensor"], response)
+    token_ids.decode_into(record, source, record.extra["query_tensor"], response)
     if loaded := source.memo["tokenizer"]:  # Only the tokenizer can tell padding from text
         record.tokens = sum(token not in loaded.special_ids for token in response)
     if isinstance(rewards := record.extra.get("rewards"), list):

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from rq.core import jsontext
 from rq.core.report import Row
 from rq.core.values import dig
-from rq.formats import batches
-from rq.formats.homemade.spellings import is_plainly_a_rollout
-from rq.formats.layout import COMMON_KEYS, Layout
+from rq.formats.frameworks import trl
+from rq.formats.homemade.key_names import is_plainly_a_rollout
+from rq.formats.layout import COMMON_KEYS, Layout, are_lists, table_rows
 from rq.formats.records import Record
 from rq.formats.source import Source
-from rq.formats.unpacking import are_lists, table_rows
 
 _FILE = re.compile(r"(.+)_(\d+)_[0-9a-f]+\.table\.json(?:\.gz|\.zst)?")
 _WIDE = re.compile(r"(input|output|label|score)_(\d+)")
@@ -53,7 +52,7 @@ def _finish(record: Record, source: Source) -> None:
     source.cursor["holds_whole_steps"] = True
     if record.step is not None:  # Some trainers log all earlier rows again with each new one
         record.twin = source.occurrence(jsontext.dumps([record.step, record.input, record.output, record.score]))
-        batches.sum_reward_columns(record, source)
+        trl.sum_reward_columns(record, source)
         return
     if "step" not in source.cursor:
         source.cursor["step"] = _file_number(source)
@@ -69,7 +68,7 @@ WANDB = Layout(
     rows=_rows,
     finish=_finish,
     is_homemade=True,
-    guesses=batches.GUESSES,
+    guesses=trl.GUESSES,
     twins_cross_steps=True,
     step_in_path=(),
     files_are_numbered=False,

@@ -7,7 +7,7 @@ from xxhash import xxh3_64_hexdigest
 
 from rq.conversation.messages import as_turns
 from rq.core.report import Row
-from rq.formats.homemade.spellings import SPELLINGS, is_plainly_a_rollout, key_for, plain_key
+from rq.formats.homemade.key_names import SPELLINGS, is_plainly_a_rollout, key_for, plain_key
 from rq.formats.layout import TASK_KEYS
 from rq.formats.source import Source
 

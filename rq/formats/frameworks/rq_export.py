@@ -1,14 +1,12 @@
 """rq's own JSON Lines and Parquet output."""
 
-from rq.conversation import chat
-from rq.conversation.messages import decoded
+from rq.conversation.messages import decoded, render_output
 from rq.core.values import own_id
-from rq.formats.frameworks import verl_uids
+from rq.formats.frameworks import verl
 from rq.formats.frameworks.trinity import read_eid
 from rq.formats.layout import MAPPABLE, Layout, has
-from rq.formats.records import Exported, Record
+from rq.formats.records import Exported, Record, turns_of_output
 from rq.formats.source import Source
-from rq.formats.texts import turns_of_output
 from rq.store.files import EXPORT_READER
 from rq.store.record import RECORD_KEYS
 
@@ -22,10 +20,10 @@ def _finish(record: Record, source: Source) -> None:
     if isinstance(record.extra.get("eid"), dict):
         read_eid(record, record.extra["eid"])
     else:
-        verl_uids.read_uid(record, record.extra.get("uid", request_id), source)
+        verl.read_uid(record, record.extra.get("uid", request_id), source)
     record.request_id, record.group_id = request_id, None
     if turns := turns_of_output(record.extra, record.output):
-        _, record.known = chat.render_output(turns)
+        _, record.known = render_output(turns)
     if "task" not in source.mapping:
         record.prompt_id = own_id(row["prompt_id"])
     record.exported = Exported(own_id(row["id"]), str(row["run"]), own_id(row.get("group_id")))
@@ -39,5 +37,5 @@ EXPORTED = Layout(
     step_in_path=(),
     files_are_numbered=False,
     task_keys="",
-    revisit=verl_uids.revisit,
+    revisit=verl.check_uids_again,
 )

@@ -9,7 +9,7 @@ from rq.conversation.messages import as_turns
 from rq.core.report import Row
 from rq.core.values import as_integer, as_number
 from rq.formats.layout import COMMON_KEYS
-from rq.formats.texts import has_models_turn
+from rq.formats.records import has_models_turn
 
 _MODELS_OUTPUTS = (
     "full_model_response full_response full_output full_completion raw_response raw_output raw_completion"

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from rq.conversation.messages import as_turns
 from rq.core.report import Row
 from rq.core.values import as_number
+from rq.formats.homemade.key_names import is_text, key_for, plain_key
 from rq.formats.homemade.nesting import lists_in, own_keys, unnest
-from rq.formats.homemade.spellings import is_text, key_for, plain_key
+from rq.formats.layout import are_lists, table_rows
+from rq.formats.records import has_models_turn
 from rq.formats.source import Source
-from rq.formats.texts import has_models_turn
-from rq.formats.unpacking import are_lists, table_rows
 
 _ROWS_LOOKED_AT, _DEEPEST = 200, 4
 _SOUNDS_LIKE = {
