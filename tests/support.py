@@ -211,7 +211,7 @@ def dying(at_batch):
         patch.setattr("rq.ingest.parsing._BATCH_SIZE", 1)
         patch.setattr("rq.formats.guesses._MOST_RECORDS", 1)
         patch.setattr("rq.ingest.pipeline._SECONDS_PER_COMMIT", 0)
-        patch.setattr("rq.ingest.dispatch._MOST_HELD_BACK", 0)
+        patch.setattr("rq.ingest.dispatch._MAX_BUFFERED_BYTES", 0)
         patch.setattr("rq.core.observer.Observer.advance", advance)
         yield
 

@@ -172,16 +172,16 @@ def test_a_task_that_starts_over_half_way_doubles_nothing(project, monkeypatch):
     from rq.ingest import dispatch
 
     def failing_once(*arguments):
-        monkeypatch.setattr(dispatch, "for_a_folder", sound)
+        monkeypatch.setattr(dispatch, "read_for_folder", sound)
         deliveries = sound(*arguments)
         yield next(deliveries)
         yield next(deliveries)
         next(deliveries)
         raise StartedOverError
 
-    sound = dispatch.for_a_folder
-    monkeypatch.setattr(dispatch, "for_a_folder", failing_once)
-    monkeypatch.setattr(dispatch, "_MOST_HELD_BACK", 0)
+    sound = dispatch.read_for_folder
+    monkeypatch.setattr(dispatch, "read_for_folder", failing_once)
+    monkeypatch.setattr(dispatch, "_MAX_BUFFERED_BYTES", 0)
     monkeypatch.setattr("rq.ingest.parsing._BATCH_SIZE", 1)
     monkeypatch.setattr("rq.formats.guesses._MOST_RECORDS", 1)
     assert project.load([{"output": str(number)} for number in range(6)])["rollouts"] == 6

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from support import fresh_project
 from writers import EQUALS, RULE, memgen_log, memgen_samples
 
-from rq.formats.containers.memgen_log import TEXT_LOG
+from rq.formats.containers.memgen_log import MEMGEN_TEXT_LOG
 from rq.formats.records import Rejected
 from rq.formats.source import NotRolloutsError, Source
 
@@ -137,7 +137,7 @@ def test_any_damage_gives_records_or_a_rejection(edits):
         data = data[:at] + inserted + data[at + removed :]
     with fresh_project() as project:
         try:
-            values = list(TEXT_LOG.values(Source(str(project.write(LOG, data))), data))
+            values = list(MEMGEN_TEXT_LOG.values(Source(str(project.write(LOG, data))), data))
         except NotRolloutsError:
             values = []
     assert len(values) <= data.count(b"[Sample ") + 1

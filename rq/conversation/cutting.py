@@ -135,16 +135,16 @@ class Conversation:
         output, role = self.output, None
         while mark := _FOREIGN_MARK.search(output, at, end):
             if role in _ANSWERING_ROLES or output[at : mark.start()] not in (b"", b"\n"):
-                self._add_said(role, at, mark.start())
+                self._add_foreign_text(role, at, mark.start())
             at, role = mark.end(), mark[1]
             if mark[0].endswith(_RESPONSE):
                 closing = output.find(_RESPONSE_END, at, end)
                 self._add_result(at, end if closing < 0 else closing)
                 at, role = end if closing < 0 else closing + len(_RESPONSE_END), b"user"
         if end > at or role in _ANSWERING_ROLES:
-            self._add_said(role, at, end)
+            self._add_foreign_text(role, at, end)
 
-    def _add_said(self, role: bytes | None, start: int, end: int) -> None:
+    def _add_foreign_text(self, role: bytes | None, start: int, end: int) -> None:
         if role in _ANSWERING_ROLES or not (role or _BLANK.fullmatch(self.output, start, end)):
             self._add_result(start, end)
         else:

@@ -21,14 +21,14 @@ class Piece(NamedTuple):
     call_id: str | None = None
 
 
-class Turn(NamedTuple):
+class ChatTurn(NamedTuple):
     role: str
     text: str
     sampled: bool = False  # The dump says that the model in training wrote it
     pieces: tuple[Piece, ...] = ()  # The text, a newline between each two, unless it is just what the role says
 
 
-def as_turns(value: Any) -> list[Turn] | None:
+def as_turns(value: Any) -> list[ChatTurn] | None:
     """None unless the value is a message or a list of messages."""
     if not isinstance(value, list | dict):
         return None
@@ -40,7 +40,7 @@ def as_turns(value: Any) -> list[Turn] | None:
     return turns
 
 
-def pieces_of(turn: Turn) -> tuple[Piece, ...]:
+def pieces_of(turn: ChatTurn) -> tuple[Piece, ...]:
     return turn.pieces or (Piece(RESULT if turn.role in _ANSWERING_ROLES else TEXT, turn.text),)
 
 
@@ -60,7 +60,7 @@ def _flattened(value: Any) -> Iterator[Any]:
             yield decoded(item)
 
 
-def _turn(message: Any) -> Turn | None:
+def _turn(message: Any) -> ChatTurn | None:
     if not isinstance(message, dict):
         return None
     if isinstance(message.get("message"), dict):  # An API choice, or a node of a trace
@@ -72,14 +72,14 @@ def _turn(message: Any) -> Turn | None:
         return None
     if role == kind:  # Other tools of the Responses API
         piece = Piece(RESULT if role.endswith("_output") else CALL, jsontext.dumps(message), _id(message))
-        return Turn("assistant" if piece.kind == CALL else "tool", piece.text, pieces=(piece,))
+        return ChatTurn("assistant" if piece.kind == CALL else "tool", piece.text, pieces=(piece,))
     role, pieces = _ROLES.get(role, role), tuple(_pieces(message))
     text = _text(pieces)
     if role in _ANSWERING_ROLES and not any(piece.kind in (RESULT, ERROR) for piece in pieces):
         text = text or _error_message(message)
         is_for_the_model = message.get("requestor", "assistant") == "assistant"  # tau2's users have tools too
         pieces = (Piece(_outcome(message) if is_for_the_model else MESSAGE, text, _id(message)),)
-    return Turn(role, text, bool(message.get("trainable")), pieces)
+    return ChatTurn(role, text, bool(message.get("trainable")), pieces)
 
 
 def _pieces(message: Row) -> Iterator[Piece]:
@@ -170,11 +170,11 @@ _MODELS_TURN = re.compile(
 )
 
 
-def render_input(turns: list[Turn]) -> str:
+def render_input(turns: list[ChatTurn]) -> str:
     return "\n".join(f"{turn.role}\n{turn.text}" for turn in turns)
 
 
-def render_output(turns: list[Turn]) -> tuple[str, list[Known]]:
+def render_output(turns: list[ChatTurn]) -> tuple[str, list[Known]]:
     """The text, and what is known of it. What is left over is the model's. Its first turn needs no role line."""
     text = bytearray()
     known = []
@@ -201,7 +201,7 @@ def _kind(piece: Piece, role: str) -> int:
     return FOREIGN if piece.text.startswith("<tool_response>") else MESSAGE  # Qwen's results come as the user's
 
 
-def first_model_turn(turns: list[Turn]) -> int:
+def first_model_turn(turns: list[ChatTurn]) -> int:
     """Assistant turns before the first sampled one are examples in the prompt."""
     by_model = [index for index, turn in enumerate(turns) if turn.role == "assistant"]
     return next((index for index in by_model if turns[index].sampled), by_model[0] if by_model else len(turns))

@@ -32,7 +32,7 @@ def _models_texts(outputs: Outputs, decodes_every_call: bool) -> Texts:
             if kind == TURN:
                 turns.append(output[start:end])
             elif kind == CALL and (decodes_every_call or _BACKSLASH in output[start:end]):
-                calls.append((_decoded_once if end - start < _SHORT_CALL else _decoded)(output[start:end]))
+                calls.append((_decoded_cached if end - start < _SHORT_CALL else _decoded)(output[start:end]))
         yield ref, b"\n".join(turns)
         if calls:
             yield ref, b"\n".join(calls)
@@ -47,7 +47,7 @@ def _texts_of_parts(scope: str, outputs: Outputs) -> Texts:
         elif scope == "final":
             yield ref, without_ending(texts[-1].lstrip(b"\n"))
         elif scope == "calls":
-            yield ref, b"\n".join([(_decoded_once if len(text) < _SHORT_CALL else _decoded)(text) for text in texts])
+            yield ref, b"\n".join([(_decoded_cached if len(text) < _SHORT_CALL else _decoded)(text) for text in texts])
         else:
             yield ref, b"\n".join([text.strip(b"\n") for text in texts])
 
@@ -69,4 +69,4 @@ def _decoded(call: bytes) -> bytes:
     return decoded_call(call).encode()
 
 
-_decoded_once = lru_cache(maxsize=1 << 14)(_decoded)  # Short calls come again and again
+_decoded_cached = lru_cache(maxsize=1 << 14)(_decoded)  # Short calls come again and again

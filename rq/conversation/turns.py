@@ -21,7 +21,7 @@ def foreign_blocks(output: bytes) -> list[tuple[int, int]]:
     tag, line = _TAG.search(output, 0, output.rfind(b"<") + _LONGEST_TAG), _ROLE_LINE.search(output)
     if not (tag or line):
         return []
-    finder, blocks = _Finder(output), []
+    finder, blocks = _BlockEndFinder(output), []
     while opening := tag if not line or (tag and tag.start() < line.start()) else line:
         start = opening.start()
         if end := finder.end_of(opening):
@@ -32,7 +32,7 @@ def foreign_blocks(output: bytes) -> list[tuple[int, int]]:
     return blocks
 
 
-class _Finder:
+class _BlockEndFinder:
     def __init__(self, output: bytes) -> None:
         self._output = output
         self._found: dict[bytes, int] = {}  # The last place of each mark, or a looping output would take quadratic time

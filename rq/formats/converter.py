@@ -9,12 +9,12 @@ from xxhash import xxh3_64_hexdigest
 from rq.core import jsontext
 from rq.core.report import Row
 from rq.core.values import INT64, MISSING, as_integer, as_number, dig
-from rq.formats.homemade.nesting import Nested, unnest
+from rq.formats.homemade.nesting import NestedRow, unnest
 from rq.formats.layout import COMMON_KEYS, Layout
 from rq.formats.location import step_in_path
-from rq.formats.records import Filler, Record, Rejected, fill_from_conversation, has_models_turn, set_text
+from rq.formats.records import Filler, Record, Rejected, fill_from_conversation, has_assistant_turn, set_text
 from rq.formats.scores import formula_score, sum_components, weighted_terms
-from rq.formats.source import Reading, Source, Value
+from rq.formats.source import ConvertedValue, Source, Value
 
 
 def _identifier(value: Any) -> str | None:
@@ -31,7 +31,7 @@ def _split(value: Any) -> str | None:
     return found and ("train" if found[1] else "val")
 
 
-_READERS: dict[str, Callable[[Any], Any]] = {
+_FIELD_PARSERS: dict[str, Callable[[Any], Any]] = {
     "score": as_number,
     "step": as_integer,
     "split": _split,
@@ -51,26 +51,26 @@ _STAY_IN_EXTRA = frozenset({"group_id", "episode", "task"})  # The record holds 
 class Converter:
     def __init__(self, layout: Layout, source: Source) -> None:
         self.layout, self.source = layout, source
-        self._spellings = {name: keys.split() for name, keys in {**COMMON_KEYS, **layout.keys}.items()}
+        self._key_names = {name: keys.split() for name, keys in {**COMMON_KEYS, **layout.keys}.items()}
         self._guessed: dict[str, str] = source.cursor.get("keys", {})
         for name, key in self._guessed.items():
-            self._spellings[name] = [key, *self._spellings[name]] if key else []
-        self._spellings |= {name: [key] for name, key in source.mapping.items()}
+            self._key_names[name] = [key, *self._key_names[name]] if key else []
+        self._key_names |= {name: [key] for name, key in source.mapping.items()}
         self._plans: dict[tuple[str, ...], list[tuple[str, list[str], type | None]]] = {}
         self._path_step = step_in_path(source.path, layout)
         self._mapped = [name for name in source.mapping if name != "messages"]
         self._line = 0
         self.unmatched = set(source.mapping)  # Fields whose --map no row has had yet
 
-    def reading(self, value: Value) -> Reading:
+    def convert(self, value: Value) -> ConvertedValue:
         self._line = value.line
-        contents = self._convert(value.data)
+        contents = self._contents(value.data)
         if self.source.group_size:
             for content in contents:
                 self._count_into_group(content, self.source.group_size)
-        return Reading(value.line, contents, value.replaced)
+        return ConvertedValue(value.line, contents, value.replaced)
 
-    def _convert(self, value: Any) -> list[Record | Rejected | Filler]:
+    def _contents(self, value: Any) -> list[Record | Rejected | Filler]:
         source = self.source
         if not isinstance(value, dict) or not (self.layout.rows or "records" in source.cursor):
             return [self._record(value)]
@@ -78,8 +78,8 @@ class Converter:
             rows = unnest(value, source.cursor["records"], source) if "records" in source.cursor else [value]
             if split_up := self.layout.rows:
                 rows = [part for row in rows for part in (split_up(row, source) if isinstance(row, dict) else [row])]
-        except MISSHAPEN as error:
-            return [self._misshapen(error)]
+        except SHAPE_ERRORS as error:
+            return [self._reject_shape(error)]
         return [self._record(row) for row in rows]
 
     def _record(self, row: Any) -> Record | Rejected | Filler:
@@ -92,16 +92,16 @@ class Converter:
                 has_output = False  # A row of units or of remarks
             if not has_output and (layout.needs_output or "output" in source.mapping):
                 return Rejected(f"no output in this record. Its keys: {', '.join(list(row)[:12]) or 'none'}")
-            if record.step is None or layout.path_knows_step_best:
-                self._settle_step(record)
-            if type(row) is Nested and record.group_id is None:
-                record.group_id = row.question
+            if record.step is None or layout.prefers_step_in_path:
+                self._choose_step(record)
+            if type(row) is NestedRow and record.group_id is None:
+                record.group_id = row.group_key
             mapped = [(name, getattr(record, name)) for name in self._mapped] if self._mapped else ()
             filler = layout.finish and layout.finish(record, source)
-        except MISSHAPEN as error:
-            return self._misshapen(error)
+        except SHAPE_ERRORS as error:
+            return self._reject_shape(error)
         for name in ("tokens", "stop_reason") if record.tokens or record.stop_reason else ():
-            setattr(record, name, _READERS[name](getattr(record, name)))  # A layout may have taken them on trust
+            setattr(record, name, _FIELD_PARSERS[name](getattr(record, name)))  # A layout may have taken them on trust
         for name, value in mapped:
             if value is not None or name != "step":
                 setattr(record, name, value)
@@ -109,14 +109,14 @@ class Converter:
             record.group_id = None
         return filler or record
 
-    def _settle_step(self, record: Record) -> None:
+    def _choose_step(self, record: Record) -> None:
         in_path, source = self._path_step, self.source
         if record.step is None:
             record.step = in_path.number if in_path and source.step is None else source.step
         elif in_path and in_path.is_writers_own and "step" not in source.mapping:
             record.step = in_path.number
 
-    def _misshapen(self, error: Exception) -> Rejected:
+    def _reject_shape(self, error: Exception) -> Rejected:
         detail = f"no {error}" if isinstance(error, KeyError) else error
         return Rejected(f"not a {self.layout.name} record ({detail})")
 
@@ -129,9 +129,9 @@ class Converter:
             mapped = self.source.mapping
             possible = {
                 name: [key for key in keys if name in mapped or key in row or key.partition(".")[0] in row]
-                for name, keys in self._spellings.items()
+                for name, keys in self._key_names.items()
             }
-            if "messages" in mapped and "output" not in mapped and has_models_turn(dig(row, mapped["messages"])):
+            if "messages" in mapped and "output" not in mapped and has_assistant_turn(dig(row, mapped["messages"])):
                 possible["output"] = []
             self._plans[shape] = [
                 (name, keys, None if name in mapped or name in self._guessed else _READY_TYPES.get(name))
@@ -176,16 +176,16 @@ class Converter:
             own = next((value[part] for part in ("score", "reward", "total") if part in value), MISSING)
             record.score = sum_components(value, self.source) if own is MISSING else as_number(own)
             return True
-        read = _READERS[name](value)
+        read = _FIELD_PARSERS[name](value)
         if read is None and isinstance(value, str) and name in ("score", "advantage"):
-            read = self._oddly_spelled(name, value)
+            read = self._parse_odd_number(name, value)
         setattr(record, name, read)
         says_all = value is None or (read is not None and (name != "split" or read == value))
         if says_all and name not in _STAY_IN_EXTRA and key != self._guessed.get(name):
             record.extra.pop(key, None)
         return read is not None or name == "score"  # A NaN score must not give way to some other number
 
-    def _oddly_spelled(self, name: str, text: str) -> float | None:
+    def _parse_odd_number(self, name: str, text: str) -> float | None:
         """Spreadsheets part their cells with semicolons where the comma is the decimal point."""
         source = self.source
         number = as_number(text.replace(",", ".")) if source.cursor.get("delimiter") == ";" else None
@@ -221,4 +221,4 @@ class Converter:
 
 
 # A layout may assume its writer's shapes; a record that breaks them is rejected, and the rest are read
-MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
+SHAPE_ERRORS = (ValueError, TypeError, LookupError, AttributeError, OverflowError)

@@ -11,51 +11,51 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from rq.conversation.messages import Turn
+from rq.conversation.messages import ChatTurn
 from rq.core.jsontext import as_text, dump_bytes, dumps
 from rq.core.report import Row
 from rq.core.values import natural_key
 from rq.formats.converter import Converter
-from rq.formats.homemade.key_names import plain_key
-from rq.formats.layout import COMMON_KEYS, Guess, Layout, Sample
+from rq.formats.homemade.key_names import normalise_key
+from rq.formats.layout import COMMON_KEYS, FirstRecords, Guess, Layout
 from rq.formats.location import PathStep, step_folder, step_in_path
 from rq.formats.records import Record, cut_after
-from rq.formats.source import NotRolloutsError, Reading, Source
+from rq.formats.source import ConvertedValue, NotRolloutsError, Source
 from rq.store.packed_rows import wording_id
 
 _MOST_RECORDS, _MOST_BYTES = 2048, 8 << 20
 
 
-def examine(first: list[Reading], rest: Iterator[Reading], source: Source, layout: Layout) -> None:
+def make_guesses(first: list[ConvertedValue], rest: Iterator[ConvertedValue], source: Source, layout: Layout) -> None:
     """Moves as many readings from `rest` to `first` as it needs, mends them, and leaves its verdicts in the cursor."""
-    sample = Sample(list(_records(first)), source, layout)
+    sample = FirstRecords(list(_records(first)), source, layout)
     if not sample.records:
         return
     guesses = [guess for guess in _guesses(layout) if guess.may_apply(sample)]
     if guesses or source.mapping or source.step is not None:
-        source.cursor["sample_is_short"] = not _extend(sample, first, rest)
+        source.cursor["sample_is_short"] = not _fill_sample(sample, first, rest)
     for guess in guesses:
-        if verdict := guess.judge(sample):
+        if verdict := guess.decide(sample):
             source.cursor.setdefault("verdicts", {})[guess.name] = verdict
             for record in sample.records:
-                guess.mend(record, verdict, source)
+                guess.apply(record, verdict, source)
     if folder := step_folder(source.path, layout):
         is_its_step = source.step is not None or sample.records[0].step == int(folder[1])
         source.cursor["folder_is_step"] = is_its_step or bool(layout.version_in_folder)
-    _note_idle_options(sample)
+    _note_unused_options(sample)
 
 
-def mended(readings: Iterator[Reading], source: Source, layout: Layout) -> Iterator[Reading]:
+def apply_guesses(converted: Iterator[ConvertedValue], source: Source, layout: Layout) -> Iterator[ConvertedValue]:
     found = verdicts(source.cursor)
     guesses = [guess for guess in _guesses(layout) if guess.name in found]
 
-    def mend(reading: Reading) -> Reading:
-        for record in _records([reading]):
+    def apply(value: ConvertedValue) -> ConvertedValue:
+        for record in _records([value]):
             for guess in guesses:
-                guess.mend(record, found[guess.name], source)
-        return reading
+                guess.apply(record, found[guess.name], source)
+        return value
 
-    return map(mend, readings) if guesses else readings
+    return map(apply, converted) if guesses else converted
 
 
 def verdicts(cursor: dict[str, Any]) -> dict[str, Any]:
@@ -72,25 +72,25 @@ def _guesses(layout: Layout) -> tuple[Guess, ...]:
     return *_FOR_EVERY_LAYOUT, *layout.guesses
 
 
-def _records(readings: Iterable[Reading]) -> Iterator[Record]:
-    return (content for reading in readings for content in reading.contents if isinstance(content, Record))
+def _records(converted: Iterable[ConvertedValue]) -> Iterator[Record]:
+    return (content for value in converted for content in value.contents if isinstance(content, Record))
 
 
-def _extend(sample: Sample, first: list[Reading], rest: Iterator[Reading]) -> bool:
+def _fill_sample(sample: FirstRecords, first: list[ConvertedValue], rest: Iterator[ConvertedValue]) -> bool:
     """Returns whether the sample is full."""
     size = 0
     while len(first) < _MOST_RECORDS and len(sample.records) < _MOST_RECORDS and size < _MOST_BYTES:
-        if (reading := next(rest, None)) is None:
+        if (value := next(rest, None)) is None:
             return False
-        first.append(reading)
-        for record in _records([reading]):
+        first.append(value)
+        for record in _records([value]):
             sample.records.append(record)
             size += len(record.input or "") + len(record.output or "")
         size = max(size, sample.source.cursor.get("offset", 0))
     return True
 
 
-def _note_idle_options(sample: Sample) -> None:
+def _note_unused_options(sample: FirstRecords) -> None:
     source = sample.source
     if source.step is not None and any(record.step != source.step for record in sample.records):
         source.note("--step is for records without a step, and these have their own")
@@ -104,14 +104,14 @@ def _note_idle_options(sample: Sample) -> None:
 _PLACEHOLDERS = (0, -1)
 
 
-def _differs_from_the_path(sample: Sample) -> bool:
+def _differs_from_the_path(sample: FirstRecords) -> bool:
     source, first = sample.source, sample.records[0]
     in_path = step_in_path(source.path, sample.layout)
-    is_left_to_rq = source.step is None and "step" not in source.mapping and not first.exported
-    return is_left_to_rq and in_path is not None and first.step not in (None, in_path.number)
+    may_guess = source.step is None and "step" not in source.mapping and not first.exported
+    return may_guess and in_path is not None and first.step not in (None, in_path.number)
 
 
-def _step_of_the_path(sample: Sample) -> list[int] | None:
+def _step_of_the_path(sample: FirstRecords) -> list[int] | None:
     source, constant = sample.source, sample.records[0].step
     in_path = step_in_path(source.path, sample.layout)
     assert in_path
@@ -122,7 +122,7 @@ def _step_of_the_path(sample: Sample) -> list[int] | None:
     if any(_first_step(path, sample) != constant for path in others):
         return None
     is_placeholder = constant in _PLACEHOLDERS
-    if _is_bare(in_path):  # As shards are numbered too
+    if _is_bare_number(in_path):  # As shards are numbered too
         numbers = [path[len(in_path.before) : -len(in_path.after)] for path in siblings]
         may_be_shards = numbers[:2] == ["0", "1"] or (numbers[:2] == ["1", "2"] and not is_placeholder)
         if may_be_shards or not others:
@@ -133,7 +133,7 @@ def _step_of_the_path(sample: Sample) -> list[int] | None:
     return [in_path.number]
 
 
-def _is_bare(in_path: PathStep) -> bool:
+def _is_bare_number(in_path: PathStep) -> bool:
     return in_path.before.endswith(os.sep)
 
 
@@ -149,13 +149,13 @@ def _siblings(before: str, after: str, folder_changed_at: int) -> list[str]:
     return sorted((path for path in paths if path[len(before) : -len(after)].isdigit()), key=natural_key)
 
 
-def _first_step(path: str, sample: Sample) -> int | None:
+def _first_step(path: str, sample: FirstRecords) -> int | None:
     own = sample.source
     guessed: Row = {key: own.cursor[key] for key in ("records", "keys") if key in own.cursor}
     other = Source(path, guessed, own.mapping, own.max_record_size, container=own.container)
     with suppress(OSError, ValueError, NotRolloutsError):
         for value in other.values_from_start():
-            contents = Converter(sample.layout, other).reading(value).contents
+            contents = Converter(sample.layout, other).convert(value).contents
             return next((content.step for content in contents if isinstance(content, Record)), None)
     return None
 
@@ -170,7 +170,7 @@ CONSTANT_STEP = Guess("path_step", _differs_from_the_path, _step_of_the_path, _t
 
 _ACKNOWLEDGEMENT = re.compile(r"(?:Ok|OK|Okay|Understood)[.!][^\n]{0,120}")
 _LONGEST_SCRIPT = 40
-_ASKED = re.compile(
+_TEMPLATED_PROMPT = re.compile(
     r"\s*(?:<[^>\n]{1,30}>)?(?:(?:system|user)\n.*?\nassistant\n"
     r"|<\|im_start\|>(?:system|user)\n.*?<\|im_start\|>assistant\n"
     r"|<\|start_header_id\|>(?:system|user).*?assistant<\|end_header_id\|>\s*"
@@ -179,31 +179,36 @@ _ASKED = re.compile(
 )
 
 
-def _turns_digest(turns: list[Turn]) -> str:
+def _turns_digest(turns: list[ChatTurn]) -> str:
     return xxh3_64_hexdigest(dump_bytes([[turn.role, turn.text] for turn in turns]))
 
 
-def _replies(turns: list[Turn]) -> list[int]:
+def _assistant_indexes(turns: list[ChatTurn]) -> list[int]:
     """The places of the assistant's turns."""
     return [at for at, turn in enumerate(turns[:_LONGEST_SCRIPT]) if turn.role == "assistant"]
 
 
-def _scripts(sample: Sample) -> list[str]:
+def _scripted_openings(sample: FirstRecords) -> list[str]:
     """Openings that end in a reply which the model didn't write: many conversations share it, whatever their task."""
-    talks = [record.conversation for record in sample.records if record.conversation]
-    by_opening: defaultdict[str, list[list[Turn]]] = defaultdict(list)
-    for turns in talks:
-        if replies := _replies(turns):
+    conversations = [record.conversation for record in sample.records if record.conversation]
+    by_opening: defaultdict[str, list[list[ChatTurn]]] = defaultdict(list)
+    for turns in conversations:
+        if replies := _assistant_indexes(turns):
             by_opening[_turns_digest(turns[: replies[0]])].append(turns)
     scripts = []
     for alike in by_opening.values():
         length = _shared_length(alike)
         script, asked = alike[0][:length], [turns[length] for turns in alike if len(turns) > length]
-        if len(asked) >= 3 and 8 * len(alike) >= len(talks) and len(set(asked)) > 1 and _ends_in_a_reply(script, asked):
+        if (
+            len(asked) >= 3
+            and 8 * len(alike) >= len(conversations)
+            and len(set(asked)) > 1
+            and _ends_in_a_reply(script, asked)
+        ):
             scripts.append(_turns_digest(script))
             continue
-        first = _replies(alike[0])[0] + 1
-        is_answered = all(len(_replies(turns)) > 1 for turns in alike)
+        first = _assistant_indexes(alike[0])[0] + 1
+        is_answered = all(len(_assistant_indexes(turns)) > 1 for turns in alike)
         is_acknowledged = length >= first and _ACKNOWLEDGEMENT.fullmatch(script[first - 1].text.strip())
         if is_answered and is_acknowledged and _ends_in_a_reply(script[:first], [turns[first] for turns in alike]):
             scripts.append(_turns_digest(script[:first]))
@@ -212,11 +217,14 @@ def _scripts(sample: Sample) -> list[str]:
     return sorted(scripts)
 
 
-def _shared_length(talks: list[list[Turn]]) -> int:
-    return next((at for at, turns in enumerate(zip(*talks, strict=False)) if len(set(turns)) > 1), min(map(len, talks)))
+def _shared_length(conversations: list[list[ChatTurn]]) -> int:
+    return next(
+        (at for at, turns in enumerate(zip(*conversations, strict=False)) if len(set(turns)) > 1),
+        min(map(len, conversations)),
+    )
 
 
-def _ends_in_a_reply(script: list[Turn], following: list[Turn]) -> bool:
+def _ends_in_a_reply(script: list[ChatTurn], following: list[ChatTurn]) -> bool:
     """A first move that every sample makes, such as a look around, has a tool's answer before or after it."""
     roles = [turn.role for turn in script]
     is_plain_talk = "tool" not in roles and not any("<tool_call>" in turn.text for turn in script[1:])
@@ -225,18 +233,18 @@ def _ends_in_a_reply(script: list[Turn], following: list[Turn]) -> bool:
 
 def _cut_after_script(record: Record, scripts: list[str], _: Source) -> None:
     turns = record.conversation or []
-    for at in _replies(turns):
+    for at in _assistant_indexes(turns):
         if _turns_digest(turns[: at + 1]) in scripts:
             cut_after(record, at + 1)
             return
 
 
-def _starts_with_a_question(sample: Sample) -> bool:
-    return not sample.records[0].exported and _ASKED.match(sample.records[0].output or "") is not None
+def _starts_with_a_question(sample: FirstRecords) -> bool:
+    return not sample.records[0].exported and _TEMPLATED_PROMPT.match(sample.records[0].output or "") is not None
 
 
-def _are_questions_in_outputs(sample: Sample) -> bool:
-    heads = [_ASKED.match(record.output or "") for record in sample.records]
+def _are_questions_in_outputs(sample: FirstRecords) -> bool:
+    heads = [_TEMPLATED_PROMPT.match(record.output or "") for record in sample.records]
     inputs = {record.input for record in sample.records}
     questions = {head[0] for head in heads if head}
     are_mostly_asked = 10 * heads.count(None) <= len(heads)
@@ -247,7 +255,7 @@ def _are_questions_in_outputs(sample: Sample) -> bool:
 
 
 def _move_question(record: Record, _: bool, source: Source) -> None:
-    if record.output and (head := _ASKED.match(record.output)):
+    if record.output and (head := _TEMPLATED_PROMPT.match(record.output)):
         record.input = f"{record.input}\n{head[0]}" if record.input else head[0]
         record.output, cut = record.output[head.end() :], len(head[0].encode())
         if record.known is not None:
@@ -255,13 +263,13 @@ def _move_question(record: Record, _: bool, source: Source) -> None:
             record.known = [span._replace(start=max(span.start, cut) - cut, end=span.end - cut) for span in left]
 
 
-def _is_truth_newly_read(sample: Sample) -> bool:
+def _is_truth_newly_read(sample: FirstRecords) -> bool:
     """So the first release gave this file's rollouts their ids without it."""
     had_one = any(key in sample.records[0].extra for key in COMMON_KEYS["ground_truth"].split())
     return bool(sample.source.cursor.get("keys", {}).get("ground_truth")) and not had_one
 
 
-def _has_one_truth_per_input(sample: Sample) -> bool:
+def _has_one_truth_per_input(sample: FirstRecords) -> bool:
     pairs = {(record.input, dumps(record.ground_truth)) for record in sample.records}
     return all(text for text, _ in pairs) and len(pairs) == len(dict(pairs))
 
@@ -270,7 +278,9 @@ def _identify_by_input(record: Record, _: bool, source: Source) -> None:
     record.prompt_id = wording_id(record.input.encode(), b"null") if record.input else None
 
 
-SCRIPTED_OPENING = Guess("scripts", lambda sample: sample.records[0].conversation, _scripts, _cut_after_script)
+SCRIPTED_OPENING = Guess(
+    "scripts", lambda sample: sample.records[0].conversation, _scripted_openings, _cut_after_script
+)
 QUESTION_IN_OUTPUT = Guess("question_in_output", _starts_with_a_question, _are_questions_in_outputs, _move_question)
 TRUTH_ADDS_NOTHING = Guess("truth_adds_nothing", _is_truth_newly_read, _has_one_truth_per_input, _identify_by_input)
 
@@ -281,7 +291,7 @@ _SHORTEST_QUESTION = 16
 _Key = Callable[[Record], Hashable]
 
 
-def _wording(record: Record) -> Hashable:
+def _prompt_key(record: Record) -> Hashable:
     return record.input, _truth(record)
 
 
@@ -308,27 +318,29 @@ def _usual_size(groups: list[list[Record]]) -> int | None:
     return size if 4 * count >= 3 * len(groups) else None
 
 
-def _is_left_to_rq(sample: Sample) -> bool:
+def _may_guess_groups(sample: FirstRecords) -> bool:
     source = sample.source
     return not (source.group_size or "task" in source.mapping or sample.records[0].exported)
 
 
-def _has_writers_key(sample: Sample) -> bool:
+def _has_writers_key(sample: FirstRecords) -> bool:
     first = sample.records[0]
     is_mapped = "group_id" in sample.source.mapping
-    return _is_left_to_rq(sample) and not is_mapped and bool(first.group_id and first.input) and first.episode is None
+    return (
+        _may_guess_groups(sample) and not is_mapped and bool(first.group_id and first.input) and first.episode is None
+    )
 
 
-def _spans_prompts(sample: Sample) -> bool:
+def _spans_prompts(sample: FirstRecords) -> bool:
     """A simulated user makes a group's prompts differ. But not its answers, and no prompt recurs across groups."""
     rollouts = [record for record in sample.records if record.group_id and record.episode is None]
-    by_key, by_wording = _grouped(rollouts, lambda record: record.group_id), _grouped(rollouts, _wording)
+    by_key, by_prompt = _grouped(rollouts, lambda record: record.group_id), _grouped(rollouts, _prompt_key)
     if _share_mixed(by_key, lambda record: record.input) <= 0.5:
         return False
-    cut_across = (_usual_size(by_wording) or 0) > 1 and _share_mixed(by_wording, lambda record: record.group_id) > 0.5
+    cut_across = (_usual_size(by_prompt) or 0) > 1 and _share_mixed(by_prompt, lambda record: record.group_id) > 0.5
     if _share_mixed(by_key, _truth) <= 0.5 and not (cut_across and not _task_keys(sample)):
         return False
-    sample.source.doubt(
+    sample.source.warn(
         "mixed_group",
         "the dump's group key spans different prompts, so rq groups by prompt. To keep the key: --map group_id=KEY",
     )
@@ -339,22 +351,24 @@ def _drop_key(record: Record, _: bool, source: Source) -> None:
     record.group_id = None
 
 
-def _task_keys(sample: Sample) -> list[str]:
-    spelled = {plain_key(key): key for key, value in sample.records[0].extra.items() if isinstance(value, str | int)}
+def _task_keys(sample: FirstRecords) -> list[str]:
+    spelled = {
+        normalise_key(key): key for key, value in sample.records[0].extra.items() if isinstance(value, str | int)
+    }
     return [spelled[name] for name in sample.layout.task_keys.split() if name in spelled]
 
 
-def _task_key(sample: Sample) -> list[Any] | None:
+def _task_key(sample: FirstRecords) -> list[Any] | None:
     """The key, and the wordings that need it, unless all do. The others keep the ids that their text gives them."""
-    if "mixed_group" in dict(sample.source.doubts):
+    if "mixed_group" in dict(sample.source.warnings):
         return None
     rollouts = [record for record in sample.records if not record.turn and record.task is None]
     for key in _task_keys(sample) if rollouts else ():
         task = partial(_value_of, key)
-        if _says_more_than_the_input(rollouts, task):
+        if _identifies_tasks_better(rollouts, task):
             sample.source.note(f"the input doesn't identify the task, so '{key}' does; --map task=KEY chooses another")
             return [key, None]
-        if shared := _shared_by_tasks(rollouts, task):
+        if shared := _prompts_shared_by_tasks(rollouts, task):
             sample.source.note(f"a few tasks have the same input, and '{key}' tells them apart")
             return [key, shared]
     return None
@@ -364,37 +378,37 @@ def _value_of(key: str, record: Record) -> str:
     return dumps(record.extra.get(key))
 
 
-def _shared_by_tasks(rollouts: list[Record], task: _Key) -> list[str]:
+def _prompts_shared_by_tasks(rollouts: list[Record], task: _Key) -> list[str]:
     by_task = _grouped(rollouts, task)
-    if (_usual_size(by_task) or 0) < 2 or _share_mixed(by_task, _wording) > 0.25:
+    if (_usual_size(by_task) or 0) < 2 or _share_mixed(by_task, _prompt_key) > 0.25:
         return []
     return sorted(
-        {_prompt_digest(group[0]) for group in _grouped(rollouts, _wording) if len(set(map(task, group))) > 1}
+        {_prompt_digest(group[0]) for group in _grouped(rollouts, _prompt_key) if len(set(map(task, group))) > 1}
     )
 
 
 def _prompt_digest(record: Record) -> str:
-    return xxh3_64_hexdigest(dump_bytes(_wording(record)))
+    return xxh3_64_hexdigest(dump_bytes(_prompt_key(record)))
 
 
-def _says_more_than_the_input(rollouts: list[Record], task: _Key) -> bool:
+def _identifies_tasks_better(rollouts: list[Record], task: _Key) -> bool:
     if not any(record.input for record in rollouts):
         return True
-    by_task, by_wording = _grouped(rollouts, task), _grouped(rollouts, _wording)
+    by_task, by_prompt = _grouped(rollouts, task), _grouped(rollouts, _prompt_key)
     if len(set(map(task, rollouts))) < 2 or _share_mixed(by_task, _truth) > 0.25:
         return False
     if all(len(group) == 1 for group in by_task):  # It may just number the rows
-        return len(set(map(_wording, rollouts))) == 1 and len(by_task) > 2
-    if _share_mixed(by_wording, task) > 0.25:
+        return len(set(map(_prompt_key, rollouts))) == 1 and len(by_task) > 2
+    if _share_mixed(by_prompt, task) > 0.25:
         return True
     # It may name a kind of task, unless it comes in even trials and the wordings don't
-    has_trials = 1 < (_usual_size(by_task) or 0) <= _MOST_TRIALS and (_usual_size(by_wording) or 1) == 1
-    return has_trials and _share_mixed(by_task, _wording) > 0.5
+    has_trials = 1 < (_usual_size(by_task) or 0) <= _MOST_TRIALS and (_usual_size(by_prompt) or 1) == 1
+    return has_trials and _share_mixed(by_task, _prompt_key) > 0.5
 
 
 def _take_task(record: Record, verdict: list[Any], _: Source) -> None:
-    key, wordings = verdict
-    if record.extra.get(key) not in (None, "") and (wordings is None or _prompt_digest(record) in wordings):
+    key, prompts = verdict
+    if record.extra.get(key) not in (None, "") and (prompts is None or _prompt_digest(record) in prompts):
         record.task = as_text(record.extra[key])
 
 
@@ -402,17 +416,17 @@ def _opening_line(record: Record) -> str:
     return (record.output or "").lstrip().partition("\n")[0].strip()
 
 
-def _may_open_with_the_task(sample: Sample) -> bool:
+def _may_open_with_the_task(sample: FirstRecords) -> bool:
     first = sample.records[0]
     is_several_lines = _opening_line(first) != (first.output or "").strip()
-    return _is_left_to_rq(sample) and first.group_id is None and is_several_lines
+    return _may_guess_groups(sample) and first.group_id is None and is_several_lines
 
 
-def _opens_with_the_task(sample: Sample) -> bool:
+def _opens_with_the_task(sample: FirstRecords) -> bool:
     """A model would not spread its opening lines so evenly."""
     records = sample.records
-    first = _wording(records[0])
-    if any(record.task or record.group_id or _wording(record) != first for record in records):
+    first = _prompt_key(records[0])
+    if any(record.task or record.group_id or _prompt_key(record) != first for record in records):
         return False
     by_line = _grouped(records, _opening_line)
     are_questions = all(len(_opening_line(record)) >= _SHORTEST_QUESTION for record in records)
@@ -426,12 +440,10 @@ def _take_opening_line(record: Record, _: bool, source: Source) -> None:
     record.task = _opening_line(record)
 
 
-def _do_groups_share_their_input(sample: Sample) -> bool:
+def _do_groups_share_their_input(sample: FirstRecords) -> bool:
     """Then nothing says that two groups have one prompt, and they must not be counted as if they had."""
-    by_wording = _grouped(sample.records, _wording)
-    return (
-        len({record.input for record in sample.records}) == 1 and _share_mixed(by_wording, lambda r: r.group_id) > 0.5
-    )
+    by_prompt = _grouped(sample.records, _prompt_key)
+    return len({record.input for record in sample.records}) == 1 and _share_mixed(by_prompt, lambda r: r.group_id) > 0.5
 
 
 def _take_group(record: Record, _: bool, source: Source) -> None:
@@ -439,7 +451,7 @@ def _take_group(record: Record, _: bool, source: Source) -> None:
 
 
 KEY_SPANS_PROMPTS = Guess("key_spans_prompts", _has_writers_key, _spans_prompts, _drop_key)
-TASK_KEY = Guess("task_key", lambda sample: _is_left_to_rq(sample) and _task_keys(sample), _task_key, _take_task)
+TASK_KEY = Guess("task_key", lambda sample: _may_guess_groups(sample) and _task_keys(sample), _task_key, _take_task)
 OPENING_LINE_IS_TASK = Guess("opening_line", _may_open_with_the_task, _opens_with_the_task, _take_opening_line)
 EACH_GROUP_IS_A_TASK = Guess(
     "group_is_task", lambda sample: sample.source.group_size, _do_groups_share_their_input, _take_group

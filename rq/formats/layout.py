@@ -8,7 +8,7 @@ from rq.conversation.messages import decoded
 from rq.core.report import Row
 from rq.core.values import as_number
 from rq.formats.records import Filler, Record
-from rq.formats.source import Change, Source, Value
+from rq.formats.source import FileChange, Source, Value
 
 Keys = Mapping[str, str]  # A field of the record -> its spellings, best first, separated by spaces
 
@@ -35,12 +35,12 @@ TASK_KEYS = "task_id instance_id item_id example_id qid question_id problem_id"
 _SHARED_VERSION = 2
 
 
-class NamedDumps(NamedTuple):
+class ConfiguredDumps(NamedTuple):
     paths: list[str]
     tokenizer: str | None
 
 
-class Sample(NamedTuple):
+class FirstRecords(NamedTuple):
     """A file's first records."""
 
     records: list[Record]
@@ -52,9 +52,9 @@ class Guess(NamedTuple):
     """Something that one record can't show, and a file's first records can."""
 
     name: str
-    may_apply: Callable[[Sample], object]  # Asked of the first record alone, since holding the others costs time
-    judge: Callable[[Sample], Any]  # A verdict as JSON data, or nothing if the records stand as they were read
-    mend: Callable[[Record, Any, Source], None]  # Applies the verdict, to every record of the file
+    may_apply: Callable[[FirstRecords], object]  # Asked of the first record alone, since holding the others costs time
+    decide: Callable[[FirstRecords], Any]  # A verdict as JSON data, or nothing if the records stand as they were read
+    apply: Callable[[Record, Any, Source], None]  # Applies the verdict, to every record of the file
 
 
 @dataclass(frozen=True)
@@ -71,19 +71,21 @@ class Layout:
     twins_cross_steps: bool = False  # A copy may be filed under another step, and then has another rank
     step_in_path: tuple[str, ...] = (rf"/{STEP_FOLDER}/", r"step[_-]?(\d+)[^/]*$")
     files_are_numbered: bool = True  # 5.jsonl is step 5, if nothing else says
-    path_knows_step_best: bool = False
+    prefers_step_in_path: bool = False
     own_folders: str = STEP_FOLDER  # Folders that the writer makes within one run and split
-    has_a_folder_each: Callable[[str, str], bool] | None = None  # Whether a folder is just that of the file so named
+    is_rollout_folder: Callable[[str, str], bool] | None = None  # Whether a folder is just that of the file so named
     version_in_folder: str | None = None  # The part of a folder's name that changes within one run
     is_trainer: bool = False  # So "eval" in an experiment's name need not mean that its files are evaluations
     run_in_name: str | None = None  # Where files of several runs share a folder
     split: str | None = None
     companion: Callable[[str], str] | None = None  # Another file that bears on this one
     absorbs_companion: bool = False  # The companion's rollouts are all in this file too
-    revisit: Callable[[Source], Change] | None = None  # Asked when the file or its companion has changed
-    better_file: Callable[[str], str | None] | None = None  # To read in place of the one that was found
-    dumps_named_by: Callable[[str], NamedDumps | None] | None = None  # If the named file is the writer's configuration
-    why_refused: Callable[[Source, list[Value]], str | None] | None = None  # A known fault that leaves no rollouts
+    check_change: Callable[[Source], FileChange] | None = None  # Asked when the file or its companion has changed
+    preferred_file: Callable[[str], str | None] | None = None  # To read in place of the one that was found
+    dumps_named_by: Callable[[str], ConfiguredDumps | None] | None = (
+        None  # If the named file is the writer's configuration
+    )
+    explain_refusal: Callable[[Source, list[Value]], str | None] | None = None  # A known fault that leaves no rollouts
     corrections: int = 0
 
     @property

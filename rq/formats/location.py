@@ -57,7 +57,7 @@ def step_in_path(path: str, layout: Layout) -> PathStep | None:
 def step_folder(path: str, layout: Layout) -> re.Match[str] | None:
     """A folder such as checkpoint-80, or a step within the name of the run's own folder, such as sft-step_80."""
     end, is_above_the_run = path.rfind(os.sep), False
-    if _has_own_folder(path, layout):  # It is named after a task, which may be called anything
+    if _is_in_rollout_folder(path, layout):  # It is named after a task, which may be called anything
         end = path.rfind(os.sep, 0, end)
     for _ in range(_FARTHEST_STEP_FOLDER):
         start = path.rfind(os.sep, 0, max(end, 0)) + 1
@@ -73,7 +73,7 @@ def step_folder(path: str, layout: Layout) -> re.Match[str] | None:
 def location_of(path: str, layout: Layout, folder_is_step: bool = False) -> Location:
     """A number in a folder's name may as well be part of an experiment's, so the records have to bear it out."""
     *folders, file = path.split(os.sep)
-    if _has_own_folder(path, layout) and len(folders) > 2:
+    if _is_in_rollout_folder(path, layout) and len(folders) > 2:
         folders.pop()
     home = re.sub(rf"(?<=/)(?:{layout.own_folders})(?=/|$)", "*", os.sep.join(folders)).split(os.sep)
     if folder_is_step and (found := step_folder(path, layout)):
@@ -91,7 +91,7 @@ def location_of(path: str, layout: Layout, folder_is_step: bool = False) -> Loca
     return Location(name, split, os.sep.join([*folders[:depth], own]), os.sep.join(home))
 
 
-def keep_apart(source: Source, *names: str) -> None:
+def give_own_run(source: Source, *names: str) -> None:
     """For a writer that saves whole evaluations side by side. Where a folder has several, each is a run, so named."""
     if "own_run" not in source.cursor:
         with os.scandir(source.beside(".")) as files:
@@ -103,9 +103,9 @@ def keep_apart(source: Source, *names: str) -> None:
         source.cursor["own_run"] = None if is_alone or is_a_step else "/".join(filter(None, names))
 
 
-def _has_own_folder(path: str, layout: Layout) -> bool:
+def _is_in_rollout_folder(path: str, layout: Layout) -> bool:
     folder = os.path.basename(os.path.dirname(path))
-    return bool(layout.has_a_folder_each and layout.has_a_folder_each(folder, Source(path).stem))
+    return bool(layout.is_rollout_folder and layout.is_rollout_folder(folder, Source(path).stem))
 
 
 def is_layout_folder(name: str) -> bool:

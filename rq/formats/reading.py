@@ -12,36 +12,36 @@ from rq.core.wording import listing
 from rq.formats import guesses
 from rq.formats.containers.delimited import CSV, is_csv
 from rq.formats.containers.json_stream import JSON
-from rq.formats.converter import MISSHAPEN, Converter
+from rq.formats.converter import SHAPE_ERRORS, Converter
 from rq.formats.homemade.key_names import guess_keys
 from rq.formats.homemade.nesting import find_records, first_row, own_keys
-from rq.formats.homemade.suggestions import advise
+from rq.formats.homemade.suggestions import suggest_options
 from rq.formats.layout import Layout
 from rq.formats.records import Rejected
 from rq.formats.registry import CONTAINERS, LAYOUTS
-from rq.formats.source import Container, NotRolloutsError, OnlyBadRecordsError, Reading, Source, Value
+from rq.formats.source import Container, ConvertedValue, NotRolloutsError, OnlyBadRecordsError, Source, Value
 
-_HEAD, _TELLING_BYTES = 1 << 16, 256
+_HEAD, _MAGIC_BYTES = 1 << 16, 256
 _VALUES_TO_RECOGNISE = 50
 # A head with none of these is not worth parsing to the end of its first value, which may be the whole of a huge file
-_TELLING_KEYS = re.compile(
+_ROLLOUT_KEYS = re.compile(
     rb'"[\w -]{0,40}(?:input|output|prompt|response|completion|message|reward|score|step|tokens|content|columns|trace'
     rb'|nodes|eid|query|question|conversation|text|generat|traj|evaluation|result|sample|rollout)[\w -]{0,40}"\s*:',
     re.IGNORECASE,
 )
 
 
-class Opened(NamedTuple):
+class OpenedFile(NamedTuple):
     layout: Layout
-    first: list[Reading]  # What was read to recognise it
-    rest: Iterator[Reading]  # After each of these, the source's cursor is a place to resume from
+    first: list[ConvertedValue]  # What was read to recognise it
+    rest: Iterator[ConvertedValue]  # After each of these, the source's cursor is a place to resume from
 
 
 def container_of(path: str) -> Container:
     """For a file that is known to hold rollouts, or may."""
     head = b""
     with suppress(ValueError):  # Damaged compression, which reading reports
-        head = next(Source(path).chunks(size=_TELLING_BYTES), b"")
+        head = next(Source(path).chunks(size=_MAGIC_BYTES), b"")
     return _container(head) or JSON
 
 
@@ -63,7 +63,7 @@ def _head(source: Source) -> bytes:
     return head
 
 
-def read(source: Source, reader: str | None, is_resumed: bool) -> Opened | None:
+def read(source: Source, reader: str | None, is_resumed: bool) -> OpenedFile | None:
     """None if the first record is still being written. Raises NotRolloutsError and OSError."""
     values = plain_values(source, is_resumed)
     if reader and is_resumed:
@@ -92,16 +92,16 @@ def _check_worth_parsing(source: Source, head: bytes, is_known: bool) -> None:
     if not (is_known or JSON.starts(head) or may_hold_json or is_zeroed or not head):
         raise NotRolloutsError("not a format that rq reads")
     is_promising = is_known or source.was_named or source.mapping or source.name.endswith(".jsonl")
-    if not (is_promising or len(head) < _HEAD or _TELLING_KEYS.search(head)):
+    if not (is_promising or len(head) < _HEAD or _ROLLOUT_KEYS.search(head)):
         raise NotRolloutsError("JSON without rollouts")
 
 
-def _opened(converter: Converter, first: list[Reading], values: Iterator[Value]) -> Opened:
-    rest = guesses.mended(map(converter.reading, values), converter.source, converter.layout)
-    return Opened(converter.layout, first, rest)
+def _opened(converter: Converter, first: list[ConvertedValue], values: Iterator[Value]) -> OpenedFile:
+    rest = guesses.apply_guesses(map(converter.convert, values), converter.source, converter.layout)
+    return OpenedFile(converter.layout, first, rest)
 
 
-def _recognise(source: Source, container: Container, values: Iterator[Value], reader: str | None) -> Opened | None:
+def _recognise(source: Source, container: Container, values: Iterator[Value], reader: str | None) -> OpenedFile | None:
     seen: list[Value] = []
     faulty = None  # Of a known layout, though every record so far was rejected
     for value in islice(values, _VALUES_TO_RECOGNISE):
@@ -109,13 +109,13 @@ def _recognise(source: Source, container: Container, values: Iterator[Value], re
         if isinstance(value.data, dict) and (found := _layout_of(value.data, source, reader)):
             layout, row = found
             converter = Converter(layout, source)
-            readings = list(map(converter.reading, seen))
-            if any(not isinstance(content, Rejected) for reading in readings for content in reading.contents):
+            converted = list(map(converter.convert, seen))
+            if any(not isinstance(content, Rejected) for reading in converted for content in reading.contents):
                 _note_what_was_guessed(converter, row, source)
-                guesses.examine(readings, map(converter.reading, values), source, layout)
-                return _opened(converter, readings, values)
-            if readings[-1].contents and not (reader or source.mapping):
-                faulty = _opened(converter, readings, values)
+                guesses.make_guesses(converted, map(converter.convert, values), source, layout)
+                return _opened(converter, converted, values)
+            if converted[-1].contents and not (reader or source.mapping):
+                faulty = _opened(converter, converted, values)
     if len(seen) < _VALUES_TO_RECOGNISE:
         if faulty:
             return faulty
@@ -123,7 +123,7 @@ def _recognise(source: Source, container: Container, values: Iterator[Value], re
             return None
     if container.reader and _are_all_rejected(seen):
         converter = Converter(LAYOUTS[container.reader], source)
-        return _opened(converter, list(map(converter.reading, seen)), values)
+        return _opened(converter, list(map(converter.convert, seen)), values)
     raise _refusal(source, container, seen)
 
 
@@ -146,7 +146,7 @@ def _layout_of(value: Row, source: Source, reader: str | None) -> tuple[Layout, 
     if layout is None or row is None:
         return None
     if layout.rows and (layout.is_homemade or source.mapping):
-        with suppress(*MISSHAPEN):
+        with suppress(*SHAPE_ERRORS):
             row = next(iter(layout.rows(row, Source(source.path, container=source.container))), row)
     if layout.is_homemade and isinstance(row, dict):
         guessed = guess_keys(row, own_keys(row))
@@ -182,13 +182,13 @@ def _refusal(source: Source, container: Container, seen: list[Value]) -> Excepti
             return OnlyBadRecordsError(seen)
         return OSError(f"its first {len(seen)} records are bad; line {first.line} is {first.data.reason}")
     for layout in LAYOUTS.values():
-        if layout.why_refused and (known_fault := layout.why_refused(source, seen)):
+        if layout.explain_refusal and (known_fault := layout.explain_refusal(source, seen)):
             return NotRolloutsError(known_fault)
     records = [value.data for value in seen if isinstance(value.data, dict)]
     if not any(records):
         reason = first.data.reason if isinstance(first.data, Rejected) else "not a record"
         return NotRolloutsError("no readable records", f"Line {first.line}: {reason}")
-    advice = advise(records, source)
+    advice = suggest_options(records, source)
     detail = f"Its keys: {listing(advice.keys, 20)}."
     if mapped := source.mapping.get("output") or source.mapping.get("messages"):
         detail = f"--map names {mapped}, which no record has. {detail}"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rq.conversation.messages import (
-    Turn,
+    ChatTurn,
     as_turns,
     decoded,
     first_model_turn,
@@ -46,7 +46,7 @@ class Record:
     twin: str | None = None  # Shared by a writer's copies of one rollout; the highest rank is kept
     twin_rank: int = 0
     exported: "Exported | None" = None
-    conversation: list[Turn] | None = None  # If input and output were cut from it, at a place that rq chose
+    conversation: list[ChatTurn] | None = None  # If input and output were cut from it, at a place that rq chose
 
     def hit_length_limit(self) -> bool | None:
         if self.truncated or self.stop_reason is None:
@@ -99,7 +99,7 @@ def fill_from_conversation(record: Record, messages: Any) -> bool:
     return True
 
 
-def cut_conversation(record: Record, turns: list[Turn], start: int) -> None:
+def cut_conversation(record: Record, turns: list[ChatTurn], start: int) -> None:
     record.input = render_input(turns[:start]) or None
     record.output, record.known = render_output(turns[start:]) if start < len(turns) else (None, None)
 
@@ -111,11 +111,11 @@ def cut_after(record: Record, given: int) -> None:
         cut_conversation(record, turns, next(by_model, len(turns)))
 
 
-def has_models_turn(messages: Any) -> bool:
+def has_assistant_turn(messages: Any) -> bool:
     return any(turn.role == "assistant" for turn in as_turns(decoded(messages)) or [])
 
 
-def turns_of_output(extra: Row, output: str | None) -> list[Turn] | None:
+def turns_of_output(extra: Row, output: str | None) -> list[ChatTurn] | None:
     """Those that it was rendered from, if `extra` has them."""
     nested = [item for value in extra.values() if isinstance(value, dict) for item in value.values()]
     for turns in filter(None, (as_turns(decoded(value)) for value in (*extra.values(), *nested))):

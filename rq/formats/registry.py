@@ -2,10 +2,10 @@
 
 from rq.formats.containers.inspect_archive import INSPECT_ARCHIVE
 from rq.formats.containers.json_stream import JSON
-from rq.formats.containers.memgen_log import TEXT_LOG
+from rq.formats.containers.memgen_log import MEMGEN_TEXT_LOG
 from rq.formats.containers.parquet import PARQUET
 from rq.formats.containers.torch_file import TORCH_FILE
-from rq.formats.containers.trinity_buffer import BUFFER
+from rq.formats.containers.trinity_buffer import TRINITY_BUFFER
 from rq.formats.frameworks.areal import AREAL
 from rq.formats.frameworks.art import ART
 from rq.formats.frameworks.atropos import ATROPOS
@@ -29,7 +29,7 @@ from rq.formats.frameworks.verifiers import TRACES, VERIFIERS
 from rq.formats.frameworks.verl import ABSOLUTE_ZERO, ABSOLUTE_ZERO_EVAL, VERL
 from rq.formats.frameworks.wandb import WANDB
 
-CONTAINERS = (BUFFER, PARQUET, INSPECT_ARCHIVE, TORCH_FILE, TEXT_LOG, JSON)
+CONTAINERS = (TRINITY_BUFFER, PARQUET, INSPECT_ARCHIVE, TORCH_FILE, MEMGEN_TEXT_LOG, JSON)
 
 LAYOUTS = {
     layout.name: layout

@@ -22,7 +22,7 @@ class Value(NamedTuple):
     replaced: bool = False
 
 
-class Reading(NamedTuple):
+class ConvertedValue(NamedTuple):
     """What a layout made of a Value."""
 
     line: int
@@ -47,7 +47,7 @@ class OnlyBadRecordsError(Exception):
         self.values = values
 
 
-class Change(Enum):
+class FileChange(Enum):
     CONTINUED = "what was read still stands"
     OUTDATED = "the same rollouts, but more is known of them now"
     REWRITTEN = "other rollouts"
@@ -59,7 +59,7 @@ class Container:
     starts: Callable[[bytes], bool]  # Whether a file that begins so is one
     values: Callable[["Source", bytes], Iterator[Value]]  # Given the file's first bytes too
     changes_in_place: bool = False  # So its bytes don't say whether it has merely grown
-    revisit: Callable[["Source"], Change] | None = None  # Asked when the file has changed
+    check_change: Callable[["Source"], FileChange] | None = None  # Asked when the file has changed
     reader: str | None = None  # The layout, where it can hold only one
     has_types: bool = True  # Otherwise every value is text, or None
 
@@ -80,10 +80,10 @@ class Source:
     group_size: int | None = None
     step: int | None = None
     split: str | None = None
-    doubts: list[tuple[str, str]] = field(default_factory=list)  # For `check`: a kind and a detail
+    warnings: list[tuple[str, str]] = field(default_factory=list)  # For `check`: a kind and a detail
     unfinished: bool = False
     container: Container | None = None  # Once its first bytes have been seen
-    memo: dict[str, Any] = field(default_factory=dict)  # For a layout, until this reading ends
+    cache: dict[str, Any] = field(default_factory=dict)  # For a layout, until this reading ends
     _raw: IO[bytes] | None = None
 
     @property
@@ -101,10 +101,10 @@ class Source:
         if text not in self.notes:
             self.notes.append(text)
 
-    def doubt(self, kind: str, text: str) -> None:
+    def warn(self, kind: str, text: str) -> None:
         """A note that `check` repeats as a finding."""
         self.note(text)
-        self.doubts.append((kind, text))
+        self.warnings.append((kind, text))
 
     @property
     def has_types(self) -> bool:

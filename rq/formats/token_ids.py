@@ -10,20 +10,20 @@ from rq.formats.records import Record
 from rq.formats.source import Source
 
 
-def for_source(source: Source, hint: str | None = None) -> Tokenizer | None:
+def tokenizer_for(source: Source, hint: str | None = None) -> Tokenizer | None:
     """The user's tokenizer, else the dump's own if it is on this disk, else None with a note."""
-    if "tokenizer" not in source.memo:
+    if "tokenizer" not in source.cache:
         hint = source.tokenizer_hint or hint
         name = source.tokenizer or (hint and local_file(hint))
         try:
-            source.memo["tokenizer"] = load(name) if name else None
+            source.cache["tokenizer"] = load(name) if name else None
             source.tokenizer = name or None
         except Error:
             if source.tokenizer:
                 raise
-            source.memo["tokenizer"] = None
-        source.memo["hint"] = hint
-    tokenizer: Tokenizer | None = source.memo["tokenizer"]
+            source.cache["tokenizer"] = None
+        source.cache["hint"] = hint
+    tokenizer: Tokenizer | None = source.cache["tokenizer"]
     return tokenizer
 
 
@@ -31,10 +31,10 @@ def decode_into(
     record: Record, source: Source, prompt: list[int], response: list[int], by_model: list[bool] | None = None
 ) -> None:
     """Fill in whichever text is missing. `by_model` marks the response tokens that the model wrote."""
-    tokenizer = for_source(source)
+    tokenizer = tokenizer_for(source)
     if tokenizer is None:
         if record.output is None:
-            name = shlex.quote(source.memo["hint"] or "NAME_OR_PATH")
+            name = shlex.quote(source.cache["hint"] or "NAME_OR_PATH")
             source.note(f"some rollouts have token ids and no text. Add it with --tokenizer {name}")
         return
     vocabulary = tokenizer.vocabulary

@@ -18,11 +18,11 @@ from rq.store.volume_maintenance import maintaining_volumes
 from rq.store.writer import Writer
 from rq.workers import Workers
 
-_SECONDS_BETWEEN_LOOKS = 1.0
+_SECONDS_BETWEEN_POLLS = 1.0
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_ingest_errors() -> Iterator[None]:
     try:
         with refusing_odd_values(IngestError):
             yield
@@ -47,7 +47,7 @@ def ingest(
     for name in names or ():
         if name != STDIN and not os.path.exists(name):
             raise IngestError(f"no such file or folder: {name}")
-    with _explained(), WriteSession(database, observer, workers, keep_if_empty=False).opened() as session:
+    with _as_ingest_errors(), WriteSession(database, observer, workers, keep_if_empty=False).opened() as session:
         _check_cluster(session)
         summary = Ingest(session, _given_before(session) if names is None else names, options).run(index)
     if names is None:
@@ -55,7 +55,7 @@ def ingest(
     elif not (summary.found_rollouts or summary.errors):
         skipped = "; ".join(f"{count:,} × {reason}" for reason, count in summary.skipped.most_common())
         advice = f"Skipped {skipped}." if skipped else ""
-        if refused := summary.largest_refused:
+        if refused := summary.largest_skipped:
             advice += f" {refused.detail}{options.advice(names, refused.options, database)}"
         summary.errors.append(f"no rollouts in {', '.join(names)}. {advice}".strip())
     return summary
@@ -73,7 +73,7 @@ def watch(
     _check(database, names, options)
     if STDIN in (names or ()):
         raise IngestError("--watch follows files and folders, not stdin")
-    with _explained(), WriteSession(database, observer, workers).opened() as session:
+    with _as_ingest_errors(), WriteSession(database, observer, workers).opened() as session:
         _check_cluster(session)
         follower = Ingest(session, _given_before(session) if names is None else names, options)
         while True:
@@ -82,12 +82,12 @@ def watch(
             cost = 0 if summary.files else time.process_time() - started
             with session.releasing_lock():
                 yield summary
-                time.sleep(max(_SECONDS_BETWEEN_LOOKS, 5 * cost))
+                time.sleep(max(_SECONDS_BETWEEN_POLLS, 5 * cost))
 
 
 def forget(database: str, workers: Workers, runs: Sequence[str], observer: Observer) -> int:
     with (
-        _explained(),
+        _as_ingest_errors(),
         WriteSession(database, observer, workers).opened() as session,
         maintaining_volumes(session, False),
     ):

@@ -27,16 +27,16 @@ _TEMPORARY = re.compile(
 )
 _OPENING = 1 << 16
 _CONFIGURATIONS = [layout.dumps_named_by for layout in LAYOUTS.values() if layout.dumps_named_by]
-_BETTER_FILES = [layout.better_file for layout in LAYOUTS.values() if layout.better_file]
+_PREFERRED_FILES = [layout.preferred_file for layout in LAYOUTS.values() if layout.preferred_file]
 
 
-class Found(NamedTuple):
+class FoundFile(NamedTuple):
     path: str
     was_named: bool = False
     tokenizer_hint: str | None = None
     is_stream: bool = False  # `path` is a temporary copy of stdin or of a pipe
     error: str | None = None
-    passed_over: str | None = None  # Why it is not to be read
+    skip_reason: str | None = None  # Why it is not to be read
 
 
 def locate(name: str) -> str:
@@ -47,17 +47,17 @@ def locate(name: str) -> str:
     return os.path.join(os.path.realpath(folder), file)
 
 
-def discover(name: str, cleanup: ExitStack) -> Iterator[Found]:
+def discover(name: str, cleanup: ExitStack) -> Iterator[FoundFile]:
     if name == STDIN or (os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name))):
-        yield Found(spooled(name, cleanup), was_named=True, is_stream=True)
+        yield FoundFile(spooled(name, cleanup), was_named=True, is_stream=True)
         return
     path = locate(name)
     if os.path.isdir(path):
         yield from _walk(path, {path})
     elif os.path.isfile(path) and (named := next(filter(None, (follow(path) for follow in _CONFIGURATIONS)), None)):
-        yield from (Found(locate(dump), len(named.paths) == 1, named.tokenizer) for dump in named.paths)
+        yield from (FoundFile(locate(dump), len(named.paths) == 1, named.tokenizer) for dump in named.paths)
     else:
-        yield Found(_best_file(path), was_named=True)
+        yield FoundFile(_preferred_file(path), was_named=True)
 
 
 def inode_of(status: os.stat_result) -> str:
@@ -80,18 +80,18 @@ def is_compressed_copy(path: str) -> bool:
     return False
 
 
-def _why_passed_over(path: str) -> str | None:
+def _skip_reason(path: str) -> str | None:
     if _TEMPORARY.fullmatch(os.path.basename(path)):
         return "a temporary name; name the file to read it all the same"
     return "a compressed copy of another" if is_compressed_copy(path) else None
 
 
-def _best_file(path: str) -> str:
+def _preferred_file(path: str) -> str:
     if os.path.islink(path) and not has_number(path):  # latest.jsonl stands for step_7.jsonl
         target = os.path.realpath(path)
         if has_number(target) and target.startswith(os.path.join(os.path.dirname(path), "")):
             path = target
-    return next(filter(None, (better(path) for better in _BETTER_FILES)), path)
+    return next(filter(None, (better(path) for better in _PREFERRED_FILES)), path)
 
 
 def spooled(name: str, cleanup: ExitStack) -> str:
@@ -105,12 +105,12 @@ def spooled(name: str, cleanup: ExitStack) -> str:
     return path
 
 
-def _walk(folder: str, entered: set[str]) -> Iterator[Found]:
+def _walk(folder: str, entered: set[str]) -> Iterator[FoundFile]:
     """`entered` holds the top folder and those reached by links, which could lead round in a circle."""
     try:
         names = sorted(os.listdir(folder), key=natural_key)
     except OSError as error:
-        yield Found(folder, error=error.strerror)
+        yield FoundFile(folder, error=error.strerror)
         return
     for name in names:
         path = os.path.join(folder, name)
@@ -118,13 +118,13 @@ def _walk(folder: str, entered: set[str]) -> Iterator[Found]:
             mode = os.stat(path).st_mode
         except FileNotFoundError:
             if os.path.islink(path):
-                yield Found(path, error="a link to nothing")
+                yield FoundFile(path, error="a link to nothing")
             continue
         except OSError as error:
-            yield Found(path, error=error.strerror)
+            yield FoundFile(path, error=error.strerror)
             continue
         if stat.S_ISREG(mode):
-            yield Found(_best_file(path), passed_over=_why_passed_over(path))
+            yield FoundFile(_preferred_file(path), skip_reason=_skip_reason(path))
         elif stat.S_ISDIR(mode) and name not in _NEVER_DUMPS:
             if os.path.islink(path):
                 path = os.path.realpath(path)
@@ -134,30 +134,32 @@ def _walk(folder: str, entered: set[str]) -> Iterator[Found]:
             yield from _walk(path, entered)
 
 
-class Sightings:
+class FoundFiles:
     def __init__(self, db: Connection) -> None:
         self._db = db
-        columns = "inode TEXT PRIMARY KEY, path TEXT, drawback INTEGER, found BLOB"
-        db.execute(f"CREATE TEMP TABLE IF NOT EXISTS sightings ({columns})")
-        db.execute("DELETE FROM sightings")
+        columns = "inode TEXT PRIMARY KEY, path TEXT, rank INTEGER, found BLOB"
+        db.execute(f"CREATE TEMP TABLE IF NOT EXISTS found_files ({columns})")
+        db.execute("DELETE FROM found_files")
 
-    def add(self, found: Found, status: os.stat_result) -> None:
+    def add(self, found: FoundFile, status: os.stat_result) -> None:
         """Of several names for a file, one that may hold its step beats `latest.jsonl`, and its own beats a link."""
-        drawback = 2 * (not has_number(found.path)) + os.path.islink(found.path)
+        rank = 2 * (not has_number(found.path)) + os.path.islink(found.path)
         self._db.execute(
-            "INSERT INTO sightings VALUES (?, ?, ?, ?) ON CONFLICT (inode) DO UPDATE"
-            " SET path = excluded.path, drawback = excluded.drawback, found = excluded.found"
-            " WHERE excluded.drawback < drawback",
-            [inode_of(status), found.path, drawback, pickle.dumps(found)],
+            "INSERT INTO found_files VALUES (?, ?, ?, ?) ON CONFLICT (inode) DO UPDATE"
+            " SET path = excluded.path, rank = excluded.rank, found = excluded.found"
+            " WHERE excluded.rank < rank",
+            [inode_of(status), found.path, rank, pickle.dumps(found)],
         )
 
     def has(self, status: os.stat_result) -> bool:
-        return bool(self._db.value("SELECT 1 FROM sightings WHERE inode = ?", inode_of(status)))
+        return bool(self._db.value("SELECT 1 FROM found_files WHERE inode = ?", inode_of(status)))
 
-    def strangers(self) -> Iterator[tuple[str, str]]:
+    def unrecognised(self) -> Iterator[tuple[str, str]]:
         """The paths and inodes that no current record has together."""
         recorded = "SELECT 1 FROM files WHERE files.path = s.path AND +files.inode = s.inode AND attempt = 0"
-        return self._db.execute(f"SELECT path, inode FROM sightings AS s WHERE NOT EXISTS ({recorded}) ORDER BY rowid")
+        return self._db.execute(
+            f"SELECT path, inode FROM found_files AS s WHERE NOT EXISTS ({recorded}) ORDER BY rowid"
+        )
 
-    def __iter__(self) -> Iterator[Found]:
-        return (pickle.loads(found) for (found,) in self._db.execute("SELECT found FROM sightings ORDER BY rowid"))
+    def __iter__(self) -> Iterator[FoundFile]:
+        return (pickle.loads(found) for (found,) in self._db.execute("SELECT found FROM found_files ORDER BY rowid"))

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from rq.ingest.parsing import Batch, read_files
-from rq.ingest.planning import Job
+from rq.ingest.planning import ReadJob
 from rq.store import volumes
 from rq.store.files import STDIN
 from rq.store.packed_rows import PackedRows
@@ -21,17 +21,17 @@ _MOST_WORKERS_FOR_A_FILE = 4  # Its one writer can't keep up with more
 _COST_OF_A_FILE = 16 << 10
 _TASK_SIZE = 4 << 20
 _MEMORY_OF_A_ROW = 700
-_MOST_HELD_BACK = 40 << 20  # Of rows that wait in a worker for their volume
+_MAX_BUFFERED_BYTES = 40 << 20  # Of rows that wait in a worker for their volume
 
 
-class Delivery(NamedTuple):
+class BatchGroup(NamedTuple):
     """To be committed whole."""
 
     volume: Volume | None  # With the text of these batches
     batches: list[Batch]
 
 
-class Jobs:
+class JobQueue:
     """On disk, since there may be millions."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Jobs:
         self.has_stream = False
         self.folders: dict[str, str] = {}  # A file in each of the first few
 
-    def add(self, job: Job) -> None:
+    def add(self, job: ReadJob) -> None:
         pickle.dump(job, self._file)
         self.count, self.size = self.count + 1, self.size + job.size
         self.has_stream |= job.file.path == STDIN
@@ -51,9 +51,9 @@ class Jobs:
     def cost(self) -> int:
         return self.size + self.count * _COST_OF_A_FILE
 
-    def in_tasks(self, cost_of_each: float) -> Iterator[list[Job]]:
+    def in_tasks(self, cost_of_each: float) -> Iterator[list[ReadJob]]:
         self._file.seek(0)
-        task: list[Job] = []
+        task: list[ReadJob] = []
         cost = 0
         for number in range(1, self.count + 1):
             task.append(pickle.load(self._file))
@@ -66,7 +66,7 @@ class Jobs:
         self._file.close()
 
 
-def for_a_file(jobs: Jobs, workers: Workers) -> Generator[Delivery, None, None]:
+def read_for_single_file(jobs: JobQueue, workers: Workers) -> Generator[BatchGroup, None, None]:
     tasks = jobs.in_tasks(_TASK_SIZE)
     if jobs.cost < _WORTH_WORKERS:
         yield from chain.from_iterable(map(_read, tasks))
@@ -74,7 +74,7 @@ def for_a_file(jobs: Jobs, workers: Workers) -> Generator[Delivery, None, None]:
         yield from workers.here(_MOST_WORKERS_FOR_A_FILE).run(_read, tasks)
 
 
-def for_a_folder(jobs: Jobs, workers: Workers, settings: VolumeSettings) -> Generator[Delivery, None, None]:
+def read_for_folder(jobs: JobQueue, workers: Workers, settings: VolumeSettings) -> Generator[BatchGroup, None, None]:
     if jobs.cost < _WORTH_WORKERS:
         yield from chain.from_iterable(_read_into_volumes((settings, task)) for task in jobs.in_tasks(math.inf))
         return
@@ -85,27 +85,27 @@ def for_a_folder(jobs: Jobs, workers: Workers, settings: VolumeSettings) -> Gene
     yield from pool.run(_read_into_volumes, ((settings, task) for task in jobs.in_tasks(cost_of_each)))
 
 
-def _read(jobs: list[Job]) -> Iterator[Delivery]:
-    return (Delivery(None, [batch]) for batch in read_files(jobs))
+def _read(jobs: list[ReadJob]) -> Iterator[BatchGroup]:
+    return (BatchGroup(None, [batch]) for batch in read_files(jobs))
 
 
-def _read_into_volumes(task: tuple[VolumeSettings, list[Job]]) -> Iterator[Delivery]:
+def _read_into_volumes(task: tuple[VolumeSettings, list[ReadJob]]) -> Iterator[BatchGroup]:
     """One, unless a file is larger than a volume or the rows would fill the memory."""
     settings, jobs = task
     volume: NewVolume | None = None
     batches: list[Batch] = []
-    held_back = 0
+    buffered = 0
     for batch in read_files(jobs):
         if batch.rows.member_of:
             volume = volume or NewVolume(settings, weight_of(batch.rows) / len(batch.rows.member_of))
             batch.rows = volume.take_text(batch.rows)
         batches.append(batch)
-        held_back += _memory_of(batch.rows) + _MEMORY_OF_A_ROW * (1 + len(batch.problems))
-        if held_back >= _MOST_HELD_BACK or (volume and volume.size >= 1.5 * volumes.VOLUME_SIZE):
-            yield Delivery(volume.finish() if volume else None, batches)
-            volume, batches, held_back = None, [], 0
+        buffered += _memory_of(batch.rows) + _MEMORY_OF_A_ROW * (1 + len(batch.problems))
+        if buffered >= _MAX_BUFFERED_BYTES or (volume and volume.size >= 1.5 * volumes.VOLUME_SIZE):
+            yield BatchGroup(volume.finish() if volume else None, batches)
+            volume, batches, buffered = None, [], 0
     if batches:
-        yield Delivery(volume.finish() if volume else None, batches)
+        yield BatchGroup(volume.finish() if volume else None, batches)
 
 
 def _memory_of(rows: PackedRows) -> int:

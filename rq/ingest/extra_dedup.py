@@ -14,18 +14,18 @@ _MOST_WORK = 1 << 30  # Looking for a text, and reading it back, each cost up to
 _NEXT_LONG_TEXT = re.compile(rb'(?:[^"]++|"[^"\\]{0,%d}+")*+(?:"([^"\\]*+(?:\\.[^"\\]*+)*+)")?' % _SHORTEST)
 _VALUE = re.compile(rb'(?:[^"\\]++|\\[^u])++')
 
-Loan = tuple[int, int, int, int]
+TextRef = tuple[int, int, int, int]
 
 
-def with_loans(extra: bytes, output: bytes | None, prompt: bytes | None) -> bytes:
+def deduplicate(extra: bytes, output: bytes | None, prompt: bytes | None) -> bytes:
     """`extra` itself if it repeats nothing."""
-    lender = _Lender([output or b"", prompt or b""])
-    pieces: list[str | Loan] = []
+    locator = _TextLocator([output or b"", prompt or b""])
+    pieces: list[str | TextRef] = []
     kept = bytearray()
     at = 0
     for start, end in _long_texts(extra, _MOST_WORK // (len(output or b"") + len(prompt or b"") + 1)):
         kept += extra[at:start]
-        for piece in lender.pieces_of(extra[start:end]):
+        for piece in locator.pieces_of(extra[start:end]):
             if isinstance(piece, bytes):
                 kept += piece
             else:
@@ -41,32 +41,32 @@ def _long_texts(extra: bytes, most: int) -> list[tuple[int, int]]:
     return sorted(sorted(spans, key=lambda span: span[0] - span[1])[:most])
 
 
-class _Lender:
+class _TextLocator:
     def __init__(self, sides: list[bytes]) -> None:
         self._sides = sides
         self._places = [0] * len(sides)
-        self._lent: dict[bytes, list[bytes | Loan]] = {}
+        self._cache: dict[bytes, list[bytes | TextRef]] = {}
 
-    def pieces_of(self, escaped: bytes) -> list[bytes | Loan]:
+    def pieces_of(self, escaped: bytes) -> list[bytes | TextRef]:
         """Messages come in the order of the text, so most are just ahead. A miss elsewhere costs a whole pass."""
-        if escaped not in self._lent:
+        if escaped not in self._cache:
             text = orjson.loads(b'"%b"' % escaped).encode()
-            self._lent[escaped] = self._pieces(text, escaped, True) or self._pieces(text, escaped, False) or [escaped]
-        return self._lent[escaped]
+            self._cache[escaped] = self._pieces(text, escaped, True) or self._pieces(text, escaped, False) or [escaped]
+        return self._cache[escaped]
 
-    def _pieces(self, text: bytes, escaped: bytes, is_near: bool) -> list[bytes | Loan]:
-        if loan := self._find(text, False, is_near) or (text != escaped and self._find(escaped, True, is_near)):
-            return [loan]
-        pieces: list[bytes | Loan] = []
+    def _pieces(self, text: bytes, escaped: bytes, is_near: bool) -> list[bytes | TextRef]:
+        if ref := self._find(text, False, is_near) or (text != escaped and self._find(escaped, True, is_near)):
+            return [ref]
+        pieces: list[bytes | TextRef] = []
         at = 0
         # A call's arguments were written again with other spacing, but their values are the same
         for value in _VALUE.finditer(text) if text.startswith(b"{") else ():
-            if len(value[0]) > _SHORTEST and (loan := self._find(value[0], False, is_near and not pieces)):
-                pieces += [_escaped(text[at : value.start()]), loan]
+            if len(value[0]) > _SHORTEST and (ref := self._find(value[0], False, is_near and not pieces)):
+                pieces += [_escaped(text[at : value.start()]), ref]
                 at = value.end()
         return pieces and [*pieces, _escaped(text[at:])]
 
-    def _find(self, text: bytes, is_escaped: bool, is_near: bool) -> Loan | None:
+    def _find(self, text: bytes, is_escaped: bool, is_near: bool) -> TextRef | None:
         for side, whole in enumerate(self._sides):
             place = self._places[side]
             start = whole.find(text, place, place + len(text) + _NEAR if is_near else len(whole))

@@ -13,7 +13,7 @@ from rq.core.attempts import run_behind
 from rq.core.jsontext import loads
 from rq.formats.reading import container_of
 from rq.formats.registry import LAYOUTS
-from rq.formats.source import Change, Source, plain_name
+from rq.formats.source import FileChange, Source, plain_name
 from rq.ingest.discovery import has_number, inode_of, is_compressed_copy
 from rq.ingest.options import IngestOptions
 from rq.ingest.run_names import location_of_file
@@ -52,7 +52,7 @@ def is_unchanged(known: KnownFile) -> bool:
     return known.signature == signature_of(known.path, known.reader)
 
 
-def has_same_stamp(known: KnownFile, path: str) -> bool:
+def has_same_size_and_mtime(known: KnownFile, path: str) -> bool:
     """The size and the time of its last write, which a move keeps, and so does a careful copy."""
     status = os.stat(path)
     return (known.signature or "").startswith(f"{status.st_size}:{status.st_mtime_ns}:")
@@ -87,22 +87,26 @@ def still_matches(path: str, fingerprint: str) -> bool:
     return _hash_samples(path, known.size_on_disk) == known.samples
 
 
-def continued_in(path: str, records: list[KnownFile]) -> list[KnownFile]:
+def files_continued_by(path: str, records: list[KnownFile]) -> list[KnownFile]:
     """Those whose content this file begins with. It is read once for all that it does not."""
-    prints = {known.ref: _parsed(known.fingerprint) for known in records if known.fingerprint}
-    heads = set(_hash_heads(path, sorted({known.length for known in prints.values()})))
-    likely = [k for k in records if k.ref not in prints or (prints[k.ref].length, prints[k.ref].head) in heads]
-    return [known for known in likely if change_since(known, path) is not Change.REWRITTEN]
+    fingerprints = {known.ref: _parsed(known.fingerprint) for known in records if known.fingerprint}
+    heads = set(_hash_heads(path, sorted({known.length for known in fingerprints.values()})))
+    likely = [
+        k
+        for k in records
+        if k.ref not in fingerprints or (fingerprints[k.ref].length, fingerprints[k.ref].head) in heads
+    ]
+    return [known for known in likely if change_since(known, path) is not FileChange.REWRITTEN]
 
 
-def change_since(known: KnownFile, path: str) -> Change:
+def change_since(known: KnownFile, path: str) -> FileChange:
     if not still_matches(path, known.fingerprint):
-        return Change.REWRITTEN
+        return FileChange.REWRITTEN
     if not known.reader:
-        return Change.CONTINUED
+        return FileChange.CONTINUED
     source = Source(path, loads(known.cursor), container=container_of(path))
-    revisit = (source.container and source.container.revisit) or LAYOUTS[known.reader].revisit
-    return revisit(source) if revisit else Change.CONTINUED
+    check_change = (source.container and source.container.check_change) or LAYOUTS[known.reader].check_change
+    return check_change(source) if check_change else FileChange.CONTINUED
 
 
 def _parsed(fingerprint: str) -> _Fingerprint:
@@ -150,7 +154,7 @@ class Move(NamedTuple):
     is_certain: bool = False
 
 
-class Identities:
+class MoveDetector:
     """For one pass."""
 
     def __init__(self, db: Connection) -> None:
@@ -168,7 +172,7 @@ class Identities:
         for relocation in sorted(candidates, key=lambda key: _strength(candidates[key]), reverse=True):
             if self._is_same_run(relocation, candidates[relocation]):
                 moves = []
-                for move in (*candidates[relocation], *self._changed_on_the_way(relocation)):
+                for move in (*candidates[relocation], *self._moved_and_rewritten(relocation)):
                     if not taken & {move.path, move.known.ref}:
                         taken |= {move.path, move.known.ref}
                         moves.append(move)
@@ -180,13 +184,17 @@ class Identities:
         records = {known.ref: known for known in self._absent(name)}
         for known in every_file(self._db, inode=inode):
             if known.reader and not _is_in_place(known):
-                if known.path != path and has_same_stamp(known, path):
+                if known.path != path and has_same_size_and_mtime(known, path):
                     return [Move(known, path, is_certain=True)]
                 if known.name == name or _has_grown(known, path):  # Or else it is a new file on a freed inode
                     records[known.ref] = known
-        same_content = continued_in(path, [known for known in records.values() if known.path != path])
+        same_content = files_continued_by(path, [known for known in records.values() if known.path != path])
         return [
-            Move(known, path, has_same_stamp(known, path) or os.path.dirname(known.path) == os.path.dirname(path))
+            Move(
+                known,
+                path,
+                has_same_size_and_mtime(known, path) or os.path.dirname(known.path) == os.path.dirname(path),
+            )
             for known in sorted(same_content, key=lambda known: known.attempt)
         ]
 
@@ -204,7 +212,7 @@ class Identities:
         whole_run = {file.ref for file in current_files(self._db, run=relocation.run) if file.position > file.copies}
         return bool(whole_run) and whole_run <= {move.known.ref for move in moves} and not is_first_validation
 
-    def _changed_on_the_way(self, relocation: Relocation) -> Iterator[Move]:
+    def _moved_and_rewritten(self, relocation: Relocation) -> Iterator[Move]:
         """The run's other files that went along, and were rewritten before rq saw them there."""
         run, old, new = relocation
         for known in current_files(self._db, run=run) if old != new else ():
@@ -238,7 +246,7 @@ def _strength(moves: list[Move]) -> tuple[int, int]:
     return sum(move.is_certain for move in moves), len(moves)
 
 
-class Mover:
+class MoveApplier:
     """For one pass."""
 
     def __init__(self, writer: Writer, summary: Summary) -> None:
@@ -250,14 +258,14 @@ class Mover:
         destinations = {move.path for _, moves in relocations for move in moves}
         moved = []
         for relocation, moves in relocations:
-            ousted = [move for move in moves if move.known.path not in destinations and _is_taken(move.known.path)]
-            if ousted and relocation.old_folder != relocation.new_folder:
-                self._set_aside(relocation, moves, ousted)
+            displaced = [move for move in moves if move.known.path not in destinations and _is_taken(move.known.path)]
+            if displaced and relocation.old_folder != relocation.new_folder:
+                self._split_off_old_run(relocation, moves, displaced)
                 continue
             for move in moves:
                 if move.known.attempt:
                     self.backups.add(move.path)
-                elif move in ousted and self._is_one_step(move.known):  # As 5.jsonl.bak. A rotated log is not
+                elif move in displaced and self._is_one_step(move.known):  # As 5.jsonl.bak. A rotated log is not
                     retire(self._writer, self._summary, move.known)
                     self.backups.add(move.path)
                 else:
@@ -265,10 +273,10 @@ class Mover:
         for file in moved:
             self._clear_place_for(file)
 
-    def _set_aside(self, relocation: Relocation, moves: list[Move], ousted: list[Move]) -> None:
+    def _split_off_old_run(self, relocation: Relocation, moves: list[Move], displaced: list[Move]) -> None:
         """A new attempt has the old folder and its name, so the old files are read again, as a run of their own."""
         self._writer.begin()
-        steps = [step_range_of(self._db, move.known).first for move in ousted]
+        steps = [step_range_of(self._db, move.known).first for move in displaced]
         for known, path, _ in moves:
             self.options[path] = IngestOptions.load(known.options)._replace(run=None).stored()
             redirect(self._db, known.path, path)

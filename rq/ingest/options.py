@@ -43,14 +43,14 @@ class IngestOptions(NamedTuple):
     def stored(self) -> str:
         return orjson.dumps(self.given(), option=orjson.OPT_SORT_KEYS).decode()
 
-    def advice(self, names: Sequence[str], mending: Sequence[str], database: str) -> str:
+    def advice(self, names: Sequence[str], suggested: Sequence[str], database: str) -> str:
         """A line with the whole command: these options, and those that mend the reading."""
-        if not mending:
+        if not suggested:
             return ""
         kept = self._replace(mapping=None, records=None, reader=None, tokenizer_hint=None).given()
         flags = [word for name, value in kept.items() for word in (f"--{name.replace('_', '-')}", str(value))]
         paths = [f"./{name}" if name.startswith("-") and name != "-" else name for name in names]
-        return f" If it does hold rollouts, try:\n  {command_line(['ingest', *paths, *flags, *mending], database)}"
+        return f" If it does hold rollouts, try:\n  {command_line(['ingest', *paths, *flags, *suggested], database)}"
 
     @classmethod
     def load(cls, stored: str | None) -> "IngestOptions":

@@ -13,7 +13,7 @@ from rq.core import jsontext
 from rq.core.attempts import current_name
 from rq.core.values import LARGEST_NUMBER, id_key, own_id
 from rq.formats.records import Record
-from rq.ingest.extra_dedup import with_loans
+from rq.ingest.extra_dedup import deduplicate
 from rq.ingest.options import IngestOptions
 from rq.store.packed_rows import (
     OWN_ID,
@@ -87,7 +87,7 @@ class Packer:
         if len(extra) > _BULKY_FROM:
             narrow = jsontext.dump_bytes({name: _without_bulk(value) for name, value in record.extra.items()})
             if narrow != extra:
-                extra, bulk = narrow, with_loans(extra, output, self._memberships[number].input)
+                extra, bulk = narrow, deduplicate(extra, output, self._memberships[number].input)
         self._measured.append((number, position, chars, repetition, output_hash, extra.decode(), output, bulk))
         self._parts.append(parts)
         self._have_nul.append(True if output and _NUL in output else None)

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from rq.core import jsontext
 from rq.formats import guesses, reading
 from rq.formats.records import Filler, Record, Rejected
-from rq.formats.source import MAX_RECORD_SIZE, Change, NotRolloutsError, OnlyBadRecordsError, Source
+from rq.formats.source import MAX_RECORD_SIZE, FileChange, NotRolloutsError, OnlyBadRecordsError, Source
 from rq.ingest.discovery import inode_of
 from rq.ingest.file_identity import change_since, folder_inode_of, signature_of, still_matches, take_fingerprint
 from rq.ingest.packing import Packer
-from rq.ingest.planning import Job, is_read_as_asked
+from rq.ingest.planning import ReadJob, was_read_with
 from rq.store.files import KnownFile
 from rq.store.packed_rows import NO_ROWS, PackedRows
 
@@ -23,9 +23,9 @@ _OPENING = 1 << 16
 
 @dataclass(slots=True)
 class Batch:
-    job: Job
+    job: ReadJob
     file: KnownFile | None = None  # The file's state once this batch is stored. None if there is nothing to store
-    change: Change | None = None  # On a file's first batch: what becomes of the rollouts read from it before
+    change: FileChange | None = None  # On a file's first batch: what becomes of the rollouts read from it before
     rows: PackedRows = NO_ROWS
     problems: list[tuple[str, int, str]] = field(default_factory=list)  # Kind, line, detail
     filler: int = 0
@@ -35,21 +35,21 @@ class Batch:
     unreadable: str | None = None
 
 
-def read_files(jobs: list[Job]) -> Iterator[Batch]:
+def read_files(jobs: list[ReadJob]) -> Iterator[Batch]:
     for job in jobs:
         reader = _FileReader(job)
         try:
             yield from reader.batches()
         except NotRolloutsError as skipped:
-            change = reader.change if reader.change is Change.REWRITTEN else None
+            change = reader.change if reader.change is FileChange.REWRITTEN else None
             yield Batch(job, change=change, is_last=True, skipped=skipped)
         except (OSError, ValueError) as error:
             yield Batch(job, is_last=True, unreadable=getattr(error, "strerror", None) or str(error))
 
 
 class _FileReader:
-    def __init__(self, job: Job) -> None:
-        self.change: Change | None = None
+    def __init__(self, job: ReadJob) -> None:
+        self.change: FileChange | None = None
         self._job, self._path = job, job.read_from
         self._twins_cross_steps = False
 
@@ -58,7 +58,7 @@ class _FileReader:
         # Taken before reading: if the file changes meanwhile, the next ingest must see a difference
         signature = signature_of(self._path, job.file.reader)
         self.change = self._change()
-        is_resumed = self.change is Change.CONTINUED
+        is_resumed = self.change is FileChange.CONTINUED
         file = self._start_file(is_resumed)
         opening = file.fingerprint if is_resumed else take_fingerprint(self._path, _OPENING)
         if opened := self._open(is_resumed):
@@ -73,7 +73,7 @@ class _FileReader:
                 self._take(line, contents, replaced)
                 if self._packer.size >= _BATCH_SIZE or len(self._batch.problems) >= _MOST_PROBLEMS_IN_A_BATCH:
                     yield self._finish_batch()
-            self._settle_fingerprint(signature)
+            self._trim_fingerprint(signature)
         file.signature, file.unfinished = signature, self._source.unfinished
         self._batch.is_last = True
         yield self._finish_batch()
@@ -104,7 +104,7 @@ class _FileReader:
             options.split,
         )
 
-    def _open(self, is_resumed: bool) -> reading.Opened | None:
+    def _open(self, is_resumed: bool) -> reading.OpenedFile | None:
         try:
             return reading.read(self._source, self._file.reader or self._job.options.reader, is_resumed)
         except OnlyBadRecordsError as bad:
@@ -124,17 +124,17 @@ class _FileReader:
         if replaced:
             self._batch.problems.append(("replaced", line, ""))
 
-    def _change(self) -> Change:
+    def _change(self) -> FileChange:
         known = self._job.file
         if not known.reader:
-            return Change.OUTDATED
+            return FileChange.OUTDATED
         change = change_since(known, self._path)
-        if change is not Change.CONTINUED:
+        if change is not FileChange.CONTINUED:
             return change
         if self._job.is_lost:
-            return Change.OUTDATED
-        still_stands = is_read_as_asked(known, self._job.options) and self._are_verdicts_the_same(known)
-        return Change.CONTINUED if still_stands else Change.OUTDATED
+            return FileChange.OUTDATED
+        still_stands = was_read_with(known, self._job.options) and self._are_verdicts_the_same(known)
+        return FileChange.CONTINUED if still_stands else FileChange.OUTDATED
 
     def _are_verdicts_the_same(self, known: KnownFile) -> bool:
         """Records that came later may show what the first few could not."""
@@ -149,7 +149,7 @@ class _FileReader:
             reading.read(afresh, self._job.options.reader, is_resumed=False)
         return guesses.verdicts(afresh.cursor) == guesses.verdicts(before)
 
-    def _settle_fingerprint(self, signature: str) -> None:
+    def _trim_fingerprint(self, signature: str) -> None:
         """Cover just what was read: a writer may yet replace an unfinished tail."""
         own = signature.split()[0]
         is_still = signature_of(self._path, "") == own
@@ -168,8 +168,8 @@ class _FileReader:
         file.cursor, file.notes = jsontext.dumps(source.cursor), jsontext.dumps(source.notes)
         file.filler += batch.filler
         batch.rows = self._packer.rows()._replace(twins_cross_steps=self._twins_cross_steps)
-        batch.problems += [(kind, 1, jsontext.valid_text(text)) for kind, text in source.doubts]
-        source.doubts.clear()
+        batch.problems += [(kind, 1, jsontext.valid_text(text)) for kind, text in source.warnings]
+        source.warnings.clear()
         file.tokenizer = source.tokenizer or file.tokenizer
         batch.file, batch.change, batch.bytes_read = replace(file), self.change, source.bytes_read()
         self.change = None

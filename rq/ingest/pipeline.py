@@ -10,12 +10,12 @@ from rq.core.jsontext import valid_text
 from rq.core.paths import main_file
 from rq.core.wording import listing, plural
 from rq.ingest import dispatch
-from rq.ingest.discovery import Sightings, discover, locate
-from rq.ingest.dispatch import Delivery, Jobs
-from rq.ingest.file_identity import Identities, Mover, signature_of
+from rq.ingest.discovery import FoundFiles, discover, locate
+from rq.ingest.dispatch import BatchGroup, JobQueue
+from rq.ingest.file_identity import MoveApplier, MoveDetector, signature_of
 from rq.ingest.options import IngestOptions
 from rq.ingest.parsing import Batch
-from rq.ingest.planning import Job, Planner
+from rq.ingest.planning import Planner, ReadJob
 from rq.ingest.storing import BatchStore, report_unreadable
 from rq.ingest.summary import Summary
 from rq.store import ingest_roots, word_index
@@ -37,7 +37,7 @@ class Ingest:
     def __init__(self, session: WriteSession, names: Sequence[str], options: IngestOptions) -> None:
         self._session, self._db = session, session.db
         self._names, self._options, self._observer = names, options, session.db.observer
-        self._passed_over: dict[str, str] = {}  # So that a watch looks at a file without rollouts only once
+        self._skipped: dict[str, str] = {}  # So that a watch looks at a file without rollouts only once
 
     def run(self, index: bool, remember_skipped: bool = False) -> Summary:
         summary = Summary()
@@ -58,49 +58,52 @@ class Ingest:
         _report_losses(self._db, lost_volumes, summary)
         return summary
 
-    def _plan(self, writer: Writer, summary: Summary, lost: Collection[int], cleanup: ExitStack) -> Jobs:
-        sightings, mover = self._sightings(summary, cleanup), Mover(writer, summary)
-        mover.follow(list(Identities(self._db).moves(sightings.strangers())))
-        planner, jobs = Planner(self._db, self._options, mover.options, lost), cleanup.enter_context(closing(Jobs()))
-        for found in sightings:
+    def _plan(self, writer: Writer, summary: Summary, lost: Collection[int], cleanup: ExitStack) -> JobQueue:
+        found_files, mover = self._find_files(summary, cleanup), MoveApplier(writer, summary)
+        mover.follow(list(MoveDetector(self._db).moves(found_files.unrecognised())))
+        planner, jobs = (
+            Planner(self._db, self._options, mover.options, lost),
+            cleanup.enter_context(closing(JobQueue())),
+        )
+        for found in found_files:
             try:
                 job = planner.plan(found) if found.path not in mover.backups else None
             except OSError as error:
                 report_unreadable(summary, found.path, error.strerror, found.was_named)
                 continue
-            if isinstance(job, Job):
+            if isinstance(job, ReadJob):
                 jobs.add(job)
             else:
                 summary.unchanged += 1
                 summary.unfinished += bool(job and job.unfinished)
                 summary.found_rollouts |= not job or bool(job.reader or job.unfinished)
-        for job in planner.corrections(sightings):
+        for job in planner.corrections(found_files):
             jobs.add(job)
         return jobs
 
-    def _read(self, jobs: Jobs, writer: Writer, summary: Summary, index: bool, remember_skipped: bool) -> None:
+    def _read(self, jobs: JobQueue, writer: Writer, summary: Summary, index: bool, remember_skipped: bool) -> None:
         store = BatchStore(writer, summary)
-        with closing(self._deliveries(jobs, index)) as deliveries:
+        with closing(self._batch_groups(jobs, index)) as groups:
             self._observer.start("Reading", jobs.size)
-            for batch in self._with_commits(deliveries, writer):
+            for batch in self._with_commits(groups, writer):
                 store.store(batch)
                 if remember_skipped and not batch.file:
-                    self._pass_over(batch.job)
+                    self._remember_skipped(batch.job)
 
-    def _deliveries(self, jobs: Jobs, index: bool) -> Generator[Delivery, None, None]:
+    def _batch_groups(self, jobs: JobQueue, index: bool) -> Generator[BatchGroup, None, None]:
         db, workers = self._db, self._db.workers
         if db.outputs.volumes_folder:
             settings = VolumeSettings(db.outputs.volumes_folder, word_index.tokenizer_clause(db) if index else None)
-            return dispatch.for_a_folder(jobs, workers, settings)
+            return dispatch.read_for_folder(jobs, workers, settings)
         if jobs.size >= _FOLDER_FROM_BYTES and workers.local_count >= _FOLDER_FROM_CORES:
             self._observer.notify(
                 f"A single file keeps few of the {workers.local_count} cores busy with these {jobs.size / 1e9:,.1f} GB."
                 " A folder database uses them all: give --db a new folder, such as --db rq-db/"
             )
-        return dispatch.for_a_file(jobs, workers)
+        return dispatch.read_for_single_file(jobs, workers)
 
-    def _sightings(self, summary: Summary, cleanup: ExitStack) -> Sightings:
-        sightings, database = Sightings(self._db), os.path.realpath(main_file(self._session.path))
+    def _find_files(self, summary: Summary, cleanup: ExitStack) -> FoundFiles:
+        found_files, database = FoundFiles(self._db), os.path.realpath(main_file(self._session.path))
         own_files, own_status = {database + suffix for suffix in _OWN_FILES}, os.stat(database)
         own_folder = self._db.outputs.volumes_folder
         for found in chain.from_iterable(discover(name, cleanup) for name in self._names):
@@ -111,24 +114,22 @@ class Ingest:
                     raise OSError(found.error or "its path is not valid UTF-8; rename it")
                 status = os.stat(found.path)
                 is_database = os.path.samestat(status, own_status)  # Never opened: closing it would drop SQLite's locks
-                if reason := "rq's own database" if is_database else found.passed_over:
+                if reason := "rq's own database" if is_database else found.skip_reason:
                     summary.skipped[reason] += 1
-                elif found.path not in self._passed_over or self._passed_over[found.path] != signature_of(
-                    found.path, ""
-                ):
-                    sightings.add(found, status)
+                elif found.path not in self._skipped or self._skipped[found.path] != signature_of(found.path, ""):
+                    found_files.add(found, status)
             except OSError as error:
                 report_unreadable(summary, found.path, error.strerror or str(error), found.was_named)
-        return sightings
+        return found_files
 
-    def _pass_over(self, job: Job) -> None:
+    def _remember_skipped(self, job: ReadJob) -> None:
         if os.path.exists(job.read_from) and os.path.getsize(job.read_from) == job.size:
-            self._passed_over[job.read_from] = signature_of(job.read_from, "")
+            self._skipped[job.read_from] = signature_of(job.read_from, "")
 
-    def _with_commits(self, deliveries: Iterator[Delivery], writer: Writer) -> Iterator[Batch]:
+    def _with_commits(self, groups: Iterator[BatchGroup], writer: Writer) -> Iterator[Batch]:
         """A commit rewrites most pages of the id indexes, so they grow fewer. The first rows should show up soon."""
-        committed_at, patience, uncommitted, shown = time.monotonic(), _SECONDS_PER_COMMIT, 0, 0
-        for volume, batches in deliveries:
+        committed_at, interval, uncommitted, shown = time.monotonic(), _SECONDS_PER_COMMIT, 0, 0
+        for volume, batches in groups:
             if volume:
                 writer.adopt(volume)
             for batch in batches:
@@ -137,10 +138,10 @@ class Ingest:
                 self._observer.advance(read - shown)
                 uncommitted += 0 if volume else read - shown  # Only text makes the log long
                 shown = 0 if batch.is_last else read
-            if uncommitted >= _BYTES_PER_COMMIT or time.monotonic() - committed_at >= patience:
+            if uncommitted >= _BYTES_PER_COMMIT or time.monotonic() - committed_at >= interval:
                 writer.commit()
                 committed_at, uncommitted = time.monotonic(), 0
-                patience = min(1.5 * patience, _MOST_SECONDS_PER_COMMIT)
+                interval = min(1.5 * interval, _MOST_SECONDS_PER_COMMIT)
 
     def _remember_names(self, summary: Summary) -> None:
         paths = [locate(name) for name in self._names if os.path.isdir(name) or os.path.isfile(name)]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rq.formats.registry import LAYOUTS
 from rq.formats.source import plain_name
-from rq.ingest.discovery import Found, Sightings, inode_of
+from rq.ingest.discovery import FoundFile, FoundFiles, inode_of
 from rq.ingest.file_identity import is_unchanged
 from rq.ingest.options import IngestOptions
 from rq.store.connection import Connection
@@ -16,7 +16,7 @@ from rq.store.files import STDIN, KnownFile, current_files, reader_versions
 from rq.store.ingest_roots import folder_options, last_options_of
 
 
-class Job(NamedTuple):
+class ReadJob(NamedTuple):
     file: KnownFile  # As last stored; `ref` is None for a new file
     read_from: str
     options: IngestOptions
@@ -25,7 +25,7 @@ class Job(NamedTuple):
     is_lost: bool = False  # Some of its text was in a volume that is missing or damaged
 
 
-def is_read_as_asked(known: KnownFile, options: IngestOptions) -> bool:
+def was_read_with(known: KnownFile, options: IngestOptions) -> bool:
     """With these options, and by the reader as it is now."""
     is_current = not known.reader or known.reader_version == LAYOUTS[known.reader].version
     return is_current and options.stored() == known.options
@@ -41,22 +41,22 @@ class Planner:
         self._db, self._options, self._carried_options, self._lost = db, options, carried_options, lost
         self._folders = folder_options(db)
 
-    def plan(self, found: Found) -> Job | KnownFile:
+    def plan(self, found: FoundFile) -> ReadJob | KnownFile:
         """A job, or what is known of a file that needs none."""
         status, given = os.stat(found.path), self._options._replace(tokenizer_hint=found.tokenizer_hint)
         if found.is_stream:
-            return Job(KnownFile(None, STDIN, "stdin"), found.path, given, True, status.st_size)
+            return ReadJob(KnownFile(None, STDIN, "stdin"), found.path, given, True, status.st_size)
         known = self._known(found.path, status)
         if known is None:
             new = KnownFile(None, found.path, plain_name(found.path))
-            return Job(new, found.path, given.over(self._inherited(found.path)), found.was_named, status.st_size)
+            return ReadJob(new, found.path, given.over(self._inherited(found.path)), found.was_named, status.st_size)
         options = given.over(IngestOptions.load(known.options))
         is_lost = known.ref in self._lost
-        if is_read_as_asked(known, options) and is_unchanged(known) and not is_lost:
+        if was_read_with(known, options) and is_unchanged(known) and not is_lost:
             return known
-        return Job(known, known.path, options, found.was_named, status.st_size, is_lost)
+        return ReadJob(known, known.path, options, found.was_named, status.st_size, is_lost)
 
-    def corrections(self, found: Sightings) -> Iterator[Job]:
+    def corrections(self, found: FoundFiles) -> Iterator[ReadJob]:
         """For files that were not named this time: lost ones, and unchanged ones whose reader has been corrected."""
         lost = [known for ref in sorted(self._lost) for known in current_files(self._db, ref=ref)]
         outdated = (
@@ -70,7 +70,7 @@ class Planner:
             with suppress(OSError):
                 status, is_lost = os.stat(known.path), known.ref in self._lost
                 if (is_lost or is_unchanged(known)) and not found.has(status):
-                    yield Job(known, known.path, IngestOptions.load(known.options), False, status.st_size, is_lost)
+                    yield ReadJob(known, known.path, IngestOptions.load(known.options), False, status.st_size, is_lost)
 
     def _known(self, path: str, status: os.stat_result) -> KnownFile | None:
         for known in current_files(self._db, path=path):

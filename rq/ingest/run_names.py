@@ -39,56 +39,60 @@ def _was_misplaced(known: KnownFile, location: Location) -> bool:
 
 class RunNames:
     def __init__(self, db: Connection) -> None:
-        self._homes: defaultdict[str, dict[tuple[str, str], str]] = defaultdict(dict)  # root -> (home, split) -> run
-        self._holders: defaultdict[str, dict[str, str]] = defaultdict(dict)  # run -> split -> home
+        self._runs_by_root: defaultdict[str, dict[tuple[str, str], str]] = defaultdict(
+            dict
+        )  # root -> (home, split) -> run
+        self._homes_by_run: defaultdict[str, dict[str, str]] = defaultdict(dict)  # run -> split -> home
         files = first_files_of_runs(db)
         to_read_again = [file for file in files if _is_outdated(file) and os.path.exists(file.path)]
         misplaced = [file for file in to_read_again if _was_misplaced(file, location_of_file(file, file.path))]
         # The other split of a misplaced folder had to make way for it, so that is named afresh too
-        self._unsettled = {
+        self._homes_to_rename = {
             file.home
             for file in to_read_again
             if any(file.root == other.root or _are_mirrors(file.home, other.home) for other in misplaced)
         }
         for file in files:
-            if not (file.home in self._unsettled and _is_outdated(file)):
+            if not (file.home in self._homes_to_rename and _is_outdated(file)):
                 self.claim(file.run, file.split, file.root, file.home)
 
-    def keeps_its_place(self, known: KnownFile, location: Location) -> bool:
+    def keeps_run_and_split(self, known: KnownFile, location: Location) -> bool:
         """A file that is read again stays in its run and split, unless those were wrong."""
         if not known.run:
             return False
-        return not (_was_misplaced(known, location) or (_is_outdated(known) and known.home in self._unsettled))
+        return not (_was_misplaced(known, location) or (_is_outdated(known) and known.home in self._homes_to_rename))
 
     def claim(self, run: str, split: str, root: str | None, home: str) -> None:
-        self._holders[run].setdefault(split, home)
+        self._homes_by_run[run].setdefault(split, home)
         if root is not None:
-            self._homes[root].setdefault((home, split), run)
+            self._runs_by_root[root].setdefault((home, split), run)
 
     def choose(self, location: Location) -> str:
-        relatives = self._homes[location.root]
+        relatives = self._runs_by_root[location.root]
         if (location.home, location.split) in relatives:
             return relatives[location.home, location.split]
-        for run, homes in self._holders.items():
+        for run, homes in self._homes_by_run.items():
             if location.split not in homes and any(_are_mirrors(home, location.home) for home in homes.values()):
                 return run
         name = location.name
         if relatives:  # Join the closest folder under the same root, as validation_data joins rollout_data
             closest = max(relatives, key=lambda known: _shared_depth(known[0], location.home))
-            if location.split not in self._holders[relatives[closest]]:
+            if location.split not in self._homes_by_run[relatives[closest]]:
                 return relatives[closest]
             name = min(relatives.values(), key=len)
-        while (holders := self._holders.get(name)) and not _may_join(holders, location):
-            grown = _grown(name, location, holders.get(location.split) or next(iter(holders.values())))
-            name = grown or next(f"{name}-{n}" for n in count(2) if f"{name}-{n}" not in self._holders)
+        while (homes_by_split := self._homes_by_run.get(name)) and not _may_join(homes_by_split, location):
+            longer = _longer_name(
+                name, location, homes_by_split.get(location.split) or next(iter(homes_by_split.values()))
+            )
+            name = longer or next(f"{name}-{n}" for n in count(2) if f"{name}-{n}" not in self._homes_by_run)
         return name
 
 
-def _may_join(holders: dict[str, str], location: Location) -> bool:
+def _may_join(homes_by_split: dict[str, str], location: Location) -> bool:
     """A run that was named by hand, for this folder or for another split under the same root, is no stranger."""
-    if location.split in holders:
-        return holders[location.split] == location.home
-    return all((home + os.sep).startswith(location.root + os.sep) for home in holders.values())
+    if location.split in homes_by_split:
+        return homes_by_split[location.split] == location.home
+    return all((home + os.sep).startswith(location.root + os.sep) for home in homes_by_split.values())
 
 
 def _are_mirrors(first: str, second: str) -> bool:
@@ -111,7 +115,7 @@ def _parts(path: str) -> list[str]:
     return path.split(os.sep)
 
 
-def _grown(name: str, location: Location, other_home: str) -> str | None:
+def _longer_name(name: str, location: Location, other_home: str) -> str | None:
     """The name with the folder that tells this home from the other: behind if it lies below the root, else in front."""
     own, other, depth = _parts(location.home), _parts(other_home), len(_parts(location.root))
     usable = [at for at, part in enumerate(own) if part not in ("", *name.split("/")) and "*" not in part]
@@ -119,5 +123,5 @@ def _grown(name: str, location: Location, other_home: str) -> str | None:
         below = [own[at] for at in usable if at >= depth and own[at : at + 1] != other[at : at + 1]]
         return f"{name}/{current_name(below[0])}" if below else None
     above = [at for at in reversed(usable) if at < depth]
-    telling = [at for at in above if own[at] not in other] or above
-    return f"{current_name(own[telling[0]])}/{name}" if telling else None
+    distinctive = [at for at in above if own[at] not in other] or above
+    return f"{current_name(own[distinctive[0]])}/{name}" if distinctive else None

@@ -4,12 +4,12 @@ import os
 
 from rq.core import jsontext
 from rq.formats.registry import LAYOUTS
-from rq.formats.source import Change, NotRolloutsError
+from rq.formats.source import FileChange, NotRolloutsError
 from rq.ingest.file_identity import retire, retire_vanished
 from rq.ingest.parsing import Batch
-from rq.ingest.planning import Job
+from rq.ingest.planning import ReadJob
 from rq.ingest.run_names import RunNames, location_of_file
-from rq.ingest.summary import Refused, Summary
+from rq.ingest.summary import SkippedFile, Summary
 from rq.store.files import EXPORT_READER, STDIN, KnownFile, current_files, save_file, save_problems, step_range_of
 from rq.store.orphaned_labels import NewSource, reattach
 from rq.store.writer import Writer
@@ -35,9 +35,9 @@ class BatchStore:
 
     def _start_file(self, batch: Batch) -> None:
         known = self._stored = batch.job.file
-        if known.ref is None or batch.change is Change.CONTINUED:
+        if known.ref is None or batch.change is FileChange.CONTINUED:
             pass
-        elif batch.change is Change.OUTDATED:
+        elif batch.change is FileChange.OUTDATED:
             removed = self._writer.remove_file(known, NewSource.itself(known))
             if batch.job.options.stored() == known.options:  # Nobody asked, so these don't count as added again
                 self._summary.steps.subtract(removed)
@@ -46,7 +46,7 @@ class BatchStore:
             retire(self._writer, self._summary, known)
             if batch.file and known.folder_inode not in (None, batch.file.folder_inode):
                 retire_vanished(self._writer, self._summary, known.run, first_step)
-        if batch.file and batch.change is not Change.CONTINUED:
+        if batch.file and batch.change is not FileChange.CONTINUED:
             self._name(batch, batch.file)
             self._stored = batch.file
 
@@ -55,7 +55,7 @@ class BatchStore:
             return  # Its first record is unfinished
         known, options, layout = batch.job.file, batch.job.options, LAYOUTS[file.reader]
         location = location_of_file(file, file.path)
-        is_placed = self._names.keeps_its_place(known, location)
+        is_placed = self._names.keeps_run_and_split(known, location)
         location = location._replace(split=options.split or (known.split if is_placed else location.split))
         file.run = options.run or (known.run if is_placed else self._names.choose(location))
         file.split, file.home, file.root = location.split, location.home, None if options.run else location.root
@@ -86,7 +86,7 @@ class BatchStore:
             file.copies = stored.copies = stored.copies + copies
             save_file(self._db, file)
         summary.filler += batch.filler
-        summary.found_rollouts |= bool(batch.rows.member_of or batch.filler) or batch.change is Change.CONTINUED
+        summary.found_rollouts |= bool(batch.rows.member_of or batch.filler) or batch.change is FileChange.CONTINUED
         summary.steps.update(added)
         for kind, line, detail in batch.problems:
             if kind == "rejected":
@@ -110,14 +110,14 @@ class BatchStore:
         else:
             report_unreadable(summary, batch.job.file.path, batch.unreadable, batch.job.was_named)
 
-    def _refuse(self, job: Job, refusal: NotRolloutsError) -> None:
+    def _refuse(self, job: ReadJob, refusal: NotRolloutsError) -> None:
         path, summary = shown_path(job.file.path), self._summary
         if job.was_named:
             name = STDIN if job.file.path == STDIN else path
             advice = job.options.advice([name], refusal.options, self._writer.db.name)
             summary.errors.append(f"no rollouts in {path}: {refusal.reason}. {refusal.detail}{advice}".strip())
-        elif refusal.options and (summary.largest_refused is None or job.size > summary.largest_refused.size):
-            summary.largest_refused = Refused(job.size, f"{path}: {refusal.detail}", refusal.options)
+        elif refusal.options and (summary.largest_skipped is None or job.size > summary.largest_skipped.size):
+            summary.largest_skipped = SkippedFile(job.size, f"{path}: {refusal.detail}", refusal.options)
 
 
 def report_unreadable(summary: Summary, path: str, cause: str | None, was_named: bool) -> None:

@@ -11,7 +11,7 @@ from rq.store.packed_rows import StepName
 _MOST_PROBLEMS_KEPT = 20
 
 
-class Refused(NamedTuple):
+class SkippedFile(NamedTuple):
     size: int
     detail: str
     options: Sequence[str]  # With which it could be read
@@ -34,7 +34,7 @@ class Summary:
     notes: Counter[str] = field(default_factory=Counter)  # Files, by what their reader had to say
     problems: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)  # Of files that were named, and gave nothing
-    largest_refused: Refused | None = None  # Of those that were found in a folder
+    largest_skipped: SkippedFile | None = None  # Of those that were found in a folder
 
     @property
     def rollouts(self) -> int:

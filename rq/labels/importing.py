@@ -27,20 +27,20 @@ from rq.store.files import STDIN
 from rq.store.labels import Label
 from rq.store.session import one_transaction
 
-_OF_THE_VIEW = {"id", "name", "value", "note", "producer"}
+_LABELS_VIEW_COLUMNS = {"id", "name", "value", "note", "producer"}
 _GUARDED_CELL = re.compile(r"'(?=\s*[=+\-@\t\r])")  # As rq writes text that a spreadsheet would run
 _NOT_FINITE = ("NaN", "nan", "Infinity", "-Infinity")
 _SHORTEST_ID = 6
 
 
-class _Given(NamedTuple):
+class _ImportedLabel(NamedTuple):
     label: Label
     note: str | None
     producer: str
 
 
 def label_from_file(job: LabelJob, path: str, on: str, note: str | None) -> Report:
-    by_key: dict[str, dict[str, _Given]] = {}
+    by_key: dict[str, dict[str, _ImportedLabel]] = {}
     rows_with: Counter[str] = Counter()
     report = Labelled()
     for line, row in _rows(path, on, report):
@@ -69,13 +69,13 @@ def label_from_file(job: LabelJob, path: str, on: str, note: str | None) -> Repo
     return report
 
 
-def _labels_in(row: Row, on: str, note: str | None, producer: str) -> Iterator[_Given]:
-    if row.keys() == _OF_THE_VIEW and on == "id":  # A copy of the view `labels`
+def _labels_in(row: Row, on: str, note: str | None, producer: str) -> Iterator[_ImportedLabel]:
+    if row.keys() == _LABELS_VIEW_COLUMNS and on == "id":  # A copy of the view `labels`
         note, producer = note or (row["note"] and str(row["note"])), str(row["producer"] or producer)
         row = {str(row["name"]): row["value"]}
     for column, value in row.items():
         if column != on and value not in _NOT_FINITE:
-            yield from (_Given(own, note, producer) for own in labels_of(column.removeprefix("labels."), value))
+            yield from (_ImportedLabel(own, note, producer) for own in labels_of(column.removeprefix("labels."), value))
 
 
 def _key(value: Any, on: str) -> str:
@@ -93,16 +93,16 @@ def _key(value: Any, on: str) -> str:
 def _matches(job: LabelJob, on: str, keys: set[str]) -> dict[str, list[int]]:
     """An id may be cut short, as tables print it, if it is still that of only one."""
     found: dict[str, list[int]] = {}
-    wholes: dict[str, set[str]] = {}
+    full_keys: dict[str, set[str]] = {}
     with job.runner.listing(job.chosen._replace(with_earlier_attempts=True), job.order, [on]) as listed:
         field, refs = listed.filtered.fields.field(on), list(listed.refs)
         lengths = {len(key) for key in keys if len(key) >= _SHORTEST_ID} if field.kind is Kind.ID else {None}
         for ref, row in zip(refs, load_records(listed.filtered.db, refs, [field]), strict=True):
-            whole = _key(row[on], on)
-            for key in {whole[:length] for length in lengths} & keys if whole else ():
+            full_key = _key(row[on], on)
+            for key in {full_key[:length] for length in lengths} & keys if full_key else ():
                 found.setdefault(key, []).append(ref)
-                wholes.setdefault(key, set()).add(whole)
-    return {key: own for key, own in found.items() if len(wholes[key]) == 1}
+                full_keys.setdefault(key, set()).add(full_key)
+    return {key: own for key, own in found.items() if len(full_keys[key]) == 1}
 
 
 def _rows(path: str, on: str, report: Report) -> list[tuple[int, Row]]:
@@ -139,7 +139,7 @@ def _type_columns(rows: list[tuple[int, Row]], on: str, has_decimal_commas: bool
             typed_value(cell.replace(",", ".") if has_decimal_commas else cell) if cell else None for cell in cells
         ]
         texts = [at for at, value in enumerate(values) if isinstance(value, str)]
-        if column == "value" and rows[0][1].keys() == _OF_THE_VIEW:
+        if column == "value" and rows[0][1].keys() == _LABELS_VIEW_COLUMNS:
             pass  # It holds every kind
         elif 2 * len(texts) > sum(map(bool, cells)):
             texts = [at for at, cell in enumerate(cells) if cell]

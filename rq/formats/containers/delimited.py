@@ -26,7 +26,7 @@ def is_csv(source: Source, head: bytes) -> bool:
     return bool(source.name.lower().endswith(_SUFFIXES) or "delimiter" in source.cursor or looks_so)
 
 
-class _Lines:
+class _LineReader:
     """As the reader takes them, with what it has taken since the last record."""
 
     def __init__(self, source: Source) -> None:
@@ -35,7 +35,7 @@ class _Lines:
         self.size = 0
         self.is_at_end = False
 
-    def __iter__(self) -> "_Lines":
+    def __iter__(self) -> "_LineReader":
         return self
 
     def __next__(self) -> str:
@@ -72,7 +72,7 @@ def _values(source: Source, _: bytes) -> Iterator[Value]:
     cursor.setdefault("offset", 0)
     cursor.setdefault("line", 1)
     csv.field_size_limit(max(csv.field_size_limit(), source.max_record_size))
-    lines = _Lines(source)
+    lines = _LineReader(source)
     try:
         if not cursor.get("abandoned") and ("columns" in cursor or _read_header(source, lines)):
             yield from _rows(source, lines)
@@ -82,7 +82,7 @@ def _values(source: Source, _: bytes) -> Iterator[Value]:
         yield Value(cursor["line"], Rejected(f"{reason}. The rest of the file was not read"))
 
 
-def _read_header(source: Source, lines: _Lines) -> bool:
+def _read_header(source: Source, lines: _LineReader) -> bool:
     cursor = source.cursor
     for text in lines:
         if not text.endswith(("\n", "\r")):
@@ -113,7 +113,7 @@ def _distinct(names: list[str]) -> list[str]:
     return list(columns)
 
 
-def _rows(source: Source, lines: _Lines) -> Iterator[Value]:
+def _rows(source: Source, lines: _LineReader) -> Iterator[Value]:
     cursor = source.cursor
     columns, delimiter = cursor["columns"], cursor["delimiter"]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=cursor["is_spaced"], strict=True)
@@ -143,7 +143,7 @@ def _rows(source: Source, lines: _Lines) -> Iterator[Value]:
             yield Value(line, Rejected(reason + (f", in the {count} lines from here" if count > 1 else "")))
 
 
-def _unquoted(lines: _Lines, delimiter: str) -> list[str]:
+def _unquoted(lines: _LineReader, delimiter: str) -> list[str]:
     """Much TSV is written without quoting, and then a cell may begin with a quotation mark."""
     if delimiter != "\t" or len(lines.taken) > 1:
         return []

@@ -11,7 +11,7 @@ import zstandard
 
 from rq.core import jsontext
 from rq.formats.records import Rejected
-from rq.formats.source import Change, Container, Source, Value
+from rq.formats.source import Container, FileChange, Source, Value
 
 _FIRST_MEMBERS = (b"_journal/", b"samples/", b"header.json", b"summaries.json", b"reductions.json")
 _HEADERS = ("header.json", "_journal/start.json")  # The first is written when the evaluation ends
@@ -36,15 +36,15 @@ def _values(source: Source, _: bytes) -> Iterator[Value]:
         source.unfinished = not _samples(archive) and _HEADERS[0] not in archive.namelist()
 
 
-def _revisit(source: Source) -> Change:
+def _check_change(source: Source) -> FileChange:
     """Inspect writes the archive again to add samples, and to score them anew."""
     cursor = source.cursor
     with suppress(OSError), _opened(source) as archive:
         if "log" in cursor and _identity(_spec(archive, source)) != cursor["log"]:
-            return Change.REWRITTEN
+            return FileChange.REWRITTEN
         if _checksum(_samples(archive)[: cursor.get("row", 0)]) != cursor.get("checksum", 0):
-            return Change.OUTDATED
-    return Change.CONTINUED
+            return FileChange.OUTDATED
+    return FileChange.CONTINUED
 
 
 @contextmanager
@@ -97,6 +97,6 @@ INSPECT_ARCHIVE = Container(
     lambda head: head.startswith(b"PK\x03\x04") and head.startswith(_FIRST_MEMBERS, _NAME_AT),
     _values,
     changes_in_place=True,
-    revisit=_revisit,
+    check_change=_check_change,
     reader="inspect",
 )

@@ -24,36 +24,36 @@ _INDENT = re.compile(rb"\[[ \t\r]*\n([ \t]{1,64}+)(?:\{|(?s:.*?)\n\1\{)")  # The
 _ARRAY_UNDECIDED = re.compile(rb"\[\s*+(?:n|nu|nul)?\Z")
 
 
-class Extent(NamedTuple):
+class _RecordBounds(NamedTuple):
     """How far a record may reach."""
 
     to_bracket: re.Pattern[bytes]
     next_record: re.Pattern[bytes]  # Met before the last bracket, it shows that the record was cut short
 
 
-def _extent(inner_newline: bytes, next_record: bytes) -> Extent:
-    return Extent(re.compile(rb'(?:[^"\[\]{}\n]++|%b|%b)*+' % (_STRING, inner_newline)), re.compile(next_record))
+def _bounds(inner_newline: bytes, next_record: bytes) -> _RecordBounds:
+    return _RecordBounds(re.compile(rb'(?:[^"\[\]{}\n]++|%b|%b)*+' % (_STRING, inner_newline)), re.compile(next_record))
 
 
-_ACROSS_LINES, _WITHIN_A_LINE = _extent(rb"\n(?=[^{])", rb"\n\{"), _extent(rb"(?!)", rb"\n")
+_ACROSS_LINES, _WITHIN_A_LINE = _bounds(rb"\n(?=[^{])", rb"\n\{"), _bounds(rb"(?!)", rb"\n")
 
 
 @cache
-def indented(indent: str) -> Extent:
+def _indented_bounds(indent: str) -> _RecordBounds:
     starts = rb"%b\{|\]" % indent.encode()
-    return _extent(rb"\n(?!%b)(?=[ \t]*+[^ \t])" % starts, rb"\n(?=%b)" % starts)
+    return _bounds(rb"\n(?!%b)(?=[ \t]*+[^ \t])" % starts, rb"\n(?=%b)" % starts)
 
 
-def next_record(indent: str | None, in_array: bool, is_pretty: bool) -> re.Pattern[bytes]:
+def _resume_pattern(indent: str | None, in_array: bool, is_pretty: bool) -> re.Pattern[bytes]:
     """What comes just before the record that follows a bad one."""
     if indent:
-        return indented(indent).next_record
+        return _indented_bounds(indent).next_record
     if not is_pretty:
         return re.compile(rb"\n")
     return re.compile(rb"\},\r?\n(?=[ \t]{0,4}\{)|\n(?=\])" if in_array else rb"\n(?=\{)|\n\}")
 
 
-def starts_like_json(head: bytes) -> bool:
+def _starts_like_json(head: bytes) -> bool:
     return head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"{", b"[")
 
 
@@ -73,10 +73,10 @@ class _GiveUpError(Exception):
 
 
 def json_values(source: Source) -> Iterator[Value]:
-    return _Stream(source).values()
+    return _JsonSplitter(source).values()
 
 
-class _Stream:
+class _JsonSplitter:
     def __init__(self, source: Source) -> None:
         self._source, self._cursor = source, source.cursor
         self._start: int = self._cursor.get("offset", 0)  # Of the buffer, in the file
@@ -180,7 +180,7 @@ class _Stream:
             cursor.update(offset=self._start + self._at, line=line)
             return None
         if cursor.get("indent") and first == b"{":
-            return self._indented_record(indented(cursor["indent"]))
+            return self._indented_record(_indented_bounds(cursor["indent"]))
         if first not in b"{[":
             is_element = in_array and (first == b"n" or not cursor.get("indent"))
             return self._scalar() if is_element else self._reject("not a JSON object")
@@ -198,9 +198,9 @@ class _Stream:
             self._at = rest.end() if rest and not in_array else self._at
             return Value(line, Rejected(str(error)))
 
-    def _indented_record(self, extent: Extent) -> Value:
+    def _indented_record(self, bounds: _RecordBounds) -> Value:
         """Indentation says where the next record starts, whatever has become of this one's brackets."""
-        line, length = self._line, self._measure(extent)
+        line, length = self._line, self._measure(bounds)
         if isinstance(length, str):
             return self._reject(length)
         end, indent = self._at + length, self._cursor["indent"].encode()
@@ -214,11 +214,11 @@ class _Stream:
         self._advance(end)
         return value
 
-    def _measure(self, extent: Extent) -> int | str:
+    def _measure(self, bounds: _RecordBounds) -> int | str:
         """The length of the object or list that starts here, or what is wrong with it."""
         length = depth = 0
         while True:
-            run = extent.to_bracket.match(self._buffer, self._at + length)
+            run = bounds.to_bracket.match(self._buffer, self._at + length)
             assert run
             length = run.end() - self._at
             stop = self._buffer[run.end() : run.end() + 2]
@@ -232,7 +232,7 @@ class _Stream:
                 if depth > jsontext.MAX_DEPTH:
                     return jsontext.TOO_DEEP
                 continue
-            line_ended = extent.next_record.match(self._buffer, run.end())
+            line_ended = bounds.next_record.match(self._buffer, run.end())
             if line_ended or (stop[:1] == b'"' and self._buffer.find(b"\n", run.end()) >= 0):
                 return "not valid JSON (the record is cut short)"
             if len(self._buffer) - self._at > self._source.max_record_size:
@@ -261,7 +261,7 @@ class _Stream:
         """Skip to where the next record should start, keeping nothing on the way."""
         line, limit = self._line, self._give_up_at()
         pretty = _OPENS_ALONE.match(self._buffer, self._at)
-        resume = next_record(self._cursor.get("indent"), self._cursor.get("in_array", False), bool(pretty))
+        resume = _resume_pattern(self._cursor.get("indent"), self._cursor.get("in_array", False), bool(pretty))
         while not (found := resume.search(self._buffer, self._at)):
             self._advance(max(self._at, len(self._buffer) - _LONGEST_MARK))
             if self._start + self._at > limit and self._source.is_compressed():
@@ -276,4 +276,4 @@ class _Stream:
         return Value(line, Rejected(reason))
 
 
-JSON = Container("JSON", starts_like_json, lambda source, _: json_values(source))
+JSON = Container("JSON", _starts_like_json, lambda source, _: json_values(source))

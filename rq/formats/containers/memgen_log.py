@@ -13,9 +13,9 @@ from rq.core import jsontext
 from rq.core.report import Row
 from rq.formats.containers.json_stream import json_values
 from rq.formats.records import Rejected
-from rq.formats.source import Change, Container, NotRolloutsError, Source, Value
+from rq.formats.source import Container, FileChange, NotRolloutsError, Source, Value
 
-LOG_NAME, TWIN_NAME = "grpo_logs.txt", "grpo_samples.jsonl"
+LOG_NAME, JSON_LOG_NAME = "grpo_logs.txt", "grpo_samples.jsonl"
 _EQUALS, _RULE = b"=" * 80, b"\n" + b"-" * 80 + b"\n"
 _BANNER = re.compile(rb"(?:\xef\xbb\xbf)?={80}\nGRPO Training Logs - (\w+)\n={80}\n\n")
 _HEADING = re.compile(
@@ -32,24 +32,24 @@ def _is_log(head: bytes) -> bool:
     return re.match(rb"={80}\r?\nGRPO Training Logs - ", head.removeprefix(codecs.BOM_UTF8)) is not None
 
 
-def twin_path(log_path: str) -> str:
-    return os.path.join(os.path.dirname(log_path), os.path.basename(log_path).replace(LOG_NAME, TWIN_NAME))
+def json_log_path(log_path: str) -> str:
+    return os.path.join(os.path.dirname(log_path), os.path.basename(log_path).replace(LOG_NAME, JSON_LOG_NAME))
 
 
-def _twin_size(source: Source) -> int | None:
-    path = twin_path(source.path)
+def _json_log_size(source: Source) -> int | None:
+    path = json_log_path(source.path)
     return os.path.getsize(path) if path != source.path and os.path.isfile(path) else None
 
 
-def _revisit(source: Source) -> Change:
+def _check_change(source: Source) -> FileChange:
     """Read the log again if its twin has caught up, or if what looked like the end of a sample wasn't."""
     cursor = source.cursor
-    if "twin_size_when_short" in cursor and cursor["twin_size_when_short"] != _twin_size(source):
-        return Change.OUTDATED
+    if "twin_size_when_short" in cursor and cursor["twin_size_when_short"] != _json_log_size(source):
+        return FileChange.OUTDATED
     if "sample" not in cursor:
-        return Change.CONTINUED
+        return FileChange.CONTINUED
     following = next(source.chunks(cursor["offset"]), b"")[:_LONGEST_HEADING]
-    return Change.CONTINUED if _ends_sample(following, cursor["sample"]) else Change.OUTDATED
+    return FileChange.CONTINUED if _ends_sample(following, cursor["sample"]) else FileChange.OUTDATED
 
 
 def _ends_sample(following: bytes, number: int) -> bool:
@@ -69,18 +69,20 @@ def _ends_sample(following: bytes, number: int) -> bool:
 
 
 def _values(source: Source, _: bytes) -> Iterator[Value]:
-    cursor, twin_size = source.cursor, _twin_size(source)
-    twin_source = Source(twin_path(source.path), cursor.setdefault("twin", {}), max_record_size=source.max_record_size)
-    twins = iter(()) if twin_size is None else json_values(twin_source)
+    cursor, json_size = source.cursor, _json_log_size(source)
+    json_source = Source(
+        json_log_path(source.path), cursor.setdefault("twin", {}), max_record_size=source.max_record_size
+    )
+    json_samples = iter(()) if json_size is None else json_values(json_source)
     for line, body in _samples(source):
-        twin = None if "twin_size_when_short" in cursor else next(twins, None)
-        if twin is None:
-            cursor.setdefault("twin_size_when_short", twin_size)
+        json_sample = None if "twin_size_when_short" in cursor else next(json_samples, None)
+        if json_sample is None:
+            cursor.setdefault("twin_size_when_short", json_size)
         if isinstance(body, Rejected):
             yield Value(line, body)
             continue
         text = body.decode(errors="replace")
-        sample = _parse(text, twin.data if twin and isinstance(twin.data, dict) else {}, source)
+        sample = _parse(text, json_sample.data if json_sample and isinstance(json_sample.data, dict) else {}, source)
         yield Value(line, sample, text.count("\ufffd") > body.count("\ufffd".encode()))
 
 
@@ -143,24 +145,24 @@ def _samples(source: Source) -> Iterator[tuple[int, bytes | Rejected]]:
         yield line, body
 
 
-def _parse(text: str, twin: Row, source: Source) -> Row | Rejected:
+def _parse(text: str, json_sample: Row, source: Source) -> Row | Rejected:
     sample: Row = {key: source.cursor.get(key) for key in ("step", "mode")} | {"sample_index": source.cursor["sample"]}
     if text.startswith("Image path: "):
         sample["image_path"], _, text = text.removeprefix("Image path: ").partition("\nPrompt: ")
     else:
         text = text.removeprefix("Prompt: ")
-    known = twin.get("completion")
+    known = json_sample.get("completion")
     ending = f"\nCompletion: {known}" if isinstance(known, str) else None
     is_trigger = source.cursor.get("trainer") == "TriggerGRPOTrainer"
-    fields = None if is_trigger or "sample_index" in twin else _labelled_fields(text, ending)
+    fields = None if is_trigger or "sample_index" in json_sample else _labelled_fields(text, ending)
     fields = fields or _bare_fields(text, ending, is_trigger)
     if fields is None:
         return Rejected("not a MemGen sample (its Reward or Completion line is missing)")
     sample |= fields
     if known == sample["completion"]:
-        return sample | twin
-    if twin:
-        source.note(f"{TWIN_NAME} is out of step with {LOG_NAME}, so some rollouts have no token count")
+        return sample | json_sample
+    if json_sample:
+        source.note(f"{JSON_LOG_NAME} is out of step with {LOG_NAME}, so some rollouts have no token count")
     return sample
 
 
@@ -202,4 +204,4 @@ def _rewards(line: re.Match[str]) -> dict[str, Any]:
     return {name: jsontext.strict_float(float(number)) for name, number in [*components, ("reward", line[1])]}
 
 
-TEXT_LOG = Container("a MemGen log", _is_log, _values, revisit=_revisit)
+MEMGEN_TEXT_LOG = Container("a MemGen log", _is_log, _values, check_change=_check_change)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rq.core import jsontext
-from rq.formats.containers.unpickle import PERSISTENT, Built, unpickle
+from rq.formats.containers.unpickle import PERSISTENT, PickledObject, unpickle
 
 _STORAGE_CODES = {
     "Int": "i", "Long": "q", "Short": "h", "Char": "b", "Byte": "B", "Bool": "?",
@@ -79,9 +79,9 @@ class ToJson:
             }
         if isinstance(value, bytes | bytearray):
             return base64.b64encode(value).decode()
-        return self._convert(self._interpret(value), depth + 1) if isinstance(value, Built) else str(value)
+        return self._convert(self._interpret(value), depth + 1) if isinstance(value, PickledObject) else str(value)
 
-    def _interpret(self, built: Built) -> Any:
+    def _interpret(self, built: PickledObject) -> Any:
         name, arguments = built.name.rpartition(".")[2], built.arguments
         if arguments is None:
             return built.name
@@ -106,14 +106,14 @@ class ToJson:
 
     def _bytes(self, data: Any) -> bytes:
         """Protocol 2 has no bytes, and writes them as Latin-1 text."""
-        if isinstance(data, Built):
+        if isinstance(data, PickledObject):
             data = data.arguments[0].encode("latin-1") if data.arguments else b""
         if not isinstance(data, bytes | bytearray):
             raise TypeError("array data is not bytes")
         self._spend(len(data))
         return bytes(data)
 
-    def _tensor(self, storage: Built, offset: int, shape: list[int], strides: list[int]) -> Any:
+    def _tensor(self, storage: PickledObject, offset: int, shape: list[int], strides: list[int]) -> Any:
         _check_shape(shape)
         if math.prod(shape) > _MOST_ELEMENTS:
             return f"<tensor of shape {shape}>"
@@ -132,7 +132,7 @@ class ToJson:
         code = _STORAGE_CODES[identity[1].name.removeprefix("torch.").removesuffix("Storage")]
         return self.elements(data, "<", code, shape, strides, offset)
 
-    def _array(self, data: Any, dtype: Built, shape: list[int], by_column: bool) -> Any:
+    def _array(self, data: Any, dtype: PickledObject, shape: list[int], by_column: bool) -> Any:
         _check_shape(shape)
         kind, order = (dtype.arguments or [])[0], ">" if dtype.state[1] == ">" else "<"
         if isinstance(data, list):  # An array of objects

@@ -12,9 +12,9 @@ from xxhash import xxh3_64_hexdigest
 from rq.core import jsontext
 from rq.core.report import Row
 from rq.formats.containers.to_json import ToJson, budget_for
-from rq.formats.containers.unpickle import Built, unpickle
+from rq.formats.containers.unpickle import PickledObject, unpickle
 from rq.formats.records import Rejected
-from rq.formats.source import Change, Container, NotRolloutsError, Source, Value
+from rq.formats.source import Container, FileChange, NotRolloutsError, Source, Value
 from rq.store.sql import identifier
 
 _MAGIC = b"SQLite format 3\0"
@@ -58,27 +58,27 @@ def _buffers(db: sqlite3.Connection, limit: int) -> dict[str, str]:
     return selects
 
 
-def _mark(row: sqlite3.Row) -> list[Any]:
+def _row_identity(row: sqlite3.Row) -> list[Any]:
     """Tells this row from one that took its id after the buffer was made anew."""
     blob = row["blob"]
     return [row["id"], xxh3_64_hexdigest(blob if isinstance(blob, bytes) else b"")]
 
 
-def _revisit(source: Source) -> Change:
+def _check_change(source: Source) -> FileChange:
     """A buffer's bytes change whenever the trainer reads it, so only its rows say what has happened."""
-    change = Change.CONTINUED
+    change = FileChange.CONTINUED
     with _opened(source) as db:
         selects = _buffers(db, source.max_record_size)
         for name, read in source.cursor.get("tables", {}).items():
-            for mark in (read["first"], read["last"]):
-                rows = db.execute(f"{selects[name]} WHERE t.id = ?", mark[:1]).fetchall() if name in selects else []
-                if [_mark(row) for row in rows] != [mark]:
-                    return Change.REWRITTEN
+            for identity in (read["first"], read["last"]):
+                rows = db.execute(f"{selects[name]} WHERE t.id = ?", identity[:1]).fetchall() if name in selects else []
+                if [_row_identity(row) for row in rows] != [identity]:
+                    return FileChange.REWRITTEN
             for first, last in read["unscored"]:  # The serving proxy fills rewards in later
                 for start in range(first, last + 1, _ROWS_AT_ONCE):
                     scored = f"SELECT 1 FROM {identifier(name)} WHERE id BETWEEN ? AND ? AND reward IS NOT NULL"
                     if db.execute(scored, [start, min(last, start + _ROWS_AT_ONCE)]).fetchall():
-                        change = Change.OUTDATED
+                        change = FileChange.OUTDATED
     return change
 
 
@@ -91,8 +91,8 @@ def _values(source: Source, _: bytes) -> Iterator[Value]:
         for name, select in selects.items():
             while rows := _next_rows(db, select, tables[name]["last"][0] if name in tables else -1):
                 for row in rows:
-                    read = tables.setdefault(name, {"first": _mark(row), "unscored": []})
-                    read["last"] = _mark(row)
+                    read = tables.setdefault(name, {"first": _row_identity(row), "unscored": []})
+                    read["last"] = _row_identity(row)
                     if row["reward"] is None:
                         _extend_ranges(read["unscored"], row["id"])
                     yield _value(dict(row) | ({"table": name} if len(selects) > 1 else {}), source)
@@ -156,7 +156,7 @@ def read_blob(blob: bytes) -> tuple[Row, bool]:
         except (LookupError, TypeError, AttributeError, OverflowError, struct.error) as error:
             raise ValueError(f"not a readable TRXP container ({str(error)[:80]})") from None
     built = unpickle(blob)[0]
-    if not (isinstance(built, Built) and built.name.endswith(".Experience") and isinstance(built.state, dict)):
+    if not (isinstance(built, PickledObject) and built.name.endswith(".Experience") and isinstance(built.state, dict)):
         raise ValueError("not a Trinity experience")
     return to_json(built.state), to_json.replaced
 
@@ -179,6 +179,11 @@ def _read_container(blob: bytes, to_json: ToJson) -> Row:
     return experience
 
 
-BUFFER = Container(
-    "SQLite", lambda head: head.startswith(_MAGIC), _values, changes_in_place=True, revisit=_revisit, reader="trinity"
+TRINITY_BUFFER = Container(
+    "SQLite",
+    lambda head: head.startswith(_MAGIC),
+    _values,
+    changes_in_place=True,
+    check_change=_check_change,
+    reader="trinity",
 )

@@ -1,7 +1,8 @@
 """Read a pickle as inert data: nothing is imported and nothing is called.
 
 `pickle.Unpickler` with a harmless `find_class` would still allocate whatever a memo index asks for, and hash any
-key however deep. So this walks the opcodes that `pickletools` decodes, and builds only lists, dicts and `Built`.
+key however deep. So this walks the opcodes that `pickletools` decodes. It builds only lists, dicts and
+`PickledObject`.
 """
 
 import io
@@ -14,7 +15,7 @@ from typing import Any
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Built:
+class PickledObject:
     """What the pickle wanted made. `arguments` is None for a bare name."""
 
     name: str
@@ -39,7 +40,7 @@ def unpickle(data: bytes, start: int = 0) -> tuple[Any, int]:
     """The value of the pickle at `start`, and where it ends. Raises ValueError."""
     stream = io.BytesIO(data)
     stream.seek(start)
-    machine = _Machine()
+    machine = _PickleMachine()
     try:
         with warnings.catch_warnings(action="ignore"):  # Odd escapes in old string opcodes
             for opcode, argument, _ in pickletools.genops(stream):
@@ -59,7 +60,7 @@ def _numbers(opcodes: bytes) -> list[float]:
     ]
 
 
-class _Machine:
+class _PickleMachine:
     def __init__(self) -> None:
         self.stack: list[Any] = []
         self._marks: list[int] = []
@@ -90,23 +91,23 @@ class _Machine:
                 stack.append(_pairs(self._marked()))
             case "APPEND" | "APPENDS" | "ADDITEMS":
                 elements = self._take(1) if name == "APPEND" else self._marked()
-                (stack[-1].elements if isinstance(stack[-1], Built) else stack[-1]).extend(list(elements))
+                (stack[-1].elements if isinstance(stack[-1], PickledObject) else stack[-1]).extend(list(elements))
             case "SETITEM" | "SETITEMS":
                 items = _pairs(self._take(2) if name == "SETITEM" else self._marked())
-                (stack[-1].items if isinstance(stack[-1], Built) else stack[-1]).update(items)
+                (stack[-1].items if isinstance(stack[-1], PickledObject) else stack[-1]).update(items)
             case "GLOBAL":
-                stack.append(Built(argument.replace(" ", ".")[:200]))
+                stack.append(PickledObject(argument.replace(" ", ".")[:200]))
             case "STACK_GLOBAL":
                 module, attribute = self._take(2)
-                stack.append(Built(".".join([module[:100], attribute[:100]])))
+                stack.append(PickledObject(".".join([module[:100], attribute[:100]])))
             case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
                 maker, arguments, *_ = self._take(3 if name == "NEWOBJ_EX" else 2)
-                stack.append(Built(maker.name, arguments if isinstance(arguments, list) else []))
+                stack.append(PickledObject(maker.name, arguments if isinstance(arguments, list) else []))
             case "BUILD":
                 state = stack.pop()
                 stack[-1].state = state
             case "BINPERSID":
-                stack.append(Built(PERSISTENT, [stack.pop()]))
+                stack.append(PickledObject(PERSISTENT, [stack.pop()]))
             case "POP":
                 stack.pop()
             case "POP_MARK":
@@ -130,5 +131,5 @@ class _Machine:
 
 def _pairs(flat: list[Any]) -> dict[Any, Any]:
     """Keys other than text are boxed, so that they are hashed by identity."""
-    keys = (key if isinstance(key, str) else Built("key", [key]) for key in flat[::2])
+    keys = (key if isinstance(key, str) else PickledObject("key", [key]) for key in flat[::2])
     return dict(zip(keys, flat[1::2], strict=True))

@@ -11,13 +11,13 @@ _UNTRAINED = -100
 
 
 def _rows(group: Row, source: Source) -> list[Row]:
-    source.memo["group"] = line_key(source)
+    source.cache["group"] = line_key(source)
     return list(columns(group, "scores"))
 
 
 def _finish(record: Record, source: Source) -> None:
     extra, trained = record.extra, [mask != _UNTRAINED for mask in record.extra["masks"]]
-    record.group_id, record.tokens = source.memo["group"], sum(trained)
+    record.group_id, record.tokens = source.cache["group"], sum(trained)
     if record.advantage is None:
         record.advantage = repeated_value(extra.get("advantages"), trained)
     if record.output is not None and not isinstance(extra.get("messages"), str):

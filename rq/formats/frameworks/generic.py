@@ -3,9 +3,9 @@
 from rq.conversation.messages import as_turns
 from rq.core.report import Row
 from rq.core.values import MISSING, dig
-from rq.formats.homemade.key_names import is_plainly_a_rollout, key_for
+from rq.formats.homemade.key_names import find_key, is_clearly_a_rollout
 from rq.formats.layout import COMMON_KEYS, Layout
-from rq.formats.records import Record, has_models_turn
+from rq.formats.records import Record, has_assistant_turn
 from rq.formats.source import Source
 
 _OUTPUTS = COMMON_KEYS["output"].split()
@@ -20,14 +20,14 @@ def looks_like_a_rollout(row: Row, source: Source) -> bool:
     if mapped := source.mapping.get("output") or source.mapping.get("messages"):
         return dig(row, mapped, MISSING) is not MISSING
     if "records" in source.cursor:
-        return bool(key_for("output", row) or key_for("messages", row))
+        return bool(find_key("output", row) or find_key("messages", row))
     if source.has_types and _has_common_keys(row, source):
         return True
-    return is_plainly_a_rollout(row, list(row), is_vouched_for=source.was_named or bool(source.mapping))
+    return is_clearly_a_rollout(row, list(row), is_expected=source.was_named or bool(source.mapping))
 
 
 def _has_common_keys(row: Row, source: Source) -> bool:
-    if any(has_models_turn(row.get(key)) for key in COMMON_KEYS["messages"].split()):
+    if any(has_assistant_turn(row.get(key)) for key in COMMON_KEYS["messages"].split()):
         return True
     has_text = any(isinstance(row.get(key), str) or as_turns(row.get(key)) is not None for key in _OUTPUTS)
     return has_text and (bool(source.mapping) or _has_any(row, "input", "score", "step", "request_id"))

@@ -10,7 +10,7 @@ from rq.core.values import dig
 from rq.formats.containers.json_stream import json_values
 from rq.formats.layout import Layout, are_lists
 from rq.formats.records import Record
-from rq.formats.source import Change, Source, Value
+from rq.formats.source import FileChange, Source, Value
 
 _TRAJECTORY, _MINI_SWE_AGENTS = "agent/trajectory.json", "agent/mini-swe-agent.trajectory.json"
 _WITHIN_A_TRIAL = re.compile(r"(?=/(?:agent|verifier|artifacts|steps)/)")
@@ -59,12 +59,12 @@ def _size(path: str) -> int | None:
     return os.path.getsize(path) if os.path.isfile(path) else None
 
 
-def _revisit(source: Source) -> Change:
+def _check_change(source: Source) -> FileChange:
     are_the_same = all(_size(source.beside(name)) == size for name, size in source.cursor.get("sizes", {}).items())
-    return Change.CONTINUED if are_the_same else Change.OUTDATED
+    return FileChange.CONTINUED if are_the_same else FileChange.OUTDATED
 
 
-def _alone(trajectory: Row, source: Source) -> list[Row]:
+def _standalone_trajectory(trajectory: Row, source: Source) -> list[Row]:
     messages, later = _episode(trajectory, source.path, source)
     return [trajectory | {"messages": messages} | ({"continuations": later} if later else {})]
 
@@ -103,7 +103,7 @@ def _first_file(path: str) -> str | None:
     return first if first != path and os.path.isfile(first) else None
 
 
-def _why_refused(source: Source, seen: list[Value]) -> str | None:
+def _explain_refusal(source: Source, seen: list[Value]) -> str | None:
     is_trial = source.name == "config.json" and dig(seen[0].data, "trial_name")
     return "a Harbor trial that has no result yet" if is_trial and not _size(source.beside("result.json")) else None
 
@@ -123,21 +123,21 @@ HARBOR = Layout(
     needs_output=False,
     step_in_path=(),
     files_are_numbered=False,
-    has_a_folder_each=lambda folder, stem: True,
+    is_rollout_folder=lambda folder, stem: True,
     companion=lambda path: os.path.join(os.path.dirname(path), _TRAJECTORY),
     absorbs_companion=True,
-    revisit=_revisit,
-    better_file=_trials_file,
-    why_refused=_why_refused,
+    check_change=_check_change,
+    preferred_file=_trials_file,
+    explain_refusal=_explain_refusal,
 )
 
 ATIF = Layout(
     "atif",
     lambda row, _: str(row.get("schema_version")).startswith("ATIF") and are_lists(row, "steps"),
     {"request_id": "trajectory_id session_id", "tokens": "final_metrics.total_completion_tokens"},
-    rows=_alone,
+    rows=_standalone_trajectory,
     needs_output=False,
     files_are_numbered=False,
-    revisit=_revisit,
-    better_file=_first_file,
+    check_change=_check_change,
+    preferred_file=_first_file,
 )

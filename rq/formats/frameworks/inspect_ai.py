@@ -7,7 +7,7 @@ from rq.core.jsontext import member
 from rq.core.report import Row
 from rq.core.values import as_number, dig
 from rq.formats.layout import Layout
-from rq.formats.location import keep_apart
+from rq.formats.location import give_own_run
 from rq.formats.records import Record, cut_after
 from rq.formats.source import Source
 
@@ -18,7 +18,7 @@ _WORDS = {"yes": 1.0, "no": 0.0}
 
 def _samples(log: Row, source: Source) -> Iterator[Row]:
     spec = {key: log["eval"][key] for key in _OF_THE_LOG if key in log["eval"]}
-    keep_apart(source, *(str(spec.get(key, "")).rpartition("/")[2] for key in ("task", "model")))
+    give_own_run(source, *(str(spec.get(key, "")).rpartition("/")[2] for key in ("task", "model")))
     for sample in log["samples"]:
         scorers = {name: _as_numbers(score["value"]) for name, score in (sample.get("scores") or {}).items()}
         yield sample | {"eval": spec, "scorers": scorers}

@@ -10,11 +10,11 @@ from rq.formats.source import Source
 _KEYS = {"split": "mode", "ground_truth": "ground_truth", "tokens": "token_count"}
 
 
-def _fuller_twin(path: str) -> str | None:
+def _text_log_beside(path: str) -> str | None:
     """The text log beside a JSON log. It has the same rollouts, with their steps and prompts."""
     name = os.path.basename(path)
-    log = os.path.join(os.path.dirname(path), name.replace(memgen_log.TWIN_NAME, memgen_log.LOG_NAME))
-    return log if name.startswith(memgen_log.TWIN_NAME) and os.path.isfile(log) and os.path.getsize(log) else None
+    log = os.path.join(os.path.dirname(path), name.replace(memgen_log.JSON_LOG_NAME, memgen_log.LOG_NAME))
+    return log if name.startswith(memgen_log.JSON_LOG_NAME) and os.path.isfile(log) and os.path.getsize(log) else None
 
 
 def _finish(record: Record, source: Source) -> None:
@@ -28,19 +28,19 @@ def _finish(record: Record, source: Source) -> None:
             cursor["draw"], cursor["draws"] = draw, cursor.get("draws", 0) + 1
         record.group_id = f"{source.name}:{cursor['draws']}"
     if record.step is None:
-        source.note(f"{memgen_log.TWIN_NAME} has no step or split; {memgen_log.LOG_NAME} beside it would give them")
+        source.note(f"{memgen_log.JSON_LOG_NAME} has no step or split; {memgen_log.LOG_NAME} beside it would give them")
 
 
 MEMGEN_LOG = Layout(
     "memgen-log",
-    lambda _, source: source.container is memgen_log.TEXT_LOG,
+    lambda _, source: source.container is memgen_log.MEMGEN_TEXT_LOG,
     _KEYS,
     finish=_finish,
     step_in_path=(),
     files_are_numbered=False,
-    companion=memgen_log.twin_path,
+    companion=memgen_log.json_log_path,
     absorbs_companion=True,
-    better_file=_fuller_twin,
+    preferred_file=_text_log_beside,
 )
 
 MEMGEN = Layout(

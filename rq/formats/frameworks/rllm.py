@@ -23,8 +23,8 @@ def _conversation(steps: list[Row]) -> list[Any]:
     for step in steps:
         own = step.get("chat_completions") or _exchange(step)
         shared = next((at for at, pair in enumerate(zip(before, own, strict=False)) if pair[0] != pair[1]), len(before))
-        is_retold = len(own) > len(before) > 0 and shared > 0  # If only with its thinking taken out
-        messages += own[len(before) if is_retold else shared if shared < len(own) else 0 :]
+        repeats_previous = len(own) > len(before) > 0 and shared > 0  # If only with its thinking taken out
+        messages += own[len(before) if repeats_previous else shared if shared < len(own) else 0 :]
         before = own
     return messages
 

@@ -37,5 +37,5 @@ EXPORTED = Layout(
     step_in_path=(),
     files_are_numbered=False,
     task_keys="",
-    revisit=verl.check_uids_again,
+    check_change=verl.check_uids_again,
 )

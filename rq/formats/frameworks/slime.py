@@ -12,9 +12,9 @@ from rq.core.report import Row
 from rq.core.values import as_integer
 from rq.formats.containers.json_stream import json_values
 from rq.formats.containers.torch_file import TORCH_FILE
-from rq.formats.layout import Guess, Layout, Sample, has
+from rq.formats.layout import FirstRecords, Guess, Layout, has
 from rq.formats.records import Record
-from rq.formats.source import Change, Source
+from rq.formats.source import FileChange, Source
 
 _KEYS = {"score": "reward", "ground_truth": "label", "stop_reason": "status", "tokens": "response_length"}
 _STEP = (r"(\d+)\.(?:pt|pkl|jsonl)[^/]*$",)
@@ -31,12 +31,12 @@ def _sidecar_size(source: Source) -> int:
 
 
 def _with_messages(sample: Row, source: Source) -> list[Row]:
-    if "conversations" not in source.memo:
+    if "conversations" not in source.cache:
         source.cursor["sidecar_size"] = _sidecar_size(source)
         values = json_values(Source(_sidecar(source.path))) if source.cursor["sidecar_size"] else iter(())
-        source.memo["conversations"] = _by_sample(value.data for value in values if isinstance(value.data, dict))
+        source.cache["conversations"] = _by_sample(value.data for value in values if isinstance(value.data, dict))
     messages = None
-    if conversations := source.memo["conversations"]:
+    if conversations := source.cache["conversations"]:
         key = _key(sample.get("index"), sample)
         messages = conversations.get((key, source.count(f"sample {xxh3_64_hexdigest(key.encode())}") - 1))
     return [sample | {"messages": messages} if messages else sample]
@@ -63,7 +63,7 @@ def _mark_twin(record: Record, index: Any, rank: int) -> None:
     record.twin, record.twin_rank = f"{index}/{record.input if record.group_id is None else ''}", rank
 
 
-def _are_siblings(sample: Sample) -> bool:
+def _are_siblings(sample: FirstRecords) -> bool:
     """Samples that were cut from one execution share a rollout_id, a group, and an index or a reward."""
     executions: defaultdict[str, list[Record]] = defaultdict(list)
     for record in sample.records:
@@ -104,8 +104,8 @@ SLIME = Layout(
     guesses=(_SIBLINGS,),
     is_trainer=True,
     companion=_sidecar,
-    revisit=lambda source: (
-        Change.CONTINUED if source.cursor.get("sidecar_size") == _sidecar_size(source) else Change.OUTDATED
+    check_change=lambda source: (
+        FileChange.CONTINUED if source.cursor.get("sidecar_size") == _sidecar_size(source) else FileChange.OUTDATED
     ),
 )
 

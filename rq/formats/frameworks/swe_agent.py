@@ -36,5 +36,5 @@ SWE_AGENT = Layout(
     finish=_finish,
     needs_output=False,
     files_are_numbered=False,
-    has_a_folder_each=lambda folder, stem: folder == stem,
+    is_rollout_folder=lambda folder, stem: folder == stem,
 )

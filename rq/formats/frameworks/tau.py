@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rq.core.report import Row
 from rq.core.values import dig
 from rq.formats.layout import Layout, has
-from rq.formats.location import keep_apart
+from rq.formats.location import give_own_run
 from rq.formats.records import Record, cut_after
 from rq.formats.source import Source
 
@@ -13,7 +13,7 @@ from rq.formats.source import Source
 def _simulations(results: Row, source: Source) -> Iterator[Row]:
     tasks = {task["id"]: task for task in results.get("tasks") or []}
     domain, model = dig(results, "info.environment_info.domain_name"), dig(results, "info.agent_info.llm")
-    keep_apart(source, source.stem)
+    give_own_run(source, source.stem)
     for simulation in results["simulations"]:
         yield {"domain": domain, "model": model, "task": tasks.get(simulation.get("task_id"))} | simulation
 
@@ -28,7 +28,7 @@ TAU_BENCH = Layout(
     "tau-bench",
     has("task_id", "trial", "reward", "traj"),
     {"messages": "traj", "task": "task_id"},
-    finish=lambda _, source: keep_apart(source, source.stem),
+    finish=lambda _, source: give_own_run(source, source.stem),
     needs_output=False,
 )
 

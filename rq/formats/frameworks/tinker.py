@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rq.conversation.messages import Turn, render_output
+from rq.conversation.messages import ChatTurn, render_output
 from rq.core.jsontext import as_text
 from rq.core.report import Row
 from rq.core.values import natural_key
@@ -11,14 +11,14 @@ from rq.formats.records import Record
 from rq.formats.source import Source
 
 
-def _turns(steps: list[Row]) -> Iterator[Turn]:
+def _turns(steps: list[Row]) -> Iterator[ChatTurn]:
     for step in steps:
         logs = step.get("logs") or {}
         said = [as_text(logs["assistant_content"])] if logs.get("assistant_content") else []
         said += [f"<tool_call>\n{call}\n</tool_call>" for call in _numbered(logs, "tool_call_")]
         if said:
-            yield Turn("assistant", "\n".join(said))
-        yield from (Turn("tool", result) for result in _numbered(logs, "tool_result_"))
+            yield ChatTurn("assistant", "\n".join(said))
+        yield from (ChatTurn("tool", result) for result in _numbered(logs, "tool_result_"))
 
 
 def _numbered(logs: Row, prefix: str) -> list[str]:

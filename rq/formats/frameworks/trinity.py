@@ -8,15 +8,15 @@ from rq.core.errors import IngestError
 from rq.core.report import Row
 from rq.core.values import as_integer, dig
 from rq.formats import token_ids
-from rq.formats.containers.trinity_buffer import BUFFER
-from rq.formats.layout import Layout, NamedDumps
+from rq.formats.containers.trinity_buffer import TRINITY_BUFFER
+from rq.formats.layout import ConfiguredDumps, Layout
 from rq.formats.records import Record
 from rq.formats.source import Source
 
 _INTERPOLATION = re.compile(r"\$\{([^${}]*)\}")
 
 
-def read_configuration(path: str) -> NamedDumps | None:
+def _read_configuration(path: str) -> ConfiguredDumps | None:
     if not path.endswith((".yaml", ".yml")):
         return None
     config = _load(path)
@@ -52,12 +52,12 @@ def read_configuration(path: str) -> NamedDumps | None:
         candidates += [os.path.join(folder, name + suffix) for name in defaults for suffix in (".db", ".jsonl")]
     buffers = [found for candidate in candidates if (found := _located(candidate, path))]
     if not buffers:
-        raise IngestError(_why_none(path, candidates))
+        raise IngestError(_explain_no_buffer(path, candidates))
     try:
         model = setting("model.model_path")
     except IngestError:
         model = ""  # The rollouts are worth having without it
-    return NamedDumps(list(dict.fromkeys(buffers)), (_located(model, path) or model) if model else None)
+    return ConfiguredDumps(list(dict.fromkeys(buffers)), (_located(model, path) or model) if model else None)
 
 
 def _load(path: str) -> dict[str, Any]:
@@ -101,7 +101,7 @@ def _located(location: str, config_path: str) -> str | None:
     return next(filter(os.path.exists, paths), None)
 
 
-def _why_none(path: str, candidates: list[str]) -> str:
+def _explain_no_buffer(path: str, candidates: list[str]) -> str:
     for candidate in candidates:
         if server := re.match(r"postgres|mysql", candidate):
             name = "PostgreSQL" if server[0] == "postgres" else "MySQL"
@@ -116,7 +116,7 @@ _EID = ("batch", "task", "run", "step", "suffix")
 
 
 def _recognise(row: Row, source: Source) -> bool:
-    if source.container is BUFFER or isinstance(row.get("eid"), dict):
+    if source.container is TRINITY_BUFFER or isinstance(row.get("eid"), dict):
         return "chosen_text" not in row and row.get("type") != "dpo"
     return {"prompt_text", "info", "metrics"} <= row.keys() and "chosen" not in row
 
@@ -155,7 +155,7 @@ def _read_tokens(record: Record, source: Source, ids: list[int]) -> None:
     if boundary <= 1 and 0 < len(mask) < len(ids):  # Some versions leave it at 1 for a conversation
         boundary = len(ids) - len(mask)
     record.tokens = len(ids) - boundary
-    token_ids.for_source(source)  # Remembered for `show --tokens`, even if there is text
+    token_ids.tokenizer_for(source)  # Remembered for `show --tokens`, even if there is text
     if record.input is None or record.output is None:
         token_ids.decode_into(record, source, ids[:boundary], ids[boundary:], mask[len(mask) - record.tokens :])
 
@@ -178,5 +178,5 @@ TRINITY = Layout(
     step_in_path=(),
     files_are_numbered=False,
     companion=lambda path: f"{path}-wal",
-    dumps_named_by=read_configuration,
+    dumps_named_by=_read_configuration,
 )

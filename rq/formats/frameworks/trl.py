@@ -11,7 +11,7 @@ from rq.core.jsontext import dump_bytes
 from rq.core.report import Row
 from rq.core.values import as_number
 from rq.formats.containers.parquet import PARQUET
-from rq.formats.layout import Guess, Layout, Sample, are_lists, columns
+from rq.formats.layout import FirstRecords, Guess, Layout, are_lists, columns
 from rq.formats.records import Record
 from rq.formats.scores import sum_components, total
 from rq.formats.source import Source
@@ -38,22 +38,22 @@ def _components(record: Record, source: Source) -> dict[str, Any]:
     return columns
 
 
-def _is_trainers_own(sample: Sample) -> bool:
+def _is_trainers_table(sample: FirstRecords) -> bool:
     return sample.source.name.startswith("completions") and sample.records[0].advantage is not None
 
 
-def _may_have_a_function_named_reward(sample: Sample) -> bool:
+def _may_have_a_function_named_reward(sample: FirstRecords) -> bool:
     source = sample.source
     is_summed = "score" in source.mapping or "summed" in source.cursor
-    return _is_trainers_own(sample) and not is_summed and _score_column(source) in ("reward", "score")
+    return _is_trainers_table(sample) and not is_summed and _score_column(source) in ("reward", "score")
 
 
 def _score_column(source: Source) -> str | None:
-    column: str | None = source.memo.get("score_column", "reward")
+    column: str | None = source.cache.get("score_column", "reward")
     return column
 
 
-def _is_one_of_several(sample: Sample) -> bool:
+def _reward_is_one_of_several(sample: FirstRecords) -> bool:
     """The trainer writes no total, but a table of someone's own making may."""
     rows = [
         (record, others) for record in sample.records if (others := _other_rewards(record, sample.source)) is not None
@@ -83,18 +83,18 @@ def _add_to_the_others(record: Record, _: bool, source: Source) -> None:
     record.score = sum_components(_components(record, source), source)
 
 
-def batch_key(step: object, content: object, outputs: list[Any]) -> str:
+def _batch_key(step: object, content: object, outputs: list[Any]) -> str:
     """The same for a batch that is logged again. But a later step may well sample a batch of copies again."""
-    is_telling = any(output != outputs[0] for output in outputs)
-    return xxh3_64_hexdigest(dump_bytes([None if is_telling else step, content]))
+    outputs_differ = any(output != outputs[0] for output in outputs)
+    return xxh3_64_hexdigest(dump_bytes([None if outputs_differ else step, content]))
 
 
-def _key_of_table(sample: Sample) -> str | None:
+def _key_of_table(sample: FirstRecords) -> str | None:
     records = sample.records
     if len({record.step for record in records}) > 1:
         return None
     content = [[record.input, record.output, record.score, record.advantage] for record in records]
-    return batch_key(records[0].step, content, [record.output for record in records])
+    return _batch_key(records[0].step, content, [record.output for record in records])
 
 
 def _mark_twin(record: Record, key: str, source: Source) -> None:
@@ -103,13 +103,13 @@ def _mark_twin(record: Record, key: str, source: Source) -> None:
 
 
 GUESSES = (
-    Guess("reward_is_a_part", _may_have_a_function_named_reward, _is_one_of_several, _add_to_the_others),
-    Guess("batch", _is_trainers_own, _key_of_table, _mark_twin),
+    Guess("reward_is_a_part", _may_have_a_function_named_reward, _reward_is_one_of_several, _add_to_the_others),
+    Guess("batch", _is_trainers_table, _key_of_table, _mark_twin),
 )
 
 
 # Any other name may be a reward function's
-KEYS = {
+_KEYS = {
     "score": "reward",
     "ground_truth": "solution",
     "split": "",
@@ -139,10 +139,10 @@ def _rows_of_line(batch: Row, source: Source) -> list[Row]:
         return []
     step, cursor = rows[0].get("step", rows[0].get("gen_step")), source.cursor
     content = [{name: row[name] for name in row if name not in _STEPS} for row in rows]
-    key = batch_key(step, content, [row["completion"] for row in rows])
+    key = _batch_key(step, content, [row["completion"] for row in rows])
     last_step, last_key = cursor.get("last_batch", (None, None))
     if step == last_step and key != last_key and "step" in batch and source.count("second_batches") == 1:
-        source.doubt("repeated_step", _SECOND_BATCH.format(step=step))
+        source.warn("repeated_step", _SECOND_BATCH.format(step=step))
     cursor["last_batch"], cursor["place_in_batch"] = (step, key), 0
     source.count("batches")
     return rows
@@ -157,7 +157,7 @@ def _finish_swift(record: Record, source: Source) -> None:
 TRL = Layout(
     "trl",
     _is_trl,
-    KEYS,
+    _KEYS,
     finish=sum_reward_columns,
     guesses=GUESSES,
     twins_cross_steps=True,
@@ -169,7 +169,7 @@ TRL = Layout(
 MS_SWIFT = Layout(
     "ms-swift",
     lambda row, _: are_lists(row, "completion", "step") or are_lists(row, "completion", "gen_step"),
-    KEYS,
+    _KEYS,
     rows=_rows_of_line,
     finish=_finish_swift,
     twins_cross_steps=True,

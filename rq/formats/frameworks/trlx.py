@@ -33,21 +33,21 @@ def _file_number(source: Source) -> int | None:
 
 
 def _finish(record: Record, source: Source) -> None:
-    if "tokenizer" not in source.memo:
-        token_ids.for_source(source, _configured_tokenizer(source))
+    if "tokenizer" not in source.cache:
+        token_ids.tokenizer_for(source, _configured_tokenizer(source))
         source.cursor.setdefault("step", _file_number(source))
         source.note("trlX records no step: its files are numbered from 0, in time order")
     record.step = source.cursor["step"]
     response = record.extra["response_tensor"]
     token_ids.decode_into(record, source, record.extra["query_tensor"], response)
-    if loaded := source.memo["tokenizer"]:  # Only the tokenizer can tell padding from text
+    if loaded := source.cache["tokenizer"]:  # Only the tokenizer can tell padding from text
         record.tokens = sum(token not in loaded.special_ids for token in response)
     if isinstance(rewards := record.extra.get("rewards"), list):
         record.score = total([as_number(reward) for reward in rewards])
         source.note("score is the sum of trlX's per-token rewards, so it includes the KL penalty")
 
 
-def _why_refused(source: Source, seen: list[Value]) -> str | None:
+def _explain_refusal(source: Source, seen: list[Value]) -> str | None:
     may_be_ours = source.was_named or _EPOCH_FILE.fullmatch(source.name)
     return _NULL_BUG if may_be_ours and all(value.data is None for value in seen) else None
 
@@ -60,5 +60,5 @@ TRLX = Layout(
     needs_output=False,
     step_in_path=(),
     files_are_numbered=False,
-    why_refused=_why_refused,
+    explain_refusal=_explain_refusal,
 )

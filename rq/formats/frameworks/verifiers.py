@@ -12,22 +12,22 @@ from rq.formats.containers.json_stream import json_values
 from rq.formats.layout import STEP_FOLDER, Layout, are_lists
 from rq.formats.records import Record
 from rq.formats.scores import total
-from rq.formats.source import Change, Source
+from rq.formats.source import FileChange, Source
 
-FOLDERS = "monitors(?=/file/traces/)|(?<=/monitors/)file|(?<=/monitors/file/)traces|(?<=/file/traces/)stream"
+_STREAM_FOLDERS = "monitors(?=/file/traces/)|(?<=/monitors/)file|(?<=/monitors/file/)traces|(?<=/file/traces/)stream"
 _MOST_IN_FLIGHT = 8192  # A trace that so many others have overtaken will be in no batch
 
 
-def annotations_index(path: str) -> str:
+def _annotations_index(path: str) -> str:
     return os.path.join(_annotations_folder(path), "orchestrator.index.jsonl")
 
 
-def annotated(trace: Row, source: Source) -> Row:
+def _annotated(trace: Row, source: Source) -> Row:
     if os.path.basename(os.path.dirname(source.path)) != "stream":
         return trace
-    if "annotations" not in source.memo:
-        source.memo["annotations"] = _annotations(source.path)
-    info = source.memo["annotations"].get(trace.get("id"), {})
+    if "annotations" not in source.cache:
+        source.cache["annotations"] = _annotations(source.path)
+    info = source.cache["annotations"].get(trace.get("id"), {})
     if "ship" not in info:
         waiting = source.cursor.setdefault("waiting", [])
         waiting.append(trace.get("id"))
@@ -35,11 +35,11 @@ def annotated(trace: Row, source: Source) -> Row:
     return trace | {"info": _merged(trace.get("info"), info)} if info else trace
 
 
-def revisit(source: Source) -> Change:
+def check_change(source: Source) -> FileChange:
     waiting = source.cursor.get("waiting", ())
     annotations = _annotations(source.path) if waiting else {}
     has_shipped = any("ship" in annotations.get(str(trace), ()) for trace in waiting)
-    return Change.OUTDATED if has_shipped else Change.CONTINUED
+    return FileChange.OUTDATED if has_shipped else FileChange.CONTINUED
 
 
 def _annotations_folder(path: str) -> str:
@@ -94,7 +94,7 @@ def _branches(line: Row, source: Source) -> Iterator[Row]:
     """A trace is a tree of messages. Each path to a leaf is a row, and the rows are one episode."""
     episode, traces = _parts_of_episode(line) if "traces" in line else ({}, [line])
     for trace in traces:
-        trace = annotated(trace, source)
+        trace = _annotated(trace, source)
         nodes = trace.get("nodes") or []
         leaves = sorted(set(range(len(nodes))) - {node.get("parent") for node in nodes})
         for leaf in leaves or [None]:  # type: ignore[list-item]
@@ -104,12 +104,14 @@ def _branches(line: Row, source: Source) -> Iterator[Row]:
 def _parts_of_episode(line: Row) -> tuple[Row, list[Row]]:
     """What its rows share, and the policy's traces. Those of a judge or a simulated user are kept with the former."""
     episode = {key: value for key, value in line.items() if key != "traces"}
-    policys = [trace for trace in line["traces"] if dig(trace, "agent.trainable") is not False] or line["traces"]
-    if len(policys) < len(line["traces"]):
+    policy_traces = [trace for trace in line["traces"] if dig(trace, "agent.trainable") is not False] or line["traces"]
+    if len(policy_traces) < len(line["traces"]):
         episode["other_traces"] = [trace for trace in line["traces"] if dig(trace, "agent.trainable") is False]
-    if not policys and (line.get("errors") or line.get("ok") is False):  # It failed before it began, and still counts
-        policys = [{"id": line.get("id"), "task": line.get("task"), "stop_condition": "error"}]
-    return {"episode": episode}, policys
+    if not policy_traces and (
+        line.get("errors") or line.get("ok") is False
+    ):  # It failed before it began, and still counts
+        policy_traces = [{"id": line.get("id"), "task": line.get("task"), "stop_condition": "error"}]
+    return {"episode": episode}, policy_traces
 
 
 def _path(nodes: list[Row], index: int | None) -> list[Row]:
@@ -162,7 +164,7 @@ VERIFIERS = Layout(
     finish=_finish_flat,
     step_in_path=(rf"/{STEP_FOLDER}/",),
     files_are_numbered=False,
-    path_knows_step_best=True,
+    prefers_step_in_path=True,
     own_folders=f"{STEP_FOLDER}|all|effective",
 )
 
@@ -184,7 +186,7 @@ TRACES = replace(
     finish=_finish_trace,
     needs_output=False,
     twins_cross_steps=True,
-    own_folders=f"{VERIFIERS.own_folders}|{FOLDERS}",
-    companion=annotations_index,
-    revisit=revisit,
+    own_folders=f"{VERIFIERS.own_folders}|{_STREAM_FOLDERS}",
+    companion=_annotations_index,
+    check_change=check_change,
 )

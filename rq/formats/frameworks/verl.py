@@ -11,7 +11,7 @@ from rq.core.values import as_number, dig
 from rq.formats.layout import Layout, are_lists, columns, has
 from rq.formats.location import location_of
 from rq.formats.records import Filler, Record
-from rq.formats.source import Change, Source
+from rq.formats.source import FileChange, Source
 
 _UID = re.compile(r"(.+)_([0-9]{1,9})_([0-9]{1,9})")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
@@ -20,7 +20,7 @@ _MOST_SAMPLES = 1024
 _OPENING_CHARS = 2000
 
 
-class _Row(NamedTuple):
+class _UidRow(NamedTuple):
     sample: int
     turn: int
     opening: str  # Of its input
@@ -38,32 +38,32 @@ def read_uid(record: Record, uid: object, source: Source) -> None:
         return
     if not _UUID.fullmatch(parts[1]):  # Stock verl's always are
         if "uids_are_turns" not in source.cursor:
-            source.cursor["uids_are_turns"] = _are_turns(source)
+            source.cursor["uids_are_turns"] = _uids_are_turns(source)
         if not source.cursor["uids_are_turns"]:
             return
     record.group_id, record.episode, record.turn = parts[1], f"{parts[1]}_{parts[2]}", int(parts[3])
 
 
-def check_uids_again(source: Source) -> Change:
+def check_uids_again(source: Source) -> FileChange:
     """Rows that came later may show what the first could not."""
-    if "uids_are_turns" in source.cursor and source.cursor["uids_are_turns"] != _are_turns(source):
-        return Change.OUTDATED
-    return Change.CONTINUED
+    if "uids_are_turns" in source.cursor and source.cursor["uids_are_turns"] != _uids_are_turns(source):
+        return FileChange.OUTDATED
+    return FileChange.CONTINUED
 
 
-def _are_turns(source: Source) -> bool:
-    groups: defaultdict[str, list[_Row]] = defaultdict(list)
+def _uids_are_turns(source: Source) -> bool:
+    groups: defaultdict[str, list[_UidRow]] = defaultdict(list)
     for value in source.values_from_start():
         row = value.data if isinstance(value.data, dict) else {}
         uid = row.get("uid") or dig(row, "extra.uid") or row.get("request_id")
         if isinstance(uid, str) and not is_filler(uid) and (parts := _UID.fullmatch(uid)):
             text, truth = str(row.get("input")), dumps(row.get("gts", row.get("ground_truth")))
             key = dumps([row.get("run"), row.get("split"), row.get("step"), parts[1]])
-            groups[key].append(_Row(int(parts[2]), int(parts[3]), text[:_OPENING_CHARS], hash(text), truth))
+            groups[key].append(_UidRow(int(parts[2]), int(parts[3]), text[:_OPENING_CHARS], hash(text), truth))
     return all(map(_is_group_of_episodes, groups.values()))
 
 
-def _is_group_of_episodes(rows: list[_Row]) -> bool:
+def _is_group_of_episodes(rows: list[_UidRow]) -> bool:
     """Samples of one prompt, each with turns that count up from 0."""
     turns: defaultdict[int, list[int]] = defaultdict(list)
     for row in sorted(rows):
@@ -81,18 +81,18 @@ def _is_group_of_episodes(rows: list[_Row]) -> bool:
 _KEYS = {"ground_truth": "gts ground_truth", "request_id": "request_id", "messages": ""}
 
 
-def _unscored_twin(path: str) -> str:
+def _unscored_file(path: str) -> str:
     """Absolute Zero saves a step's rollouts once before they are scored, beside verl's own dump."""
     return os.path.join(os.path.dirname(path), os.path.basename(path).replace(".jsonl", "_rollout.jsonl"))
 
 
-def _has_twin(source: Source) -> bool:
-    return ".jsonl" in source.name and os.path.exists(_unscored_twin(source.path))
+def _has_unscored_file(source: Source) -> bool:
+    return ".jsonl" in source.name and os.path.exists(_unscored_file(source.path))
 
 
 def _finish(record: Record, source: Source) -> Filler | None:
     if "has_twin" not in source.cursor:
-        source.cursor["has_twin"] = _has_twin(source)
+        source.cursor["has_twin"] = _has_unscored_file(source)
     if source.cursor["has_twin"]:
         record.twin, record.twin_rank = source.occurrence(f"{record.input}\0{record.output}"), 1
     uid = record.extra.get("uid")
@@ -139,14 +139,14 @@ def _are_close(first: float, second: float) -> bool:
 
 def _is_validation(source: Source) -> bool:
     """Only there is `reward` the trainer's."""
-    if "split" not in source.memo:
-        source.memo["split"] = source.split or location_of(source.path, VERL).split
-    return bool(source.memo["split"] == "val")
+    if "split" not in source.cache:
+        source.cache["split"] = source.split or location_of(source.path, VERL).split
+    return bool(source.cache["split"] == "val")
 
 
-def _check_change(source: Source) -> Change:
-    has_new_twin = source.cursor.get("has_twin") is False and _has_twin(source)
-    return Change.OUTDATED if has_new_twin else check_uids_again(source)
+def _check_change(source: Source) -> FileChange:
+    is_unscored_file_new = source.cursor.get("has_twin") is False and _has_unscored_file(source)
+    return FileChange.OUTDATED if is_unscored_file_new else check_uids_again(source)
 
 
 def _finish_unscored(record: Record, source: Source) -> None:
@@ -161,8 +161,8 @@ VERL = Layout(
     lambda row, _: "input" in row and "score" in row and isinstance(row.get("output", 0), str | None),
     _KEYS,
     finish=_finish,
-    companion=_unscored_twin,
-    revisit=_check_change,
+    companion=_unscored_file,
+    check_change=_check_change,
     is_trainer=True,
 )
 

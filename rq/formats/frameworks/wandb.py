@@ -8,7 +8,7 @@ from rq.core import jsontext
 from rq.core.report import Row
 from rq.core.values import dig
 from rq.formats.frameworks import trl
-from rq.formats.homemade.key_names import is_plainly_a_rollout
+from rq.formats.homemade.key_names import is_clearly_a_rollout
 from rq.formats.layout import COMMON_KEYS, Layout, are_lists, table_rows
 from rq.formats.records import Record
 from rq.formats.source import Source
@@ -27,11 +27,11 @@ def _is_table(table: Row, source: Source) -> bool:
         return True
     cells = dig(table, "data.0")
     first = dict(zip(map(str, table["columns"]), cells, strict=False)) if isinstance(cells, list) else {}
-    return is_plainly_a_rollout(first, list(first), is_vouched_for=source.was_named)
+    return is_clearly_a_rollout(first, list(first), is_expected=source.was_named)
 
 
 def _rows(table: Row, source: Source) -> Iterator[Row]:
-    source.memo["score_column"] = next((key for key in COMMON_KEYS["score"].split() if key in table["columns"]), None)
+    source.cache["score_column"] = next((key for key in COMMON_KEYS["score"].split() if key in table["columns"]), None)
     for row in table_rows(table):
         samples: dict[str, Row] = {}  # verl and EasyR1 put a whole step in one row: input_1, output_1, input_2...
         for name in list(row) if "output_1" in row else []:

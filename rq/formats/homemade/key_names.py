@@ -9,7 +9,7 @@ from rq.conversation.messages import as_turns
 from rq.core.report import Row
 from rq.core.values import as_integer, as_number
 from rq.formats.layout import COMMON_KEYS
-from rq.formats.records import has_models_turn
+from rq.formats.records import has_assistant_turn
 
 _MODELS_OUTPUTS = (
     "full_model_response full_response full_output full_completion raw_response raw_output raw_completion"
@@ -17,26 +17,26 @@ _MODELS_OUTPUTS = (
     " generated_response generated_output generated_text generated generation generated_answer generated_solution"
 ).split()
 _VAGUE_OUTPUTS = "output_text completion_text text content reply model_answer prediction pred".split()
-_PLAINLY_TRUTHS = (
+_CLEAR_TRUTH_KEYS = (
     "gts ground_truth expected_answer gold gold_answer golden_answer gold_label gt gt_answer ground_truth_answer"
     " reference_answer correct_answer true_answer target_answer"
 )
-_VERDICTS = "correct is_correct correctness success is_success passed solved".split()
+_CORRECTNESS_KEYS = "correct is_correct correctness success is_success passed solved".split()
 _MORE = {
     "input": "user_prompt prompt_str input_text question_text problem_text problem_statement",
     "messages": "traj trajectory turns chat chat_history history dialogue dialog",
-    "score": f"final_reward final_score reward_score episode_reward total_score acc accuracy {' '.join(_VERDICTS)}",
+    "score": f"final_reward final_score reward_score episode_reward total_score acc accuracy {' '.join(_CORRECTNESS_KEYS)}",
     "step": "train_step iter",
     "ground_truth": "reference target expected",
 }
 # Best first. A whole response beats an extracted answer, and a key that is plainly the truth beats `answer`
-SPELLINGS = {name: f"{keys} {_MORE.get(name, '')}".split() for name, keys in COMMON_KEYS.items()}
-SPELLINGS["output"] = [*_MODELS_OUTPUTS, *SPELLINGS["output"], *_VAGUE_OUTPUTS]
-SPELLINGS["ground_truth"] = [*_PLAINLY_TRUTHS.split(), "parent_answer", *SPELLINGS["ground_truth"]]
+KEY_NAMES = {name: f"{keys} {_MORE.get(name, '')}".split() for name, keys in COMMON_KEYS.items()}
+KEY_NAMES["output"] = [*_MODELS_OUTPUTS, *KEY_NAMES["output"], *_VAGUE_OUTPUTS]
+KEY_NAMES["ground_truth"] = [*_CLEAR_TRUTH_KEYS.split(), "parent_answer", *KEY_NAMES["ground_truth"]]
 
 
 @lru_cache(maxsize=4096)
-def plain_key(key: str) -> str:
+def normalise_key(key: str) -> str:
     """`Model Output`, `modelOutput` and `model-output` are all model_output."""
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key).lower()))
 
@@ -46,7 +46,7 @@ def is_text(value: Any) -> bool:
 
 
 def _is_score(spelling: str, value: Any) -> bool:
-    if spelling in _VERDICTS:  # `correct` may as well be the right answer
+    if spelling in _CORRECTNESS_KEYS:  # `correct` may as well be the right answer
         return as_number(value) in (0, 1)
     return value is None or as_number(value) is not None or spelling in COMMON_KEYS["score"].split()
 
@@ -54,17 +54,17 @@ def _is_score(spelling: str, value: Any) -> bool:
 _FITS: dict[str, Callable[[str, Any], bool]] = {
     "input": lambda _, value: is_text(value),
     "output": lambda _, value: is_text(value),
-    "messages": lambda _, value: has_models_turn(value),
+    "messages": lambda _, value: has_assistant_turn(value),
     "score": _is_score,
     "step": lambda _, value: as_integer(value) is not None,
 }
 
 
-def key_for(name: str, row: Row, among: Iterable[str] | None = None) -> str | None:
+def find_key(name: str, row: Row, among: Iterable[str] | None = None) -> str | None:
     """The key that best spells a field, and holds what that field holds."""
-    keys = sorted(row if among is None else among, key=lambda key: key == plain_key(key))
-    spelled = {plain_key(key): key for key in keys}
-    for spelling in SPELLINGS[name]:
+    keys = sorted(row if among is None else among, key=lambda key: key == normalise_key(key))
+    spelled = {normalise_key(key): key for key in keys}
+    for spelling in KEY_NAMES[name]:
         key = spelled.get(spelling) or (name in ("input", "output") and spelled.get(f"{spelling}s"))
         if key and (name not in _FITS or _FITS[name](spelling, row[key])):
             return key
@@ -74,20 +74,20 @@ def key_for(name: str, row: Row, among: Iterable[str] | None = None) -> str | No
 def guess_keys(row: Row, own: list[str]) -> dict[str, str]:
     """Where they differ from the common ones. `own` are the keys that the row didn't inherit; "" means no key."""
     guessed = {}
-    for name in SPELLINGS:
+    for name in KEY_NAMES:
         common = _common_key(name, row)
-        best = (name != "ground_truth" and key_for(name, row, own)) or key_for(name, row)
+        best = (name != "ground_truth" and find_key(name, row, own)) or find_key(name, row)
         if best and best != common and (common not in own or _is_better(name, best, common, row)):
             guessed[name] = best
     output = _common_key("output", row)
     is_api_reply = output is not None and isinstance(row[output], dict) and not is_text(row[output])
-    if key_for("messages", row) and (output is None or is_api_reply):  # Other text is just a part of the conversation
+    if find_key("messages", row) and (output is None or is_api_reply):  # Other text is just a part of the conversation
         guessed = {name: key for name, key in guessed.items() if name not in ("input", "output")}
         guessed |= {"output": ""} if is_api_reply else {}
     else:
         guessed.pop("messages", None)
-    asks_in_parent = key_for("input", row) and not key_for("input", row, own)
-    if asks_in_parent and key_for("ground_truth", row) == "answer" and "answer" in own:
+    asks_in_parent = find_key("input", row) and not find_key("input", row, own)
+    if asks_in_parent and find_key("ground_truth", row) == "answer" and "answer" in own:
         guessed["ground_truth"] = ""  # Each sample's own answer is the model's
     return guessed
 
@@ -99,23 +99,23 @@ def _common_key(name: str, row: Row) -> str | None:
 def _is_better(name: str, key: str, common: str | None, row: Row) -> bool:
     if name != "output":
         return name == "ground_truth"
-    is_from_the_data_set = common == "output" and plain_key(key).startswith(("model_", "llm_", "generat"))
+    is_from_the_data_set = common == "output" and normalise_key(key).startswith(("model_", "llm_", "generat"))
     return is_from_the_data_set or len(str(row[key])) > len(str(row[str(common)]))
 
 
-def is_plainly_a_rollout(row: Row, own: list[str], is_vouched_for: bool) -> bool:
+def is_clearly_a_rollout(row: Row, own: list[str], is_expected: bool) -> bool:
     """A data set has prompts and responses too. What it lacks is a score, a step, or a key that names the model."""
-    output = key_for("output", row, own)
-    score, has_input = key_for("score", row, own), key_for("input", row) is not None
-    if output is None or key_for("messages", row, own):
-        return bool(key_for("messages", row, own) and (score or is_vouched_for))
-    spelling, has_step = plain_key(output), key_for("step", row) is not None
+    output = find_key("output", row, own)
+    score, has_input = find_key("score", row, own), find_key("input", row) is not None
+    if output is None or find_key("messages", row, own):
+        return bool(find_key("messages", row, own) and (score or is_expected))
+    spelling, has_step = normalise_key(output), find_key("step", row) is not None
     if as_number(row[output]) is not None and not has_input:
         return False  # A column of metrics
     if {spelling, spelling.removesuffix("s")} & {*_MODELS_OUTPUTS}:
         return bool(has_input or score or has_step)
     if {spelling, spelling.removesuffix("s")} & {*_VAGUE_OUTPUTS}:
         if score is None:
-            return has_input and is_vouched_for
-        return has_input or has_step or is_vouched_for or "score" not in plain_key(score)
-    return bool(score) or (has_input and (has_step or is_vouched_for))
+            return has_input and is_expected
+        return has_input or has_step or is_expected or "score" not in normalise_key(score)
+    return bool(score) or (has_input and (has_step or is_expected))

@@ -7,27 +7,27 @@ from xxhash import xxh3_64_hexdigest
 
 from rq.conversation.messages import as_turns
 from rq.core.report import Row
-from rq.formats.homemade.key_names import SPELLINGS, is_plainly_a_rollout, key_for, plain_key
+from rq.formats.homemade.key_names import KEY_NAMES, find_key, is_clearly_a_rollout, normalise_key
 from rq.formats.layout import TASK_KEYS
 from rq.formats.source import Source
 
 _DEEPEST, _ROWS_TO_TRY = 4, 20
-_OF_ROLLOUTS = frozenset("rollouts samples generations completions responses attempts trajectories episodes".split())
+_ROLLOUT_LISTS = frozenset("rollouts samples generations completions responses attempts trajectories episodes".split())
 # A question's options, a problem's tests and an episode's steps may each have a text and a score too
-_OF_OTHER_THINGS = frozenset(
+_OTHER_LISTS = frozenset(
     "choices options answers tests test_cases testcases few_shot shots demos steps turns actions trajectory history"
     " events documents docs passages contexts ctxs rubric rubrics criteria".split()
 )
-_INHERITED_LISTS = frozenset({*SPELLINGS["input"], *SPELLINGS["ground_truth"]})
+_INHERITED_LISTS = frozenset({*KEY_NAMES["input"], *KEY_NAMES["ground_truth"]})
 
 
-class Nested(dict[str, Any]):
+class NestedRow(dict[str, Any]):
     own: list[str]  # The keys that it didn't inherit
-    question: str | None = None  # A key for its group, if the parent is what asks
+    group_key: str | None = None  # A key for its group, if the parent is what asks
 
 
 def own_keys(row: Row) -> list[str]:
-    return row.own if isinstance(row, Nested) else list(row)
+    return row.own if isinstance(row, NestedRow) else list(row)
 
 
 def unnest(parent: Row, path: str, source: Source) -> list[Any]:
@@ -42,7 +42,7 @@ def unnest(parent: Row, path: str, source: Source) -> list[Any]:
     children = _children(parent, key)
     if rest:
         return [row for child in children if isinstance(child, dict) for row in unnest(child, rest, source)]
-    _mark_question(children, source)
+    _group_by_question(children, source)
     return children
 
 
@@ -51,7 +51,7 @@ def find_records(value: Row, source: Source) -> str | None:
     paths = [path for path in lists_in(value) if _holds_rollouts(value, path, source)]
     inner = [path for path in paths if not any(other.startswith(f"{path}.") for other in paths)]
     if len(inner) > 1:  # Lists of text that run side by side are one
-        inner = [path for path in inner if _leads(value, path, source)]
+        inner = [path for path in inner if _is_output_list(value, path, source)]
     return inner[0] if len(inner) == 1 else None
 
 
@@ -72,23 +72,23 @@ def first_row(value: Row, path: str, source: Source) -> Row | None:
         rows = [row for row in unnest(value, path, Source(source.path))[:_ROWS_TO_TRY] if isinstance(row, dict)]
     except ValueError:
         return None
-    whole = (row for row in rows if key_for("output", row, own_keys(row)) and key_for("score", row))
+    whole = (row for row in rows if find_key("output", row, own_keys(row)) and find_key("score", row))
     return next(whole, rows[0] if rows else None)
 
 
 def _holds_rollouts(value: Row, path: str, source: Source) -> bool:
-    names = [plain_key(name) for name in path.split(".")]
-    row = None if _OF_OTHER_THINGS.intersection(names) else first_row(value, path, source)
+    names = [normalise_key(name) for name in path.split(".")]
+    row = None if _OTHER_LISTS.intersection(names) else first_row(value, path, source)
     if row is None:
         return False
     if mapped := source.mapping.get("output") or source.mapping.get("messages"):
         return mapped.partition(".")[0] in own_keys(row) or mapped in own_keys(row)
-    return is_plainly_a_rollout(row, own_keys(row), is_vouched_for=names[-1] in _OF_ROLLOUTS)
+    return is_clearly_a_rollout(row, own_keys(row), is_expected=names[-1] in _ROLLOUT_LISTS)
 
 
-def _leads(value: Row, path: str, source: Source) -> bool:
+def _is_output_list(value: Row, path: str, source: Source) -> bool:
     row = first_row(value, path, source) or {}
-    return (source.mapping.get("output") or key_for("output", row, own_keys(row))) == path.rpartition(".")[2]
+    return (source.mapping.get("output") or find_key("output", row, own_keys(row))) == path.rpartition(".")[2]
 
 
 def _children(parent: Row, key: str) -> list[Any]:
@@ -107,12 +107,12 @@ def _shared(parent: Row, key: str) -> Row:
     return {
         name: value
         for name, value in parent.items()
-        if name != key and (not isinstance(value, list) or plain_key(name) in _INHERITED_LISTS)
+        if name != key and (not isinstance(value, list) or normalise_key(name) in _INHERITED_LISTS)
     }
 
 
-def _child(own: Row, shared: Row) -> Nested:
-    child = Nested(own)
+def _child(own: Row, shared: Row) -> NestedRow:
+    child = NestedRow(own)
     child.own = list(own)
     for name, value in shared.items():
         if child.setdefault(name, value) != value:
@@ -120,13 +120,13 @@ def _child(own: Row, shared: Row) -> Nested:
     return child
 
 
-def _mark_question(children: list[Any], source: Source) -> None:
-    rows = [child for child in children if isinstance(child, Nested)]
+def _group_by_question(children: list[Any], source: Source) -> None:
+    rows = [child for child in children if isinstance(child, NestedRow)]
     if not rows:
         return
     first, task_keys = rows[0], {*TASK_KEYS.split(), source.mapping.get("task"), source.mapping.get("input")}
-    asking = key_for("input", first) or next((key for key in first if key in task_keys), None)
-    if asking and not (key_for("input", first, first.own) or task_keys.intersection(first.own)):
-        question = f"{source.name}:{source.count('questions')}:{xxh3_64_hexdigest(repr(first[asking]).encode())}"
+    question_key = find_key("input", first) or next((key for key in first if key in task_keys), None)
+    if question_key and not (find_key("input", first, first.own) or task_keys.intersection(first.own)):
+        group_key = f"{source.name}:{source.count('questions')}:{xxh3_64_hexdigest(repr(first[question_key]).encode())}"
         for row in rows:
-            row.question = question
+            row.group_key = group_key

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from rq.conversation.messages import as_turns
 from rq.core.report import Row
 from rq.core.values import as_number
-from rq.formats.homemade.key_names import is_text, key_for, plain_key
+from rq.formats.homemade.key_names import find_key, is_text, normalise_key
 from rq.formats.homemade.nesting import lists_in, own_keys, unnest
 from rq.formats.layout import are_lists, table_rows
-from rq.formats.records import has_models_turn
+from rq.formats.records import has_assistant_turn
 from rq.formats.source import Source
 
 _ROWS_LOOKED_AT, _DEEPEST = 200, 4
@@ -26,14 +26,14 @@ _SOUNDS_LIKE = {
 _Columns = dict[str, list[Any]]
 
 
-class Advice(NamedTuple):
+class Suggestion(NamedTuple):
     keys: list[str]
     options: list[str]  # Empty if there is no text
 
 
-def advise(values: list[Row], source: Source) -> Advice:
+def suggest_options(values: list[Row], source: Source) -> Suggestion:
     rows = [row for value in values for row in _rows_of_table(value)]
-    path = _wordiest_list(rows[0], source) if rows else None
+    path = _list_with_most_text(rows[0], source) if rows else None
     if path:
         rows = [row for value in rows for row in _rows_at(value, path, source)]
     rows = rows[:_ROWS_LOOKED_AT]
@@ -47,9 +47,9 @@ def advise(values: list[Row], source: Source) -> Advice:
     mapping = _likeliest(columns, own, mapping, source)
     keys = list(dict.fromkeys(key for row in rows for key in row))
     if not mapping.keys() & {"output", "messages"}:
-        return Advice(keys, [])
+        return Suggestion(keys, [])
     options = ["--records", path] if path else []
-    return Advice(keys, options + [word for name, key in mapping.items() for word in ("--map", f"{name}={key}")])
+    return Suggestion(keys, options + [word for name, key in mapping.items() for word in ("--map", f"{name}={key}")])
 
 
 def _rows_of_table(value: Row) -> list[Row]:
@@ -64,7 +64,7 @@ def _rows_at(value: Row, path: str, source: Source) -> list[Row]:
     return []
 
 
-def _wordiest_list(value: Row, source: Source) -> str | None:
+def _list_with_most_text(value: Row, source: Source) -> str | None:
     """The innermost list of several rows that holds most of the value's text."""
     best, enough = None, _amount_of_text(value) / 3
     for path in lists_in(value):
@@ -97,9 +97,9 @@ def _likeliest(columns: _Columns, own: list[str], mapping: dict[str, str], sourc
     texts = {key: values for key, values in columns.items() if key not in numbers and all(map(is_text, values))}
     found: dict[str, str | None] = {}
     if not mapping.keys() & {"output", "messages"}:
-        talks = [key for key, values in texts.items() if has_models_turn(values[0]) and len(values[0]) > 1]
+        conversations = [key for key, values in texts.items() if has_assistant_turn(values[0]) and len(values[0]) > 1]
         owned = [key for key in texts if key in own or key.partition(".")[0] in own]
-        found = {"messages": talks[0]} if talks else {"output": _likeliest_text("output", texts, owned)}
+        found = {"messages": conversations[0]} if conversations else {"output": _likeliest_text("output", texts, owned)}
     if "messages" not in found | mapping:
         found["input"] = _likeliest_text("input", texts, [key for key in texts if key != found.get("output")])
     found["score"] = _likeliest_score({key: values for key, values in columns.items() if key in numbers})
@@ -132,10 +132,10 @@ def _likeliest_score(numbers: _Columns) -> str | None:
     for key, column in numbers.items():
         values = [as_number(value) or 0 for value in column]
         counts_up = len(values) > 2 and values == sorted(values)
-        if len(set(values)) > 1 and max(map(abs, values)) <= 10 and not counts_up and not key_for("step", {key: 1}):
+        if len(set(values)) > 1 and max(map(abs, values)) <= 10 and not counts_up and not find_key("step", {key: 1}):
             named.append(key)
     return next(iter(named), None)
 
 
 def _sounds_like(name: str, key: str) -> bool:
-    return _SOUNDS_LIKE[name].search(plain_key(key)) is not None
+    return _SOUNDS_LIKE[name].search(normalise_key(key)) is not None
