@@ -112,5 +112,5 @@ def test_the_index_has_every_phrase_and_its_holders(texts, least):
                 for last in words[first : first + 4]:
                     expected.setdefault(line[word.start() : last.end()], set()).add(number)
     index = PhraseIndex([text.encode() for text in texts], least, 2)
-    found = {text: set(index.holders(at).tolist()) for at, text in enumerate(index.spelled(np.arange(len(index))))}
+    found = {text: set(index.texts_with(at).tolist()) for at, text in enumerate(index.spelled(np.arange(len(index))))}
     assert found == {text: holders for text, holders in expected.items() if len(holders) >= least}

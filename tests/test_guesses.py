@@ -189,7 +189,8 @@ def test_weights_are_recovered_from_the_advantages(seed, weight):
     with fresh_project() as project:
         project.write("exp/completions_00001.parquet", parquet_file(columns))
         project.ingest()
-        *_, formula = shlex.split(findings(project)["advantage_mismatch"]["detail"].partition("rq ingest")[2])
+        words = shlex.split(findings(project)["advantage_mismatch"]["detail"].partition("rq ingest")[2])
+        formula = words[words.index("--map") + 1]
         project.ingest(map=formula)
         assert (project.values("score"), findings(project)) == (pytest.approx(scores), {})
 

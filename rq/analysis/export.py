@@ -129,9 +129,7 @@ class DataSet:
             self.plan.note(f"Left out {plural(count, noun)} {why}.")
 
     def _right_rollouts(self) -> Iterator[Row]:
-        """Plan the rows of sft: each prompt's distinct right rollouts, the best first, and of equal scores the
-        earliest.
-        """
+        """Plan the rows of sft: each prompt's distinct right rollouts, the best and then the earliest first."""
         key, correctness = self._selection.prompt_key, self._correctness()
         values = [key, WORDING, OUTPUT_HASH, ENTRY, f"{HAS_INPUT} AND {CHARS}", correctness.is_known_wrong]
         rows = self._selection.aggregate([], values, correctness.is_right, [key, f"{SCORE} DESC", ENTRY])

@@ -90,8 +90,9 @@ def _totals_by_step(population: Selection) -> dict[int, _Totals]:
 
 
 def _count_others(population: Selection, matching: Selection, facts: dict[int, MatchFacts]) -> None:
-    """Read the rollouts that don't match too: a filter has left part of a group, or one huge score would swamp a
-    subtraction.
+    """Read the rollouts that don't match too.
+
+    That is needed where a filter has left part of a group, or where one huge score would swamp a subtraction.
     """
     for found in facts.values():
         found.others, found.gaps = ScoreTotal(), []

@@ -66,8 +66,9 @@ class Binnable(Protocol):
 
 
 class StepReport(Report, Generic[Part]):
-    """Keeps some data, a part, for each step. `describe` makes a row's statistics from the parts of one
-    or more steps.
+    """Keeps some data, a part, for each step.
+
+    `describe` makes a row's statistics from the parts of one or more steps.
     """
 
     def __init__(

@@ -157,8 +157,9 @@ class Browser:
             return self.listed(list(listing.refs))
 
     def matches(self, text: str, keep_going: Callable[[int], bool]) -> Matches:
-        """Find the rollouts within the filter that hold a text. `keep_going` is told the count so far,
-        and can stop it.
+        """Find the rollouts within the filter that hold a text.
+
+        `keep_going` is told the count so far, and can stop it.
         """
         chosen, count = self.view.chosen, 0
         found: Matches = defaultdict(set)

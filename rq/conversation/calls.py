@@ -18,7 +18,10 @@ class Call(NamedTuple):
 
 
 def parse_call(text: bytes) -> Call | None:
-    """None if it is malformed. A trainer's parser forgives nothing, so neither does this."""
+    """Parse a tool call, or return None if it is malformed.
+
+    A trainer's parser forgives nothing, so neither does this.
+    """
     try:
         value = jsontext.loads_strictly(text)
     except ValueError:
@@ -39,7 +42,7 @@ def parse_call(text: bytes) -> Call | None:
 
 
 def decoded_call(text: bytes) -> str:
-    """The name, and each key and value, from the start of a line and without JSON's escapes."""
+    """Spell a call for searching: its name and each key and value on a line of its own, without JSON's escapes."""
     call = parse_call(text)
     if call is None:
         written = text.decode().strip("\n")
@@ -71,7 +74,7 @@ def _unescaped(text: str) -> str:
 
 
 def _built_in_tool(kind: Any) -> str | None:
-    """The Responses API names these by their item's type, as in web_search_call."""
+    """Name a tool of the Responses API by its item's type, as in web_search_call."""
     return kind.removesuffix("_call") if type(kind) is str and kind.endswith("_call") else None
 
 

@@ -36,7 +36,7 @@ _RESPONSE, _RESPONSE_END = TAGS[RESULT]
 
 
 class Conversation:
-    """`starts_thinking` says that the prompt has opened a <think>."""
+    """An output with its parts and tool calls. `starts_thinking` says that the prompt has opened a <think>."""
 
     def __init__(self, output: bytes, known: Iterable[Known] | None = None, starts_thinking: bool = False) -> None:
         self.output = output
@@ -81,7 +81,7 @@ class Conversation:
         self._cut_by_tags(start, end)
 
     def _add_unopened_thinking(self, start: int, end: int) -> int:
-        """Many templates open the <think> themselves. Returns where the rest of the turn starts."""
+        """Add thinking whose <think> the chat template wrote, and return where the rest of the turn starts."""
         output = self.output
         if output.startswith(_THINK, start):
             return start
@@ -103,7 +103,7 @@ class Conversation:
         self._add(TEXT, at, end)
 
     def _add_thinking(self, start: int, closing: int, end: int) -> int:
-        """If it is never closed, it lasts until the model acts."""
+        """Add thinking and return where it ends. Thinking that is never closed lasts until the next tool call."""
         if closing >= 0:
             self._add(REASONING, start, closing)
             return closing + len(_THINK_END)
@@ -112,7 +112,7 @@ class Conversation:
         return end if call < 0 else call
 
     def _add_written_call(self, start: int, end: int) -> int:
-        """If it is never closed, it lasts as long as its lines look like a call's."""
+        """Add a call and return where it ends. A call that is never closed lasts while its lines look like a call's."""
         tag = _CALLS_TAG.search(self.output, start, end)
         if tag and tag[1]:
             self._add_call(start, tag.start())
@@ -131,7 +131,7 @@ class Conversation:
             self._add(MESSAGE, span.start, span.end)
 
     def _cut_by_role_lines(self, at: int, end: int) -> None:
-        """What no role line introduces is a tool's. An empty result still answers a call."""
+        """Cut text that the model didn't write into results and messages. Text without a role line is a tool's."""
         output, role = self.output, None
         while mark := _FOREIGN_MARK.search(output, at, end):
             if role in _ANSWERING_ROLES or output[at : mark.start()] not in (b"", b"\n"):
@@ -171,7 +171,7 @@ class Conversation:
         heappush(self._waiting, (call is None, number))
 
     def _add_result(self, start: int, end: int, kind: int = RESULT, call_id: str | None = None) -> None:
-        """It answers the call with this id, or else the first of the last turn's that has no result yet."""
+        """Add a result as the answer to the call with this id, or else to the last turn's first unanswered call."""
         call = self._by_id.get(call_id) if call_id else None
         while call is None or call in self._answered:
             if not self._waiting:

@@ -1,4 +1,4 @@
-"""What is counted of a conversation."""
+"""Count a conversation's turns, tool calls and tool errors."""
 
 from typing import NamedTuple
 

@@ -29,7 +29,7 @@ class ChatTurn(NamedTuple):
 
 
 def as_turns(value: Any) -> list[ChatTurn] | None:
-    """None unless the value is a message or a list of messages."""
+    """Read a message or a list of messages, or return None if the value is anything else."""
     if not isinstance(value, list | dict):
         return None
     turns = []
@@ -45,7 +45,7 @@ def pieces_of(turn: ChatTurn) -> tuple[Piece, ...]:
 
 
 def decoded(value: Any) -> Any:
-    """A JSON object or list that was saved inside a string."""
+    """Decode a JSON object or list that was saved inside a string, and return any other value as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         with suppress(ValueError):
             return jsontext.loads(value)
@@ -133,7 +133,7 @@ def _result(block: Row, content: Any) -> Piece:
 
 
 def _call(call: Any) -> Piece:
-    """Spelled as Qwen's template does, so that one pattern finds tool calls in every format."""
+    """Spell a call as Qwen's template does, so that one pattern finds tool calls in every format."""
     if not isinstance(call, dict):
         return Piece(CALL, f"<tool_call>\n{jsontext.as_text(call)}\n</tool_call>")
     function = next((call[key] for key in ("function", "custom") if isinstance(call.get(key), dict)), call)
@@ -150,7 +150,7 @@ def _outcome(result: Row) -> int:
 
 
 def _error_message(result: Row) -> str:
-    """Inspect leaves a failed call's content empty."""
+    """Return the message of a failed call's error, since Inspect leaves its content empty."""
     error = result.get("error")
     message = error.get("message") if isinstance(error, dict) else error
     return message if isinstance(message, str) else ""
@@ -175,7 +175,10 @@ def render_input(turns: list[ChatTurn]) -> str:
 
 
 def render_output(turns: list[ChatTurn]) -> tuple[str, list[Known]]:
-    """The text, and what is known of it. What is left over is the model's. Its first turn needs no role line."""
+    """Flatten turns into an output, and return it with the ranges that are not the model's plain text.
+
+    The model's first turn gets no role line.
+    """
     text = bytearray()
     known = []
     role = "assistant"
@@ -202,12 +205,15 @@ def _kind(piece: Piece, role: str) -> int:
 
 
 def first_model_turn(turns: list[ChatTurn]) -> int:
-    """Assistant turns before the first sampled one are examples in the prompt."""
+    """Return the index of the model's first turn.
+
+    Assistant turns before the first sampled one are examples in the prompt.
+    """
     by_model = [index for index, turn in enumerate(turns) if turn.role == "assistant"]
     return next((index for index in by_model if turns[index].sampled), by_model[0] if by_model else len(turns))
 
 
 def split_templated(text: str) -> tuple[str | None, str]:
-    """Prompt and response that were saved as one text, where the chat template shows the join."""
+    """Split a prompt and a response that were saved as one text, where the chat template shows the join."""
     opening = _MODELS_TURN.search(text)
     return (text[: opening.end()], text[opening.end() :]) if opening else (None, text)

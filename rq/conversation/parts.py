@@ -24,7 +24,7 @@ _STORED = struct.Struct("<BIIi")
 
 
 class Known(NamedTuple):
-    """What a dump itself says of a range of the output, tags included. It wins over any tag in there."""
+    """What a dump itself says of a range of the output, tags included. It overrules any tag within that range."""
 
     kind: int
     start: int

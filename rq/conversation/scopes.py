@@ -17,12 +17,15 @@ Outputs = Iterable[tuple[int, bytes, bytes | None]]  # Each one's ref, packed pa
 
 
 def texts_in(scope: str, outputs: Outputs) -> Texts:
-    """None where there is no such part. A newline between parts keeps them from fusing into words nobody wrote."""
+    """Yield each output's text in a scope, or None where it has no such part.
+
+    A newline between parts keeps them from fusing into words that nobody wrote.
+    """
     return _texts_of_parts(scope, outputs) if scope in KINDS else _models_texts(outputs, scope == "model")
 
 
 def _models_texts(outputs: Outputs, decodes_every_call: bool) -> Texts:
-    """As written, and then once more for the calls, decoded."""
+    """Yield what the model wrote, and then its calls once more with their escapes decoded."""
     for ref, parts, output in outputs:
         if output is None:
             yield ref, None
@@ -53,7 +56,7 @@ def _texts_of_parts(scope: str, outputs: Outputs) -> Texts:
 
 
 def without_ending(text: bytes) -> bytes:
-    """Less the space, end-of-turn tokens and padding that trail it."""
+    """Strip the space, end-of-turn tokens and padding from the end of a text."""
     end = len(text)
     while end:
         if text[end - 1 : end].isspace():

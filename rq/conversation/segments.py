@@ -1,4 +1,4 @@
-"""An output as a row of texts that leave nothing out, for reading it and not for counting."""
+"""Cut an output into consecutive texts that leave nothing out, for showing it."""
 
 from collections.abc import Iterable
 from os.path import commonprefix
@@ -17,7 +17,7 @@ class Segment(NamedTuple):
 
 
 def segments_of(output: bytes, parts: Iterable[Part]) -> list[Segment]:
-    """`output` may be only the start of the text that was cut."""
+    """Cut an output into segments by its parts. `output` may be only the start of the text that has those parts."""
     segments = []
     at = turn = turn_end = 0
 
@@ -40,7 +40,7 @@ def segments_of(output: bytes, parts: Iterable[Part]) -> list[Segment]:
 
 
 def is_an_exchange(segments: list[Segment]) -> bool:
-    """More than one answer to one question."""
+    """Whether an output has tool calls or several turns, and so is more than one plain answer."""
     return any(segment.kind in (CALL, RESULT, ERROR, MESSAGE) or segment.turn > 1 for segment in segments)
 
 
@@ -49,7 +49,7 @@ def shared_start(first: str, second: str) -> str:
 
 
 def first_difference_of(first: list[Segment], second: list[Segment]) -> tuple[int, int] | None:
-    """How many characters two outputs share, and the turn in which they part. None if they are the same."""
+    """Return how many characters two outputs share and the turn in which they part, or None if they are the same."""
     texts = ["".join(segment.text for segment in segments) for segments in (first, second)]
     if texts[0] == texts[1]:
         return None

@@ -23,7 +23,7 @@ class Tokenizer(NamedTuple):
 
 
 def local_file(name: str) -> str | None:
-    """tokenizer.json for a path, or for a Hugging Face name that is in this machine's cache."""
+    """Find the tokenizer.json for a path, or for a Hugging Face name that is in this machine's cache."""
     for path in (name, os.path.join(name, "tokenizer.json")):
         if os.path.isfile(path):
             return os.path.abspath(path)

@@ -1,4 +1,4 @@
-"""Who wrote what in a conversation that has been flattened to text."""
+"""Find who wrote what in a conversation that has been flattened to text."""
 
 import re
 from functools import cached_property
@@ -16,7 +16,7 @@ _AFTER_RESPONSES = re.compile(rb"\nassistant\n|<think>|<tool_call>|\n(?:user|too
 
 
 def foreign_blocks(output: bytes) -> list[tuple[int, int]]:
-    """The byte ranges that the model didn't write, with their role lines and the one that hands back to the model."""
+    """Return the byte ranges that the model didn't write, with the role lines before and after them."""
     # One pattern for both would be ten times as slow, and a single byte is quickest to look for
     tag, line = _TAG.search(output, 0, output.rfind(b"<") + _LONGEST_TAG), _ROLE_LINE.search(output)
     if not (tag or line):
@@ -39,7 +39,7 @@ class _BlockEndFinder:
         self._has_role_lines = False
 
     def end_of(self, opening: re.Match[bytes]) -> int | None:
-        """None if it opens nothing."""
+        """Return where the block that this tag or role line opens ends, or None if it opens none."""
         if opening[0] == _RESPONSE:
             return self._end_of_bare_response(opening.start())
         if opening.re is _TAG:
@@ -49,7 +49,10 @@ class _BlockEndFinder:
         return end
 
     def _end_of_turn(self, start: int, body: int) -> int | None:
-        """A model may well write the word "user" on a line of its own, so something has to bear a role line out."""
+        """Return where the turn after a role line ends, or None if nothing else shows that it is one.
+
+        A model may well write the word "user" on a line of its own.
+        """
         output = self._output
         if output.startswith(_RESPONSE, body):
             last = self._after_responses(body) or len(output)
@@ -60,7 +63,10 @@ class _BlockEndFinder:
         return len(output) if self._has_role_lines or output.endswith(_CALL_END, 0, start) else None
 
     def _end_of_bare_response(self, start: int) -> int | None:
-        """Where other results come after a role line, the model has made up one that has none on either side."""
+        """Return where a <tool_response> without a role line ends, or None if the model made it up.
+
+        It is made up if it has no role line on either side while other results in the output have one.
+        """
         end = self._after(_RESPONSE_END, start)
         if end and self._output.startswith(_MODELS_TURN, end):
             return end + len(_MODELS_TURN)
@@ -71,7 +77,7 @@ class _BlockEndFinder:
         return _INTRODUCED_RESPONSE.search(self._output) is not None
 
     def _after_responses(self, at: int) -> int | None:
-        """None if the last was cut off."""
+        """Return where a row of <tool_response> blocks ends, or None if the last was cut off."""
         while opening := _NEXT_RESPONSE.match(self._output, at):
             if not (end := self._after(_RESPONSE_END, opening.end())):
                 return None
@@ -86,7 +92,7 @@ class _BlockEndFinder:
 
 
 def last_user_turn(prompt: str) -> str:
-    """The question in a prompt, without the system message that every prompt shares."""
+    """Return the question in a prompt, without the system message that every prompt shares."""
     openings = r"(?:\A|\n|<\|im_start\|>)user\n|<｜User｜>|<\|start_header_id\|>user<\|end_header_id\|>"
     turn = re.split(openings, prompt)[-1]
     return re.split(r"\nassistant\n|<\|im_end\|>|<｜Assistant｜>|<\|eot_id\|>", turn)[0].strip() or prompt

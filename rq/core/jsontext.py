@@ -9,11 +9,18 @@ import orjson
 
 MAX_DEPTH = 200
 MAX_DIGITS = 100_000  # Converting digits takes quadratic time
-TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH}"
 ROUNDED_FROM = 2.0**63  # orjson silently reads integers beyond 64 bits as floats
 _PLAINLY_EXACT = frozenset({str, int, bool, type(None)})
 _PLAIN_NUMBER = r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?"
 _SURROGATE = "[\ud800-\udfff]"
+
+
+class LimitError(ValueError):
+    """A value is past one of rq's stated limits, and may well be valid."""
+
+
+def too_deep() -> LimitError:
+    return LimitError(f"nested deeper than the limit of {MAX_DEPTH}")
 
 
 def parse(data: bytes | bytearray | str, depth: int = 1) -> tuple[Any, bool]:
@@ -81,7 +88,7 @@ def _may_be_rounded(value: Any, depth: int) -> bool:
     elif type(value) is not list:
         return type(value) is float and abs(value) >= ROUNDED_FROM
     if depth > MAX_DEPTH:
-        raise ValueError(TOO_DEEP)
+        raise too_deep()
     if len(value) > 32:
         try:  # Token arrays are most of some dumps
             return bool(max(value) >= ROUNDED_FROM or min(value) <= -ROUNDED_FROM)
@@ -108,7 +115,7 @@ def _parse_leniently(data: bytes | bytearray | str, outer_depth: int) -> tuple[A
         if not isinstance(value, dict | list):
             return strict_float(value) if isinstance(value, float) else value
         if depth > MAX_DEPTH:
-            raise ValueError(TOO_DEEP)
+            raise too_deep()
         if isinstance(value, list):
             return [mend(item, depth + 1) for item in value]
         return {mend(key, depth): mend(item, depth + 1) for key, item in value.items()}
@@ -116,7 +123,7 @@ def _parse_leniently(data: bytes | bytearray | str, outer_depth: int) -> tuple[A
     try:
         value = mend(json.loads(text, strict=False, parse_int=_parse_integer), outer_depth)
     except RecursionError:
-        raise ValueError(TOO_DEEP) from None
+        raise too_deep() from None
     except json.JSONDecodeError as error:
         raise ValueError(f"not valid JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1})") from None
     return value, replaced
@@ -126,7 +133,7 @@ def _parse_integer(digits: str) -> int:
     if len(digits) < 640:  # The lowest limit that Python can be given for int() and str()
         return int(digits)
     if len(digits) > MAX_DIGITS:
-        raise ValueError(f"an integer longer than the limit of {MAX_DIGITS:,} digits")
+        raise LimitError(f"an integer longer than the limit of {MAX_DIGITS:,} digits")
     from decimal import Decimal
 
     return int(Decimal(digits))

@@ -1,4 +1,4 @@
-"""Recognise a file by its content, and yield its records. No SQL of ours, and no printing.
+"""Recognise a dump by its content, and yield its records.
 
 A container turns bytes into values, and a layout turns values into records. `registry` lists both.
 """

@@ -22,7 +22,10 @@ def is_compressed(raw: BinaryIO) -> bool:
 
 
 def decompressed(raw: BinaryIO, offset: int, size: int) -> Iterator[bytes]:
-    """From an offset in the content. Raises EOFError if the file is cut short, and ValueError if it is damaged."""
+    """Yield the content from an offset on.
+
+    Raises EOFError if the file is cut short, and ValueError if it is damaged.
+    """
     is_gzip = _starts_with(raw, _GZIP)
     read: Callable[[int], bytes]
     if is_gzip:
@@ -44,7 +47,10 @@ def decompressed(raw: BinaryIO, offset: int, size: int) -> Iterator[bytes]:
 
 
 def _ends_mid_frame(raw: BinaryIO) -> bool:
-    """The library's reader takes that for the end. This hops from one block header to the next (RFC 8878)."""
+    """Whether a Zstandard file is cut short, which the library's reader takes for a normal end.
+
+    This hops from one block header to the next, as RFC 8878 lays them out.
+    """
     file, at = raw.fileno(), 0
     while header := os.pread(file, _LONGEST_FRAME_HEADER, at):
         if header.startswith(_SKIPPABLE_FRAMES):

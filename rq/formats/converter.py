@@ -52,7 +52,7 @@ class Converter:
     def __init__(self, layout: Layout, source: Source) -> None:
         self.layout, self.source = layout, source
         self._key_names = {name: keys.split() for name, keys in {**COMMON_KEYS, **layout.keys}.items()}
-        self._guessed: dict[str, str] = source.cursor.get("keys", {})
+        self._guessed = source.cursor.get("keys", {})
         for name, key in self._guessed.items():
             self._key_names[name] = [key, *self._key_names[name]] if key else []
         self._key_names |= {name: [key] for name, key in source.mapping.items()}
@@ -121,7 +121,7 @@ class Converter:
         return Rejected(f"not a {self.layout.name} record ({detail})")
 
     def _plan(self, row: Row) -> list[tuple[str, list[str], type | None]]:
-        """The spellings worth trying. Rows of a file mostly share their keys, so this is worked out once."""
+        """List the keys worth trying for each field. Rows of a file mostly share their keys, so the list is cached."""
         shape = tuple(row)
         if shape not in self._plans:
             if len(self._plans) > 100:
@@ -165,7 +165,10 @@ class Converter:
         return has_output
 
     def _set(self, record: Record, name: str, key: str, value: Any) -> bool:
-        """Returns whether the field is settled. A key leaves `extra` only if the record now says all that it said."""
+        """Set a field from a key, and return whether no further key need be tried.
+
+        The key leaves `extra` only if the record now says all that it said.
+        """
         if name in ("input", "output"):
             if name == "output" and value is None and not self.source.has_types:
                 value = ""
@@ -186,10 +189,10 @@ class Converter:
         return read is not None or name == "score"  # A NaN score must not give way to some other number
 
     def _parse_odd_number(self, name: str, text: str) -> float | None:
-        """Spreadsheets part their cells with semicolons where the comma is the decimal point."""
+        """Read a decimal comma in a file whose cells are parted by semicolons, and note any other odd number."""
         source = self.source
         number = as_number(text.replace(",", ".")) if source.cursor.get("delimiter") == ";" else None
-        if number is None and any(map(str.isdigit, text)) and source.count(f"odd {name}") == 1:
+        if number is None and any(map(str.isdigit, text)) and source.count("odd_numbers") == 1:
             source.note(
                 f"{name} '{text[:40]}' at line {self._line} of {source.name} is no plain number, so it is null, as are"
                 " others like it. Write it as in -1250.5"
@@ -197,7 +200,7 @@ class Converter:
         return number
 
     def _count_into_group(self, record: Record | Rejected | Filler, size: int) -> None:
-        """Each step counts its own rows. A rejected row has its place in a group too."""
+        """Put a row into a group by its place within its step, for --group-size. A rejected row takes a place too."""
         cursor = self.source.cursor
         if isinstance(record, Record):
             cursor["counting"] = f"{record.split}/{record.step}"
@@ -212,7 +215,7 @@ class Converter:
         counts[step] = number + 1, first_output
 
     def missing_keys(self, row: Row) -> list[str]:
-        """The --map keys that no row so far has had, and the parts of a score formula that this one lacks."""
+        """List the --map keys that no row so far has had, and the keys of a score formula that this row lacks."""
         mapping = self.source.mapping
         missing = [mapping[name] for name in sorted(self.unmatched)]
         if "score" in mapping and "score" not in self.unmatched and dig(row, mapping["score"], MISSING) is MISSING:

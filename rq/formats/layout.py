@@ -36,12 +36,14 @@ _SHARED_VERSION = 2
 
 
 class ConfiguredDumps(NamedTuple):
+    """The dumps and the tokenizer that a trainer's configuration file names."""
+
     paths: list[str]
     tokenizer: str | None
 
 
 class FirstRecords(NamedTuple):
-    """A file's first records."""
+    """The records at the start of a file, on which guesses are made."""
 
     records: list[Record]
     source: Source
@@ -49,7 +51,7 @@ class FirstRecords(NamedTuple):
 
 
 class Guess(NamedTuple):
-    """Something that one record can't show, and a file's first records can."""
+    """A question about a file that one record can't settle, and its first records can."""
 
     name: str
     may_apply: Callable[[FirstRecords], object]  # Asked of the first record alone, since holding the others costs time
@@ -66,7 +68,7 @@ class Layout:
     finish: Callable[[Record, Source], Filler | None] | None = None  # Sees the unclaimed keys in `extra`
     needs_output: bool = True
     is_homemade: bool = False  # People choose its keys, so their spellings are looked for
-    guesses: tuple[Guess, ...] = ()  # Besides those that `review` makes for every layout
+    guesses: tuple[Guess, ...] = ()  # Besides those that are made for every layout
     task_keys: str = TASK_KEYS  # Which may identify a task, if the input doesn't
     twins_cross_steps: bool = False  # A copy may be filed under another step, and then has another rank
     step_in_path: tuple[str, ...] = (rf"/{STEP_FOLDER}/", r"step[_-]?(\d+)[^/]*$")
@@ -82,9 +84,7 @@ class Layout:
     absorbs_companion: bool = False  # The companion's rollouts are all in this file too
     check_change: Callable[[Source], FileChange] | None = None  # Asked when the file or its companion has changed
     preferred_file: Callable[[str], str | None] | None = None  # To read in place of the one that was found
-    dumps_named_by: Callable[[str], ConfiguredDumps | None] | None = (
-        None  # If the named file is the writer's configuration
-    )
+    dumps_named_by: Callable[[str], ConfiguredDumps | None] | None = None  # Reads the writer's configuration file
     explain_refusal: Callable[[Source, list[Value]], str | None] | None = None  # A known fault that leaves no rollouts
     corrections: int = 0
 
@@ -98,7 +98,7 @@ def has(*keys: str) -> Callable[[Row, Source], bool]:
 
 
 def columns(batch: Row, leader: str) -> Iterator[Row]:
-    """Parallel lists, one element per rollout. What is no list is shared by all."""
+    """Turn parallel lists into a row for each rollout. A value that is not a list goes into every row."""
     count = len(batch[leader])
     lists = {key: value for key, value in batch.items() if isinstance(value, list) and value}
     if uneven := [f"{key} has {len(value)}" for key, value in lists.items() if len(value) != count]:
@@ -116,18 +116,18 @@ def with_json_decoded(row: Row, *keys: str) -> Row:
 
 
 def line_key(source: Source) -> str:
-    """A group key for writers that put one group on each line."""
+    """Return a new group key, for writers that put one group on each line."""
     return f"{source.name}:{source.count('groups')}"
 
 
 def table_rows(table: Row) -> Iterator[Row]:
-    """From the names in `columns` and the cells in `data`."""
+    """Yield the rows of a table that has its names in `columns` and its cells in `data`."""
     for cells in table["data"]:
         yield dict(zip(map(str, table["columns"]), cells, strict=True))
 
 
 def repeated_value(per_token: Any, mask: list[bool]) -> float | None:
-    """The one number that a per-token list repeats over the trained tokens, if it does."""
+    """Return the one number that a per-token list repeats over the trained tokens, or None if it varies."""
     if not isinstance(per_token, list):
         return None
     values = {value for value, trained in zip(per_token, mask, strict=False) if trained}

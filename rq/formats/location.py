@@ -24,7 +24,7 @@ _FARTHEST_STEP_FOLDER = 4
 
 
 class Location(NamedTuple):
-    """What a path says, before other runs are considered."""
+    """The run and split that a path suggests, before other runs are considered."""
 
     name: str
     split: str
@@ -40,7 +40,7 @@ class PathStep(NamedTuple):
 
 
 def step_in_path(path: str, layout: Layout) -> PathStep | None:
-    """By the writer's own pattern, or else by the plainest sign."""
+    """Find a step in a path, by the layout's own pattern or else by a name such as step_5 or 5.jsonl."""
     for pattern in layout.step_in_path:
         if matches := list(re.finditer(pattern, path)):
             return _path_step(matches[-1], is_writers_own=True)
@@ -55,7 +55,7 @@ def step_in_path(path: str, layout: Layout) -> PathStep | None:
 
 
 def step_folder(path: str, layout: Layout) -> re.Match[str] | None:
-    """A folder such as checkpoint-80, or a step within the name of the run's own folder, such as sft-step_80."""
+    """Find a folder such as checkpoint-80, or a step within the name of the run's own folder, such as sft-step_80."""
     end, is_above_the_run = path.rfind(os.sep), False
     if _is_in_rollout_folder(path, layout):  # It is named after a task, which may be called anything
         end = path.rfind(os.sep, 0, end)
@@ -71,7 +71,10 @@ def step_folder(path: str, layout: Layout) -> re.Match[str] | None:
 
 
 def location_of(path: str, layout: Layout, folder_is_step: bool = False) -> Location:
-    """A number in a folder's name may as well be part of an experiment's, so the records have to bear it out."""
+    """Work out a file's run and split from its path.
+
+    A number in a folder's name may be part of an experiment's name, so it is left out only if `folder_is_step`.
+    """
     *folders, file = path.split(os.sep)
     if _is_in_rollout_folder(path, layout) and len(folders) > 2:
         folders.pop()
@@ -92,7 +95,7 @@ def location_of(path: str, layout: Layout, folder_is_step: bool = False) -> Loca
 
 
 def give_own_run(source: Source, *names: str) -> None:
-    """For a writer that saves whole evaluations side by side. Where a folder has several, each is a run, so named."""
+    """Make a file a run of this name if others lie beside it, for writers that save a whole evaluation in each file."""
     if "own_run" not in source.cursor:
         with os.scandir(source.beside(".")) as files:
             others = (
@@ -109,12 +112,12 @@ def _is_in_rollout_folder(path: str, layout: Layout) -> bool:
 
 
 def is_layout_folder(name: str) -> bool:
-    """One that says what is in it, and not whose it is."""
+    """Whether a folder's name only says what is in it, as val_dump does, and so names no experiment."""
     return _LAYOUT_WORDS.issuperset(_words(name))
 
 
 def _split_of(parts: list[str], depth: int, layout: Layout) -> str:
-    """By the nearest word for one: below the run's folder, in its name, or in a layout folder above it."""
+    """Take the split from the word nearest to the file: below the run's folder, in its name, or just above it."""
     below = [word.removesuffix("s") for part in parts[depth + 1 :] for word in _words(part)]
     in_name = [word.removesuffix("s") for word in _words(parts[depth])]
     if layout.is_trainer and _TRAINING_WORDS.intersection(below):

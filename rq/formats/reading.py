@@ -17,7 +17,7 @@ from rq.formats.homemade.key_names import guess_keys
 from rq.formats.homemade.nesting import find_records, first_row, own_keys
 from rq.formats.homemade.suggestions import suggest_options
 from rq.formats.layout import Layout
-from rq.formats.records import Rejected
+from rq.formats.records import Record, Rejected
 from rq.formats.registry import CONTAINERS, LAYOUTS
 from rq.formats.source import Container, ConvertedValue, NotRolloutsError, OnlyBadRecordsError, Source, Value
 
@@ -38,7 +38,7 @@ class OpenedFile(NamedTuple):
 
 
 def container_of(path: str) -> Container:
-    """For a file that is known to hold rollouts, or may."""
+    """Return the container that a file's first bytes show, or JSON if they show none."""
     head = b""
     with suppress(ValueError):  # Damaged compression, which reading reports
         head = next(Source(path).chunks(size=_MAGIC_BYTES), b"")
@@ -64,7 +64,10 @@ def _head(source: Source) -> bytes:
 
 
 def read(source: Source, reader: str | None, is_resumed: bool) -> OpenedFile | None:
-    """None if the first record is still being written. Raises NotRolloutsError and OSError."""
+    """Recognise a file's layout and begin to read it, or return None if its first record is still being written.
+
+    Raises NotRolloutsError and OSError.
+    """
     values = plain_values(source, is_resumed)
     if reader and is_resumed:
         return _opened(Converter(LAYOUTS[reader], source), [], values)
@@ -73,7 +76,7 @@ def read(source: Source, reader: str | None, is_resumed: bool) -> OpenedFile | N
 
 
 def plain_values(source: Source, is_resumed: bool = False) -> Iterator[Value]:
-    """Whatever they mean. Raises NotRolloutsError and OSError."""
+    """Return a file's JSON values, whether or not they are rollouts. Raises NotRolloutsError and OSError."""
     head = _head(source)
     container = source.container = _container(head) or (CSV if is_csv(source, head) else JSON)
     if container is JSON:
@@ -111,8 +114,10 @@ def _recognise(source: Source, container: Container, values: Iterator[Value], re
             converter = Converter(layout, source)
             converted = list(map(converter.convert, seen))
             if any(not isinstance(content, Rejected) for reading in converted for content in reading.contents):
-                _note_what_was_guessed(converter, row, source)
-                guesses.make_guesses(converted, map(converter.convert, values), source, layout)
+                _note_what_was_guessed(source)
+                missing_keys = converter.missing_keys(row)
+                records = guesses.make_guesses(converted, map(converter.convert, values), source, layout)
+                _note_unused_options(source, records, missing_keys)
                 return _opened(converter, converted, values)
             if converted[-1].contents and not (reader or source.mapping):
                 faulty = _opened(converter, converted, values)
@@ -132,9 +137,9 @@ def _are_all_rejected(seen: list[Value]) -> bool:
 
 
 def _layout_of(value: Row, source: Source, reader: str | None) -> tuple[Layout, Row] | None:
-    """With the value's first row. What it takes to read the others so is left in the cursor."""
-    for key in ("records", "keys"):
-        source.cursor.pop(key, None)
+    """Return the layout of a value and its first row, and note in the cursor how to read the other values alike."""
+    source.cursor.pop("records", None)
+    source.cursor.pop("keys", None)
     if not source.has_types:
         value = {key: cell or "" for key, cell in value.items()}
     layout = None if source.records else _known_layout(value, source, reader)
@@ -161,20 +166,29 @@ def _known_layout(row: Row, source: Source, reader: str | None) -> Layout | None
     return next((layout for layout in LAYOUTS.values() if layout.recognise(row, source)), None)
 
 
-def _note_what_was_guessed(converter: Converter, row: Row, source: Source) -> None:
+def _note_what_was_guessed(source: Source) -> None:
     if "records" in source.cursor and not source.records:
         source.note(f"the rollouts are taken to be the list at {source.cursor['records']}; --records names another")
     if guessed := [f"{name} from '{key}'" for name, key in source.cursor.get("keys", {}).items() if key]:
         source.note(f"read {', '.join(guessed)}; --map FIELD=KEY chooses otherwise")
-    for key in converter.missing_keys(row):
+
+
+def _note_unused_options(source: Source, records: list[Record], missing_keys: list[str]) -> None:
+    for key in missing_keys:
         source.note(f"--map names {key}, which the first record doesn't have")
+    if source.step is not None and any(record.step != source.step for record in records):
+        source.note("--step is for records without a step, and these have their own")
+    for name, key in source.mapping.items() if records else ():
+        field = "output" if name == "messages" else name
+        if key not in missing_keys and all(getattr(record, field) is None for record in records):
+            source.note(f"--map {name}={key} gives no {name} in any of the first records")
 
 
 def _refusal(source: Source, container: Container, seen: list[Value]) -> Exception:
     if not seen:
         return NotRolloutsError("empty")
     for value in seen:
-        if isinstance(value.data, Rejected) and "limit of" in value.data.reason:
+        if isinstance(value.data, Rejected) and value.data.is_over_limit:
             return OSError(f"the record at line {value.line} is {value.data.reason}")
     first = seen[0]
     if _are_all_rejected(seen) and source.name.endswith(".jsonl"):

@@ -63,7 +63,18 @@ class Exported(NamedTuple):
 
 
 class Rejected(NamedTuple):
+    """A record that can't be read."""
+
     reason: str
+    is_over_limit: bool = False  # It is too large or too deep, and may be sound otherwise
+
+    @classmethod
+    def because_of(cls, error: Exception) -> "Rejected":
+        return cls(str(error), isinstance(error, jsontext.LimitError))
+
+    def with_the_rest(self) -> "Rejected":
+        """Add that nothing after this record could be read."""
+        return self._replace(reason=f"{self.reason}. The rest of the file was not read")
 
 
 class Filler:
@@ -71,7 +82,7 @@ class Filler:
 
 
 def set_text(record: Record, name: str, value: Any) -> bool:
-    """Returns False for messages, which stay in `extra` too."""
+    """Set the input or the output from text or messages, and return whether the value needn't stay in `extra`."""
     turns = None if type(value) is str else as_turns(value)
     if turns is None:
         setattr(record, name, None if value is None else jsontext.as_text(value))
@@ -83,7 +94,7 @@ def set_text(record: Record, name: str, value: Any) -> bool:
 
 
 def fill_from_conversation(record: Record, messages: Any) -> bool:
-    """Whichever side is still missing. Returns whether this is a conversation."""
+    """Fill in the input or output that is still missing from messages, and return whether they were a conversation."""
     turns = as_turns(decoded(messages))
     if not turns:
         return record.output is None and isinstance(messages, str) and _fill_from_template(record, messages)
@@ -105,7 +116,7 @@ def cut_conversation(record: Record, turns: list[ChatTurn], start: int) -> None:
 
 
 def cut_after(record: Record, given: int) -> None:
-    """The first so many messages are the prompt's, whoever speaks in them."""
+    """Make the first `given` messages part of the prompt, even those of the assistant."""
     if turns := record.conversation:
         by_model = (at for at in range(given, len(turns)) if turns[at].role == "assistant")
         cut_conversation(record, turns, next(by_model, len(turns)))
@@ -116,7 +127,7 @@ def has_assistant_turn(messages: Any) -> bool:
 
 
 def turns_of_output(extra: Row, output: str | None) -> list[ChatTurn] | None:
-    """Those that it was rendered from, if `extra` has them."""
+    """Find in `extra` the messages that an output was rendered from."""
     nested = [item for value in extra.values() if isinstance(value, dict) for item in value.values()]
     for turns in filter(None, (as_turns(decoded(value)) for value in (*extra.values(), *nested))):
         for start, turn in enumerate(turns):

@@ -16,7 +16,7 @@ _TERM = re.compile(rf"\s*([-+]?)\s*(?:([-+]?{_NUMBER})\s*\*\s*)?({_KEY})(?:\s*\*
 
 
 def total(parts: list[float | None]) -> float | None:
-    """Missing parts are skipped. With none present there is no score, rather than 0."""
+    """Add up the parts that are present. With none there is no score, rather than 0."""
     present = [part for part in parts if part is not None]
     try:
         return as_number(math.fsum(present)) if present else None
@@ -29,16 +29,20 @@ def sum_components(components: Mapping[str, Any], source: Source) -> float | Non
     numbers = {name: as_number(value) for name, value in components.items() if type(value) in (int, float)}
     summed = source.cursor.setdefault("summed", [])
     if new := [name for name in numbers if name not in summed]:
+        outdated = _note_on_sum(summed)
         summed += new
-        prefix = "score is the unweighted sum of "
-        source.notes[:] = [note for note in source.notes if not note.startswith(prefix)]
-        source.note(f"{prefix}{', '.join(summed)}. To choose or weight them: --map 'score=A+0.5*B'")
+        source.notes[:] = [note for note in source.notes if note != outdated]
+        source.note(_note_on_sum(summed))
     return total(list(numbers.values()))
+
+
+def _note_on_sum(names: list[str]) -> str:
+    return f"score is the unweighted sum of {', '.join(names)}. To choose or weight them: --map 'score=A+0.5*B'"
 
 
 @cache
 def weighted_terms(formula: str) -> list[tuple[float, str]]:
-    """`a + 0.5*b - c` as weights and keys. Empty if it is no such formula."""
+    """Parse a formula such as `a + 0.5*b - c` into weights and keys. The list is empty if it is no such formula."""
     terms, at = [], 0
     while at < len(formula):
         term = _TERM.match(formula, at)
@@ -51,7 +55,7 @@ def weighted_terms(formula: str) -> list[tuple[float, str]]:
 
 
 def formula_score(formula: str, row: Row) -> Any:
-    """MISSING if the row has none of the formula's keys."""
+    """Compute a --map score formula for a row, or return MISSING if the row has none of its keys."""
     found = [(weight, dig(row, key, MISSING)) for weight, key in weighted_terms(formula)]
     if all(value is MISSING for _, value in found):
         return MISSING

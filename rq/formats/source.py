@@ -9,6 +9,7 @@ from typing import IO, Any, NamedTuple
 from xxhash import xxh3_64_hexdigest
 
 from rq.formats import compression
+from rq.formats.cursor import Counter, Cursor
 from rq.formats.records import Filler, Record, Rejected
 
 MAX_RECORD_SIZE = 256 << 20
@@ -23,7 +24,7 @@ class Value(NamedTuple):
 
 
 class ConvertedValue(NamedTuple):
-    """What a layout made of a Value."""
+    """The records that a layout made of one value."""
 
     line: int
     contents: list[Record | Rejected | Filler]
@@ -69,7 +70,7 @@ class Source:
     """One file while it is read. Whenever a value has been yielded, `cursor` says where to go on after it."""
 
     path: str
-    cursor: dict[str, Any] = field(default_factory=dict)
+    cursor: Cursor = field(default_factory=Cursor)
     mapping: Mapping[str, str] = field(default_factory=dict)
     max_record_size: int = MAX_RECORD_SIZE
     tokenizer: str | None = None  # Chosen by the user, or once found on this disk
@@ -102,7 +103,7 @@ class Source:
             self.notes.append(text)
 
     def warn(self, kind: str, text: str) -> None:
-        """A note that `check` repeats as a finding."""
+        """Add a note that `check` repeats as a finding."""
         self.note(text)
         self.warnings.append((kind, text))
 
@@ -110,25 +111,33 @@ class Source:
     def has_types(self) -> bool:
         return self.container is None or self.container.has_types
 
-    def count(self, what: str) -> int:
-        """How often this file has had it, from 1."""
-        counted: int = self.cursor.get(what, 0) + 1
-        self.cursor[what] = counted
-        return counted
+    def count(self, counter: Counter) -> int:
+        """Add one to a running count in the cursor, and return it."""
+        self.cursor[counter] = self.cursor.get(counter, 0) + 1
+        return self.cursor[counter]
+
+    def count_occurrence(self, key: str) -> int:
+        """Return how often this file has had the key, this time included."""
+        seen, digest = self.cursor.setdefault("occurrences", {}), xxh3_64_hexdigest(key.encode())
+        seen[digest] = seen.get(digest, 0) + 1
+        return seen[digest]
 
     def too_large(self) -> Rejected:
         limit = self.max_record_size
         size = f"{limit / 2**20:g} MiB" if limit >= 2**20 else f"{limit:,} bytes"
-        return Rejected(f"larger than the limit of {size} for a record; --max-record-size raises it")
+        return Rejected(
+            f"larger than the limit of {size} for a record; --max-record-size raises it", is_over_limit=True
+        )
 
     def occurrence(self, key: str) -> str:
-        """The key, numbered by how often this file has had it: equal rollouts are twins only one for one."""
-        seen, digest = self.cursor.setdefault("occurrences", {}), xxh3_64_hexdigest(key.encode())
-        seen[digest] = seen.get(digest, 0) + 1
-        return f"{digest}/{seen[digest]}"
+        """Number the key by how often this file has had it, so that equal rollouts of two files pair up one for one."""
+        return f"{xxh3_64_hexdigest(key.encode())}/{self.count_occurrence(key)}"
 
     def values_from_start(self) -> Iterator[Value]:
-        """For a layout that has to see the whole file before it can read a part. The cursor stays where it is."""
+        """Read the file again from its start, for a layout that must see all of it first.
+
+        The cursor stays where it is.
+        """
         assert self.container
         again = Source(self.path, max_record_size=self.max_record_size, container=self.container)
         return self.container.values(again, next(again.chunks(), b""))
@@ -141,7 +150,7 @@ class Source:
         return 0 if self._raw is None or self._raw.closed else self._raw.tell()
 
     def chunks(self, offset: int = 0, size: int = 1 << 20) -> Iterator[bytes]:
-        """The file's content from an offset, decompressed. Damaged compression raises ValueError."""
+        """Yield the file's decompressed content from an offset. Damaged compression raises ValueError."""
         with open(self.path, "rb") as raw:
             self._raw = raw
             if compression.is_compressed(raw):
@@ -156,5 +165,5 @@ class Source:
 
 
 def plain_name(path: str) -> str:
-    """A file's name, the same whether or not it has been compressed."""
+    """Return a file's name without the suffix that compressing it adds."""
     return os.path.basename(path).removesuffix(".gz").removesuffix(".zst")

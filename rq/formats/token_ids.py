@@ -1,6 +1,5 @@
 """Give text to records that hold only token ids."""
 
-import shlex
 from itertools import groupby
 
 from rq.conversation.parts import FOREIGN, Known
@@ -11,7 +10,7 @@ from rq.formats.source import Source
 
 
 def tokenizer_for(source: Source, hint: str | None = None) -> Tokenizer | None:
-    """The user's tokenizer, else the dump's own if it is on this disk, else None with a note."""
+    """Return the user's tokenizer, or else the dump's own if it is on this disk, or else None."""
     if "tokenizer" not in source.cache:
         hint = source.tokenizer_hint or hint
         name = source.tokenizer or (hint and local_file(hint))
@@ -34,8 +33,8 @@ def decode_into(
     tokenizer = tokenizer_for(source)
     if tokenizer is None:
         if record.output is None:
-            name = shlex.quote(source.cache["hint"] or "NAME_OR_PATH")
-            source.note(f"some rollouts have token ids and no text. Add it with --tokenizer {name}")
+            source.cursor["wanted_tokenizer"] = source.cache["hint"] or "NAME_OR_PATH"
+            source.note("some rollouts have token ids and no text, which --tokenizer would give them")
         return
     vocabulary = tokenizer.vocabulary
     known = vocabulary.get_vocab_size()

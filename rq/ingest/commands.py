@@ -42,7 +42,10 @@ def ingest(
     index: bool,
     observer: Observer,
 ) -> Summary:
-    """What can be read is stored, even if the summary has errors. Without names, those that were given before."""
+    """Ingest the named paths, or else those that were named before.
+
+    What can be read is stored even if the summary has errors.
+    """
     _check(database, names, options)
     for name in names or ():
         if name != STDIN and not os.path.exists(name):
@@ -69,7 +72,7 @@ def watch(
     index: bool,
     observer: Observer,
 ) -> Generator[Summary, None, None]:
-    """Yields a summary per look, for ever. It polls, because network disks send no events."""
+    """Ingest again and again, and yield each pass's summary. This polls, because network disks send no events."""
     _check(database, names, options)
     if STDIN in (names or ()):
         raise IngestError("--watch follows files and folders, not stdin")

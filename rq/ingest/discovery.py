@@ -40,7 +40,10 @@ class FoundFile(NamedTuple):
 
 
 def locate(name: str) -> str:
-    """Links to folders are resolved. A link to a file keeps its own name, which may hold the step."""
+    """Return an absolute path with links to folders resolved.
+
+    A link to a file keeps its own name, which may hold the step.
+    """
     if os.path.isdir(name):
         return os.path.realpath(name)
     folder, file = os.path.split(os.path.abspath(name))
@@ -65,12 +68,12 @@ def inode_of(status: os.stat_result) -> str:
 
 
 def has_number(path: str) -> bool:
-    """In its name, which may then be its step."""
+    """Whether a file's name has a digit in it, and so may hold its step."""
     return any(character.isdigit() for character in plain_name(path))
 
 
 def is_compressed_copy(path: str) -> bool:
-    """Of a file beside it, as during gzip, or after gzip -k."""
+    """Whether a file is the compressed form of one beside it, as during gzip or after gzip -k."""
     plain = os.path.join(os.path.dirname(path), plain_name(path))
     if plain == path or not os.path.isfile(plain):
         return False
@@ -95,7 +98,7 @@ def _preferred_file(path: str) -> str:
 
 
 def spooled(name: str, cleanup: ExitStack) -> str:
-    """Some containers must seek, so a stream is copied to a file first."""
+    """Copy a stream to a temporary file and return its path, since some containers must seek."""
     if name == STDIN and sys.stdin.isatty():
         raise IngestError("'-' reads stdin, and nothing is piped in")
     path = os.path.join(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rq-")), "stdin")
@@ -106,7 +109,10 @@ def spooled(name: str, cleanup: ExitStack) -> str:
 
 
 def _walk(folder: str, entered: set[str]) -> Iterator[FoundFile]:
-    """`entered` holds the top folder and those reached by links, which could lead round in a circle."""
+    """Yield the files under a folder.
+
+    `entered` has the top folder and those reached by links, which could form a circle.
+    """
     try:
         names = sorted(os.listdir(folder), key=natural_key)
     except OSError as error:
@@ -135,6 +141,11 @@ def _walk(folder: str, entered: set[str]) -> Iterator[FoundFile]:
 
 
 class FoundFiles:
+    """The files of one pass, each under its best name.
+
+    They are kept in a temporary table, since there may be millions.
+    """
+
     def __init__(self, db: Connection) -> None:
         self._db = db
         columns = "inode TEXT PRIMARY KEY, path TEXT, rank INTEGER, found BLOB"
@@ -142,7 +153,10 @@ class FoundFiles:
         db.execute("DELETE FROM found_files")
 
     def add(self, found: FoundFile, status: os.stat_result) -> None:
-        """Of several names for a file, one that may hold its step beats `latest.jsonl`, and its own beats a link."""
+        """Add a file.
+
+        Of several names for it, one with a number beats `latest.jsonl`, and its own name beats a link.
+        """
         rank = 2 * (not has_number(found.path)) + os.path.islink(found.path)
         self._db.execute(
             "INSERT INTO found_files VALUES (?, ?, ?, ?) ON CONFLICT (inode) DO UPDATE"
@@ -155,7 +169,7 @@ class FoundFiles:
         return bool(self._db.value("SELECT 1 FROM found_files WHERE inode = ?", inode_of(status)))
 
     def unrecognised(self) -> Iterator[tuple[str, str]]:
-        """The paths and inodes that no current record has together."""
+        """Yield the path and inode of each file that the database doesn't know at that path."""
         recorded = "SELECT 1 FROM files WHERE files.path = s.path AND +files.inode = s.inode AND attempt = 0"
         return self._db.execute(
             f"SELECT path, inode FROM found_files AS s WHERE NOT EXISTS ({recorded}) ORDER BY rowid"

@@ -25,14 +25,14 @@ _MAX_BUFFERED_BYTES = 40 << 20  # Of rows that wait in a worker for their volume
 
 
 class BatchGroup(NamedTuple):
-    """To be committed whole."""
+    """Batches that must be committed together, with the volume that holds their text."""
 
     volume: Volume | None  # With the text of these batches
     batches: list[Batch]
 
 
 class JobQueue:
-    """On disk, since there may be millions."""
+    """The files that have to be read. They are kept on disk, since there may be millions."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
@@ -90,7 +90,7 @@ def _read(jobs: list[ReadJob]) -> Iterator[BatchGroup]:
 
 
 def _read_into_volumes(task: tuple[VolumeSettings, list[ReadJob]]) -> Iterator[BatchGroup]:
-    """One, unless a file is larger than a volume or the rows would fill the memory."""
+    """Read files into one volume, or into several if a file is very large or the rows would fill the memory."""
     settings, jobs = task
     volume: NewVolume | None = None
     batches: list[Batch] = []

@@ -18,7 +18,7 @@ TextRef = tuple[int, int, int, int]
 
 
 def deduplicate(extra: bytes, output: bytes | None, prompt: bytes | None) -> bytes:
-    """`extra` itself if it repeats nothing."""
+    """Return `extra` with pointers in place of the text that it repeats, or unchanged if it repeats none."""
     locator = _TextLocator([output or b"", prompt or b""])
     pieces: list[str | TextRef] = []
     kept = bytearray()
@@ -36,7 +36,7 @@ def deduplicate(extra: bytes, output: bytes | None, prompt: bytes | None) -> byt
 
 
 def _long_texts(extra: bytes, most: int) -> list[tuple[int, int]]:
-    """Where the longest lie, less their quotes, in order."""
+    """Return the ranges of the longest strings in `extra`, without their quotes, in order."""
     spans = [found.span(1) for found in _NEXT_LONG_TEXT.finditer(extra) if found.end(1) - found.start(1) > _SHORTEST]
     return sorted(sorted(spans, key=lambda span: span[0] - span[1])[:most])
 
@@ -48,7 +48,10 @@ class _TextLocator:
         self._cache: dict[bytes, list[bytes | TextRef]] = {}
 
     def pieces_of(self, escaped: bytes) -> list[bytes | TextRef]:
-        """Messages come in the order of the text, so most are just ahead. A miss elsewhere costs a whole pass."""
+        """Return a string as pointers and the text between them.
+
+        Messages come in the order of the output, so this first looks just ahead, which saves a pass over all of it.
+        """
         if escaped not in self._cache:
             text = orjson.loads(b'"%b"' % escaped).encode()
             self._cache[escaped] = self._pieces(text, escaped, True) or self._pieces(text, escaped, False) or [escaped]

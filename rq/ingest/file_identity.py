@@ -1,4 +1,4 @@
-"""Tell whether a file still begins with what was read from it, so that it has at most grown."""
+"""Tell which known file a file on disk is: the same one, grown, rewritten or moved."""
 
 import os
 from collections import defaultdict
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xxhash import xxh3_64
 
 from rq.core.attempts import run_behind
-from rq.core.jsontext import loads
+from rq.formats.cursor import load_cursor
 from rq.formats.reading import container_of
 from rq.formats.registry import LAYOUTS
 from rq.formats.source import FileChange, Source, plain_name
@@ -44,7 +44,7 @@ class _Fingerprint(NamedTuple):
 
 
 def folder_inode_of(path: str) -> str:
-    """Without the device, whose number changes when a network disk is mounted again."""
+    """Return the inode of a file's folder, without the device, which changes when a network disk is remounted."""
     return str(os.stat(os.path.dirname(path)).st_ino)
 
 
@@ -53,20 +53,23 @@ def is_unchanged(known: KnownFile) -> bool:
 
 
 def has_same_size_and_mtime(known: KnownFile, path: str) -> bool:
-    """The size and the time of its last write, which a move keeps, and so does a careful copy."""
+    """Whether a file has the size and the time of a known one, both of which a move or a careful copy keeps."""
     status = os.stat(path)
     return (known.signature or "").startswith(f"{status.st_size}:{status.st_mtime_ns}:")
 
 
 def signature_of(path: str, reader: str) -> str:
-    """Changes whenever the file or its companion does."""
+    """Return a text that changes whenever the file or its companion does."""
     companion = LAYOUTS[reader].companion if reader else None
     paths = [path] + ([companion(path)] if companion and os.path.isfile(companion(path)) else [])
     return " ".join(f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}:{s.st_ino}" for s in map(os.stat, paths))
 
 
 def take_fingerprint(path: str, content_length: int | None = None) -> str:
-    """Of the whole file, or of its first bytes. A database changes in place, and is known by its rows instead."""
+    """Hash a file's content, or only its first bytes.
+
+    A file that changes in place gets none, and is known by its rows.
+    """
     if container_of(path).changes_in_place:
         return ""
     length, head = _hash_head(path, _HASHED_WHOLE if content_length is None else min(content_length, _HASHED_WHOLE))
@@ -88,7 +91,7 @@ def still_matches(path: str, fingerprint: str) -> bool:
 
 
 def files_continued_by(path: str, records: list[KnownFile]) -> list[KnownFile]:
-    """Those whose content this file begins with. It is read once for all that it does not."""
+    """Return the known files whose content this file begins with. One pass over it rules out all the others."""
     fingerprints = {known.ref: _parsed(known.fingerprint) for known in records if known.fingerprint}
     heads = set(_hash_heads(path, sorted({known.length for known in fingerprints.values()})))
     likely = [
@@ -104,7 +107,7 @@ def change_since(known: KnownFile, path: str) -> FileChange:
         return FileChange.REWRITTEN
     if not known.reader:
         return FileChange.CONTINUED
-    source = Source(path, loads(known.cursor), container=container_of(path))
+    source = Source(path, load_cursor(known.cursor), container=container_of(path))
     check_change = (source.container and source.container.check_change) or LAYOUTS[known.reader].check_change
     return check_change(source) if check_change else FileChange.CONTINUED
 
@@ -119,7 +122,7 @@ def _hash_head(path: str, most: int) -> tuple[int, int]:
 
 
 def _hash_heads(path: str, lengths: list[int]) -> Iterator[tuple[int, int]]:
-    """For each of these rising lengths: how much of it the file's content has, and the hash of that."""
+    """For each of these rising lengths, yield how much of it the file's content has, and the hash of that much."""
     digest, hashed, rest = xxh3_64(), 0, memoryview(b"")
     chunks = Source(path).chunks()
     for length in lengths:
@@ -155,14 +158,14 @@ class Move(NamedTuple):
 
 
 class MoveDetector:
-    """For one pass."""
+    """Finds the known files that have moved, in one pass of ingest."""
 
     def __init__(self, db: Connection) -> None:
         self._db = db
         self._absent = lru_cache(maxsize=256)(self._find_absent)
 
     def moves(self, found: Iterable[tuple[str, str]]) -> Iterator[tuple[Relocation, list[Move]]]:
-        """From the paths and inodes of files that aren't where a record has them."""
+        """Yield the moves that explain why the database doesn't know these paths and inodes."""
         candidates: defaultdict[Relocation, list[Move]] = defaultdict(list)
         for path, inode in found:
             with suppress(OSError):  # Reading it will report that
@@ -179,7 +182,7 @@ class MoveDetector:
                 yield relocation, moves
 
     def _candidates(self, path: str, inode: str) -> list[Move]:
-        """Current files before earlier attempts."""
+        """List the known files that this one could be, with current files before earlier attempts."""
         name = plain_name(path)
         records = {known.ref: known for known in self._absent(name)}
         for known in every_file(self._db, inode=inode):
@@ -202,6 +205,11 @@ class MoveDetector:
         return [known for known in every_file(self._db, name=name) if known.reader and not _is_in_place(known)]
 
     def _is_same_run(self, relocation: Relocation, moves: list[Move]) -> bool:
+        """Whether files with the same content as a run's are that run, moved.
+
+        Two experiments that start from one model write identical first files. So the match must go on past the first
+        two steps, or cover a whole run that is more than its step-0 validation.
+        """
         if any(move.is_certain for move in moves):
             return True
         opening = first_steps_of_run(self._db, relocation.run, 2)
@@ -213,7 +221,7 @@ class MoveDetector:
         return bool(whole_run) and whole_run <= {move.known.ref for move in moves} and not is_first_validation
 
     def _moved_and_rewritten(self, relocation: Relocation) -> Iterator[Move]:
-        """The run's other files that went along, and were rewritten before rq saw them there."""
+        """Yield the run's other files that moved with it, and were rewritten before rq saw them there."""
         run, old, new = relocation
         for known in current_files(self._db, run=run) if old != new else ():
             path = new + known.path.removeprefix(old)
@@ -247,7 +255,7 @@ def _strength(moves: list[Move]) -> tuple[int, int]:
 
 
 class MoveApplier:
-    """For one pass."""
+    """Records in the database the moves that were found, in one pass of ingest."""
 
     def __init__(self, writer: Writer, summary: Summary) -> None:
         self._writer, self._db, self._summary = writer, writer.db, summary
@@ -274,7 +282,7 @@ class MoveApplier:
             self._clear_place_for(file)
 
     def _split_off_old_run(self, relocation: Relocation, moves: list[Move], displaced: list[Move]) -> None:
-        """A new attempt has the old folder and its name, so the old files are read again, as a run of their own."""
+        """Have moved files read again as a run of their own, because a new attempt has taken their folder."""
         self._writer.begin()
         steps = [step_range_of(self._db, move.known).first for move in displaced]
         for known, path, _ in moves:
@@ -307,7 +315,7 @@ class MoveApplier:
         return known
 
     def _clear_place_for(self, file: KnownFile) -> None:
-        """It may have been renamed over another known file."""
+        """Remove or retire any other known file that this one was renamed over."""
         for other in current_files(self._db, path=file.path):
             if other.ref == file.ref:
                 continue
@@ -330,7 +338,7 @@ def retire(writer: Writer, summary: Summary, known: KnownFile) -> None:
 
 
 def retire_vanished(writer: Writer, summary: Summary, run: str, from_step: int | None) -> None:
-    """A new attempt has replaced the run's folder from this step on. The old one's later steps went with the folder."""
+    """Retire a run's deleted files from this step on, after a new attempt has replaced the run's folder."""
     for known in current_files(writer.db, run=run) if from_step is not None else ():
         first = None if os.path.exists(known.path) else step_range_of(writer.db, known).first
         if first is not None and from_step is not None and first >= from_step:

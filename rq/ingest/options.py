@@ -21,7 +21,7 @@ _LARGEST_SIZE = 1 << 50
 
 
 class IngestOptions(NamedTuple):
-    """None means not given."""
+    """The options of `rq ingest` that decide how a file is read. Those that were not given are None."""
 
     run: str | None = None
     split: str | None = None
@@ -44,7 +44,7 @@ class IngestOptions(NamedTuple):
         return orjson.dumps(self.given(), option=orjson.OPT_SORT_KEYS).decode()
 
     def advice(self, names: Sequence[str], suggested: Sequence[str], database: str) -> str:
-        """A line with the whole command: these options, and those that mend the reading."""
+        """Return a sentence with the whole command to try: these options, and the suggested ones."""
         if not suggested:
             return ""
         kept = self._replace(mapping=None, records=None, reader=None, tokenizer_hint=None).given()

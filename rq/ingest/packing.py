@@ -162,7 +162,7 @@ def _without_nulls(columns: ColumnValues) -> ColumnValues:
 
 
 def _without_bulk(value: Any) -> Any:
-    """A bulky value gives way to an empty one, so that its key and type can still be seen."""
+    """Put an empty value in place of each bulky one, so that its key and type can still be seen."""
     if isinstance(value, dict):
         return {} if len(value) > MOST_KEYS else {key: _without_bulk(item) for key, item in value.items()}
     if isinstance(value, str | list) and (len(value) > _BULKY_FROM or len(jsontext.dump_bytes(value)) > _BULKY_FROM):

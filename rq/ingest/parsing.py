@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from rq.core import jsontext
-from rq.formats import guesses, reading
+from rq.formats import reading
+from rq.formats.cursor import load_cursor
 from rq.formats.records import Filler, Record, Rejected
 from rq.formats.source import MAX_RECORD_SIZE, FileChange, NotRolloutsError, OnlyBadRecordsError, Source
 from rq.ingest.discovery import inode_of
@@ -91,7 +92,7 @@ class _FileReader:
         options = self._job.options
         return Source(
             self._path,
-            jsontext.loads(file.cursor),
+            load_cursor(file.cursor),
             options.mapping or {},
             options.max_record_size or MAX_RECORD_SIZE,
             options.tokenizer,
@@ -137,20 +138,23 @@ class _FileReader:
         return FileChange.CONTINUED if still_stands else FileChange.OUTDATED
 
     def _are_verdicts_the_same(self, known: KnownFile) -> bool:
-        """Records that came later may show what the first few could not."""
-        before = jsontext.loads(known.cursor)
+        """Whether the guesses about a file that has grown still hold.
+
+        New records may show what the first few could not.
+        """
+        before = load_cursor(known.cursor)
         if before.get("last_row_is_open"):  # It had no line end, so it may have gone on
             return False
-        if not guesses.may_change(before):
+        if not before.get("sample_is_short"):
             return True
         afresh = self._source_for(KnownFile(None, known.path, known.name))
         afresh.was_named = True  # It has been taken for rollouts before
         with suppress(NotRolloutsError, OnlyBadRecordsError):
             reading.read(afresh, self._job.options.reader, is_resumed=False)
-        return guesses.verdicts(afresh.cursor) == guesses.verdicts(before)
+        return afresh.cursor.get("verdicts") == before.get("verdicts")
 
     def _trim_fingerprint(self, signature: str) -> None:
-        """Cover just what was read: a writer may yet replace an unfinished tail."""
+        """Make the fingerprint cover only what was read, since a writer may yet replace an unfinished tail."""
         own = signature.split()[0]
         is_still = signature_of(self._path, "") == own
         offset = self._source.cursor.get("offset")

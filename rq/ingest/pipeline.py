@@ -127,7 +127,10 @@ class Ingest:
             self._skipped[job.read_from] = signature_of(job.read_from, "")
 
     def _with_commits(self, groups: Iterator[BatchGroup], writer: Writer) -> Iterator[Batch]:
-        """A commit rewrites most pages of the id indexes, so they grow fewer. The first rows should show up soon."""
+        """Yield the batches, and commit between them: soon at first, so that rows show up, and then ever more rarely.
+
+        Each commit rewrites most pages of the id indexes.
+        """
         committed_at, interval, uncommitted, shown = time.monotonic(), _SECONDS_PER_COMMIT, 0, 0
         for volume, batches in groups:
             if volume:

@@ -26,13 +26,13 @@ class ReadJob(NamedTuple):
 
 
 def was_read_with(known: KnownFile, options: IngestOptions) -> bool:
-    """With these options, and by the reader as it is now."""
+    """Whether a file was read with these options, and by the reader as it is now."""
     is_current = not known.reader or known.reader_version == LAYOUTS[known.reader].version
     return is_current and options.stored() == known.options
 
 
 class Planner:
-    """For one pass, once the records have followed their files."""
+    """Decides which files to read in one pass of ingest, after moves have been recorded."""
 
     def __init__(
         self, db: Connection, options: IngestOptions, carried_options: Mapping[str, str], lost: Collection[int]
@@ -42,7 +42,7 @@ class Planner:
         self._folders = folder_options(db)
 
     def plan(self, found: FoundFile) -> ReadJob | KnownFile:
-        """A job, or what is known of a file that needs none."""
+        """Return a job for a file that must be read, or what is known of one that needn't be."""
         status, given = os.stat(found.path), self._options._replace(tokenizer_hint=found.tokenizer_hint)
         if found.is_stream:
             return ReadJob(KnownFile(None, STDIN, "stdin"), found.path, given, True, status.st_size)
@@ -57,7 +57,7 @@ class Planner:
         return ReadJob(known, known.path, options, found.was_named, status.st_size, is_lost)
 
     def corrections(self, found: FoundFiles) -> Iterator[ReadJob]:
-        """For files that were not named this time: lost ones, and unchanged ones whose reader has been corrected."""
+        """Yield jobs for files that were not named, if their text was lost or their reader has been corrected."""
         lost = [known for ref in sorted(self._lost) for known in current_files(self._db, ref=ref)]
         outdated = (
             known

@@ -6,7 +6,7 @@ from itertools import count, takewhile
 from operator import eq
 
 from rq.core.attempts import current_name
-from rq.core.jsontext import loads
+from rq.formats.cursor import load_cursor
 from rq.formats.location import Location, is_layout_folder, location_of
 from rq.formats.registry import LAYOUTS
 from rq.ingest.options import IngestOptions
@@ -15,11 +15,11 @@ from rq.store.files import STDIN, KnownFile, first_files_of_runs
 
 
 def location_of_file(file: KnownFile, path: str) -> Location:
-    """Of a file that has been read, if it lay at this path."""
+    """Return the run and split that a known file would have at this path."""
     layout = LAYOUTS[file.reader]
     if path == STDIN:
         return Location("stdin", layout.split or "train", STDIN, STDIN)
-    cursor = loads(file.cursor)
+    cursor = load_cursor(file.cursor)
     location = location_of(path, layout, cursor.get("folder_is_step", False))
     if own := cursor.get("own_run"):
         home = os.path.join(location.home, own)
@@ -39,9 +39,7 @@ def _was_misplaced(known: KnownFile, location: Location) -> bool:
 
 class RunNames:
     def __init__(self, db: Connection) -> None:
-        self._runs_by_root: defaultdict[str, dict[tuple[str, str], str]] = defaultdict(
-            dict
-        )  # root -> (home, split) -> run
+        self._runs_by_root: defaultdict[str, dict[tuple[str, str], str]] = defaultdict(dict)  # By home and split
         self._homes_by_run: defaultdict[str, dict[str, str]] = defaultdict(dict)  # run -> split -> home
         files = first_files_of_runs(db)
         to_read_again = [file for file in files if _is_outdated(file) and os.path.exists(file.path)]
@@ -57,7 +55,7 @@ class RunNames:
                 self.claim(file.run, file.split, file.root, file.home)
 
     def keeps_run_and_split(self, known: KnownFile, location: Location) -> bool:
-        """A file that is read again stays in its run and split, unless those were wrong."""
+        """Whether a file that is read again stays in its run and split, as it does unless those were wrong."""
         if not known.run:
             return False
         return not (_was_misplaced(known, location) or (_is_outdated(known) and known.home in self._homes_to_rename))
@@ -89,14 +87,14 @@ class RunNames:
 
 
 def _may_join(homes_by_split: dict[str, str], location: Location) -> bool:
-    """A run that was named by hand, for this folder or for another split under the same root, is no stranger."""
+    """Whether a folder may join a run: one that has this folder already, or another split under the same root."""
     if location.split in homes_by_split:
         return homes_by_split[location.split] == location.home
     return all((home + os.sep).startswith(location.root + os.sep) for home in homes_by_split.values())
 
 
 def _are_mirrors(first: str, second: str) -> bool:
-    """As rollout_dump/exp and val_dump/exp are."""
+    """Whether two folders differ only in a folder above the run, as rollout_dump/exp and val_dump/exp do."""
     own, other = _parts(first), _parts(second)
     different = [at for at, pair in enumerate(zip(own, other, strict=False)) if len(set(pair)) > 1]
     if len(own) != len(other) or len(different) != 1:
@@ -116,7 +114,7 @@ def _parts(path: str) -> list[str]:
 
 
 def _longer_name(name: str, location: Location, other_home: str) -> str | None:
-    """The name with the folder that tells this home from the other: behind if it lies below the root, else in front."""
+    """Add to a run's name the folder that tells it from another run: behind if below the root, else in front."""
     own, other, depth = _parts(location.home), _parts(other_home), len(_parts(location.root))
     usable = [at for at, part in enumerate(own) if part not in ("", *name.split("/")) and "*" not in part]
     if own[:depth] == other[:depth]:

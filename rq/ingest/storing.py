@@ -3,6 +3,7 @@
 import os
 
 from rq.core import jsontext
+from rq.formats.cursor import load_cursor
 from rq.formats.registry import LAYOUTS
 from rq.formats.source import FileChange, NotRolloutsError
 from rq.ingest.file_identity import retire, retire_vanished
@@ -103,6 +104,9 @@ class BatchStore:
             summary.unfinished += batch.file.unfinished
             summary.found_rollouts |= bool(batch.file.unfinished)
             summary.notes.update(jsontext.loads(batch.file.notes))
+            summary.wanted_tokenizer = summary.wanted_tokenizer or load_cursor(batch.file.cursor).get(
+                "wanted_tokenizer"
+            )
         elif batch.skipped:
             summary.skipped[batch.skipped.reason] += 1
             if batch.change is None:

@@ -32,6 +32,7 @@ class Summary:
     steps: Counter[StepName] = field(default_factory=Counter)  # Rows added, less those that they replaced
     rewritten: Counter[str] = field(default_factory=Counter)  # Files, by the run that their old rollouts moved to
     notes: Counter[str] = field(default_factory=Counter)  # Files, by what their reader had to say
+    wanted_tokenizer: str | None = None  # For rollouts that have only token ids
     problems: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)  # Of files that were named, and gave nothing
     largest_skipped: SkippedFile | None = None  # Of those that were found in a folder

@@ -106,7 +106,7 @@ def _matches(job: LabelJob, on: str, keys: set[str]) -> dict[str, list[int]]:
 
 
 def _rows(path: str, on: str, report: Report) -> list[tuple[int, Row]]:
-    """Nothing is labelled unless the whole file can be read."""
+    """Read all rows of a file, with their lines. One bad row is an error, so that nothing is half labelled."""
     try:
         with ExitStack() as cleanup:
             source = Source(path if path != STDIN and os.path.isfile(path) else spooled(path, cleanup), was_named=True)
@@ -132,7 +132,10 @@ def _rows(path: str, on: str, report: Report) -> list[tuple[int, Row]]:
 
 
 def _type_columns(rows: list[tuple[int, Row]], on: str, has_decimal_commas: bool, report: Report) -> None:
-    """A column in which most cells are text is all text. In another, a cell that is text is worth a word."""
+    """Give each column of a CSV file a type.
+
+    One in which most cells are text is all text; in another, text gets a note.
+    """
     for column in [column for column in rows[0][1] if column != on]:
         cells = [(row.get(column) or "").strip() for _, row in rows]
         values = [

@@ -1,4 +1,4 @@
-"""An ingest's progress bar, and what it has to say when it is done."""
+"""What an ingest has to say when it is done."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -46,5 +46,7 @@ def warnings(summary: "Summary", paths: Sequence[str], database: str) -> Iterato
         if count:
             yield f"{plural(count, noun)} {what}"
     for note in summary.notes:
-        again = command_line(["ingest", *paths], database)
-        yield f"Note: {note.replace('with --tokenizer', f'with: {again} --tokenizer')}"
+        yield f"Note: {note}"
+    if summary.wanted_tokenizer:
+        command = command_line(["ingest", *paths, "--tokenizer", summary.wanted_tokenizer], database)
+        yield f"To decode the token ids: {command}"

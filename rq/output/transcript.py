@@ -51,8 +51,9 @@ def draw_call(call: Call, spans: list[Span], width: int) -> Text:
 
 
 def _lines(value: Any, words: Iterator[Text]) -> Iterator[Text]:
-    """Lay out a call's arguments. `words` gives each key and value, already highlighted, in the order in which they
-    come.
+    """Lay out a call's arguments.
+
+    `words` gives each key and value, already highlighted, in the order in which they come.
     """
     if type(value) is dict:
         for item in value.values():

@@ -36,9 +36,7 @@ def json_may_escape(text: str) -> bool:
 
 
 def missed_in_calls(rows: FilteredRows) -> str | None:
-    """A warning if JSON escapes in tool calls hide matches from a search, going by the latest rows that
-    have escapes.
-    """
+    """Return a warning if JSON escapes in the latest tool calls hide matches from a search."""
     chosen = rows.filter
     tests = [t for t in chosen.texts if t.is_regex or json_may_escape(t.text)]
     if chosen.scope not in ("output", "any") or not (tests or chosen.searches):

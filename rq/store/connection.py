@@ -46,9 +46,7 @@ class Connection(sqlite3.Connection):
 
     @cached_property
     def labels_used(self) -> set[str]:
-        """The names of the labels that the current question has used, so that its answer can say how many rollouts have
-        them.
-        """
+        """The names of the labels that the current question has used, so that its answer can count them."""
         return set()
 
     def close(self) -> None:

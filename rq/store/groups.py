@@ -109,9 +109,7 @@ def unreliable_groups(db: Connection) -> list[int]:
 
 
 def group_signals(db: Connection, steps: list[int]) -> list[tuple[int, int, int, int, int | None]]:
-    """For each group, by ref: its ref, its rollouts, its scored rollouts, whether it is uniform, and its distinct
-    outputs.
-    """
+    """Return each group's ref, rollouts, scored rollouts, whether it is uniform, and distinct outputs."""
     columns = "ref, rollouts, scored, uniform, distinct_outputs"
     return db.execute(f"SELECT {columns} FROM groups WHERE step {in_refs(steps)} AND NOT void ORDER BY +ref").fetchall()
 

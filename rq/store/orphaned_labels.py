@@ -54,9 +54,7 @@ class _MatchKey(NamedTuple):
 
 
 def _is_not_another(old: _Rollout, new: _Rollout) -> bool:
-    """Rule out a different rollout at the same position, as when a container that changes in place has
-    lost a record.
-    """
+    """Rule out a different rollout at the same position, as when a buffer has lost a record."""
     return (
         old.output_hash == new.output_hash
         or old.request_id == new.request_id

@@ -42,9 +42,7 @@ class Workers(NamedTuple):
         return map_in_threads(function, tasks, self.local_count)
 
     def anywhere(self, paths: Sequence[str]) -> Pool:
-        """A pool on the cluster if there is one, for tasks that need only these paths and nothing else
-        of this machine.
-        """
+        """Return a pool on the cluster if there is one, for tasks that need only these paths of this machine."""
         if not self.ray:
             return self.here()
         self.check()

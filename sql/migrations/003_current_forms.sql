@@ -10,3 +10,6 @@ INSERT INTO changed_groups SELECT DISTINCT grp FROM entries WHERE abs(score) > 1
 UPDATE entries SET extra = json_insert(extra, '$.score', score), score = NULL WHERE abs(score) > 1e50;
 UPDATE entries SET extra = json_insert(extra, '$.advantage', advantage), advantage = NULL WHERE abs(advantage) > 1e50;
 UPDATE label_values SET type = 'huge number' WHERE type = 'number' AND abs(json_extract(value, '$')) > 1e50;
+
+-- The slime reader counts samples under another key of its cursor now, so a file that was only half read starts over.
+UPDATE files SET reader_version = 0 WHERE reader = 'slime' AND signature ISNULL;

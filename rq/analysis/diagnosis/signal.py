@@ -1,5 +1,6 @@
-"""Detect that most groups give no gradient, or that sampling has collapsed. Both go by whole groups, whatever the
-filter.
+"""Detect that most groups give no gradient, or that sampling has collapsed.
+
+Both go by whole groups, whatever the filter.
 """
 
 from collections.abc import Iterator

@@ -112,7 +112,7 @@ def _best_shape(curve: StepMeans, basis: Floats, least_observations: int, shapes
     before = np.concatenate([[0], np.cumsum(counts)])
     inside = np.where(passes, before[ends + 1], before[-1]) - before[starts]
     is_possible = (free > 1e-6 * inside) & (np.minimum(before[starts], inside) >= least_observations)
-    gains = np.where(is_possible, shapes.times(roots * residuals) ** 2 / np.maximum(free, 1e-300) / noise, 0)
+    gains = shapes.times(roots * residuals) ** 2 / np.where(is_possible, free, np.inf) / noise
     has_a_length = (passes | (ends > starts)).astype(float) - 0.5 * (~passes & (ends == length - 1) & (ends > starts))
     best = int(np.argmax(gains - _PRICE_OF_A_LENGTH * has_a_length)) if len(gains) else None
     if best is None or gains[best] < _WORTH_FITTING:

@@ -16,8 +16,9 @@ _ROLLOUTS_AT_ONCE = 250
 
 
 class Sample:
-    """Some of a frame's rollouts, with an index of their phrases. `places` lists them in the order of the index's
-    texts.
+    """Some of a frame's rollouts, with an index of their phrases.
+
+    `places` lists them in the order of the index's texts.
     """
 
     def __init__(self, frame: Frame, scope: str, strata: list[Mask], most_rollouts: int, most_bytes: int) -> None:

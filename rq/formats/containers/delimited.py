@@ -1,10 +1,11 @@
-"""CSV and TSV. A cell is text, whatever it looks like, and an empty one is None."""
+"""Read CSV and TSV. A cell is text, whatever it looks like, and an empty one is None."""
 
 import codecs
 import csv
 import re
 from collections.abc import Iterator
 
+from rq.core.jsontext import LimitError
 from rq.formats.records import Rejected
 from rq.formats.source import Container, Source, Value
 
@@ -14,12 +15,11 @@ _NAMED_DELIMITER = re.compile(r'"?sep=(.)"?\s*')  # Excel's
 _HEADER = re.compile(rb'(?:"?[\w /.:@()-]{0,60}"?[,\t;])+"?[\w /.:@()-]{1,60}"?\r?\n')
 
 
-class _TooLargeError(Exception):
-    pass
-
-
 def is_csv(source: Source, head: bytes) -> bool:
-    """Much other text has commas in its first line, so that alone counts only in a file that was named."""
+    """Whether a file is CSV by its suffix, or by its first line if the user named it.
+
+    Much other text has commas too.
+    """
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"version https://git-lfs")):
         return False
     looks_so = source.was_named and ".json" not in source.name and _HEADER.match(head.removeprefix(codecs.BOM_UTF8))
@@ -27,7 +27,7 @@ def is_csv(source: Source, head: bytes) -> bool:
 
 
 class _LineReader:
-    """As the reader takes them, with what it has taken since the last record."""
+    """Feeds lines to the CSV reader, and keeps those that it has taken since the last record."""
 
     def __init__(self, source: Source) -> None:
         self._source, self._raw = source, self._cut(source)
@@ -46,7 +46,7 @@ class _LineReader:
         self.taken.append(line)
         self.size += len(line)
         if self.size > self._source.max_record_size:
-            raise _TooLargeError
+            raise LimitError(self._source.too_large().reason)
         return line.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
 
     def end_record(self) -> None:
@@ -62,7 +62,7 @@ class _LineReader:
             *lines, rest = (rest + chunk).splitlines(keepends=True)  # The last may go on, if only by \n after \r
             yield from lines
             if len(rest) > source.max_record_size:
-                raise _TooLargeError
+                raise LimitError(source.too_large().reason)
         if rest:
             yield rest
 
@@ -76,10 +76,9 @@ def _values(source: Source, _: bytes) -> Iterator[Value]:
     try:
         if not cursor.get("abandoned") and ("columns" in cursor or _read_header(source, lines)):
             yield from _rows(source, lines)
-    except (_TooLargeError, ValueError) as error:
+    except ValueError as error:
         cursor["abandoned"] = True
-        reason = str(error) or source.too_large().reason
-        yield Value(cursor["line"], Rejected(f"{reason}. The rest of the file was not read"))
+        yield Value(cursor["line"], Rejected.because_of(error).with_the_rest())
 
 
 def _read_header(source: Source, lines: _LineReader) -> bool:
@@ -101,7 +100,7 @@ def _read_header(source: Source, lines: _LineReader) -> bool:
 
 
 def _is_above_the_header(text: str, source: Source) -> bool:
-    """A blank line, a comment or a title. A header with one column is known only by --map."""
+    """Whether a line is blank, a comment or a title. A header with one column counts only if --map names it."""
     cells = [cell for cell in re.split(f"[{_DELIMITERS}]", re.sub(r'"[^"]*"', "x", text)) if cell.strip()]
     return text.startswith("# ") or (len(cells) < 2 and text.strip('"\r\n') not in source.mapping.values())
 
@@ -144,7 +143,10 @@ def _rows(source: Source, lines: _LineReader) -> Iterator[Value]:
 
 
 def _unquoted(lines: _LineReader, delimiter: str) -> list[str]:
-    """Much TSV is written without quoting, and then a cell may begin with a quotation mark."""
+    """Split a line of TSV at its tabs.
+
+    Much TSV is written without quoting, so a cell may begin with a quotation mark.
+    """
     if delimiter != "\t" or len(lines.taken) > 1:
         return []
     return lines.taken[0].decode(errors="replace").rstrip("\r\n").split(delimiter)

@@ -32,12 +32,15 @@ def _values(source: Source, _: bytes) -> Iterator[Value]:
                 sample, replaced = jsontext.parse(_read(archive, member, source))
                 yield Value(number, {"eval": spec, "samples": [sample]}, replaced)
             except _DAMAGE as error:
-                yield Value(number, Rejected(f"{member.filename}: {error}"))
+                yield Value(number, Rejected(f"{member.filename}: {error}", isinstance(error, jsontext.LimitError)))
         source.unfinished = not _samples(archive) and _HEADERS[0] not in archive.namelist()
 
 
 def _check_change(source: Source) -> FileChange:
-    """Inspect writes the archive again to add samples, and to score them anew."""
+    """Tell what has become of the samples that were read.
+
+    Inspect rewrites the archive to add samples or to score them anew.
+    """
     cursor = source.cursor
     with suppress(OSError), _opened(source) as archive:
         if "log" in cursor and _identity(_spec(archive, source)) != cursor["log"]:
@@ -67,7 +70,10 @@ def _identity(spec: dict[str, Any]) -> list[Any]:
 
 
 def _samples(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    """A sample that was run again is written under the same name, and the later one holds."""
+    """List the samples' members.
+
+    A sample that was run again is written under the same name, and the later one counts.
+    """
     by_name = {member.filename: member for member in archive.infolist()}
     return [member for name, member in by_name.items() if name.startswith("samples/") and name.endswith(".json")]
 
@@ -78,7 +84,7 @@ def _checksum(members: list[zipfile.ZipInfo], checksum: int = 0) -> int:
 
 def _read(archive: zipfile.ZipFile, member: zipfile.ZipInfo, source: Source) -> bytes:
     if member.file_size > source.max_record_size:
-        raise ValueError(source.too_large().reason)
+        raise jsontext.LimitError(source.too_large().reason)
     if member.compress_type != _ZSTANDARD:
         return archive.read(member)
     # Before Python 3.14 zipfile can't unpack it, but it hands over the bytes of a member that it takes for stored

@@ -25,7 +25,7 @@ _ARRAY_UNDECIDED = re.compile(rb"\[\s*+(?:n|nu|nul)?\Z")
 
 
 class _RecordBounds(NamedTuple):
-    """How far a record may reach."""
+    """The patterns that find where a record ends."""
 
     to_bracket: re.Pattern[bytes]
     next_record: re.Pattern[bytes]  # Met before the last bracket, it shows that the record was cut short
@@ -45,7 +45,7 @@ def _indented_bounds(indent: str) -> _RecordBounds:
 
 
 def _resume_pattern(indent: str | None, in_array: bool, is_pretty: bool) -> re.Pattern[bytes]:
-    """What comes just before the record that follows a bad one."""
+    """Return a pattern for what comes just before the record that follows a bad one."""
     if indent:
         return _indented_bounds(indent).next_record
     if not is_pretty:
@@ -62,14 +62,20 @@ _SHORTEST_SEARCH = 64 << 20
 _LOOK_AHEAD = 1 << 18
 _LONGEST_MARK = 80  # Of those by which a record is known to start
 _BRACE = ord("{")
+_NOT_AN_OBJECT = Rejected("not a JSON object")
 
 
 class _UnfinishedError(Exception):
+    """The file ends in the middle of a record."""
+
     pass
 
 
 class _GiveUpError(Exception):
-    pass
+    """No further record can be found in the file."""
+
+    def __init__(self, rejected: Rejected) -> None:
+        self.rejected = rejected
 
 
 def json_values(source: Source) -> Iterator[Value]:
@@ -79,13 +85,13 @@ def json_values(source: Source) -> Iterator[Value]:
 class _JsonSplitter:
     def __init__(self, source: Source) -> None:
         self._source, self._cursor = source, source.cursor
-        self._start: int = self._cursor.get("offset", 0)  # Of the buffer, in the file
+        self._start = self._cursor.get("offset", 0)  # Of the buffer, in the file
         self._line = self._cursor.get("line", 1)
         self._chunks = source.chunks(self._start)
         self._buffer = bytearray()
         self._at = 0
         self._at_end = False
-        self._damage: str | None = None
+        self._damage: Rejected | None = None
 
     def values(self) -> Iterator[Value]:
         cursor, failures = self._cursor, 0
@@ -102,16 +108,16 @@ class _JsonSplitter:
                     cursor["offset"], cursor["line"] = self._start + self._at, self._line
                     yield value
                     if failures >= _MOST_FAILURES_IN_A_ROW:
-                        raise _GiveUpError(f"{failures:,} bad records in a row")
+                        raise _GiveUpError(Rejected(f"{failures:,} bad records in a row"))
             cursor["offset"], cursor["line"] = self._start + self._at, self._line
             self._source.unfinished |= bool(cursor.get("in_array"))
         except _UnfinishedError:
             self._source.unfinished = True
         except _GiveUpError as error:
-            self._damage = str(error)
+            self._damage = error.rejected
         if self._damage:
             cursor["abandoned"], self._source.unfinished = True, False
-            yield Value(self._line, Rejected(f"{self._damage}. The rest of the file was not read"))
+            yield Value(self._line, self._damage.with_the_rest())
 
     def _read_more(self) -> bool:
         """Extend the buffer, and drop what lies before the current place."""
@@ -127,7 +133,7 @@ class _JsonSplitter:
                 if len(self._buffer) >= wanted:
                     return True
         except ValueError as error:
-            self._damage = str(error)
+            self._damage = Rejected.because_of(error)
         self._at_end = True
         return len(self._buffer) > before
 
@@ -136,7 +142,10 @@ class _JsonSplitter:
         self._at = to
 
     def _give_up_at(self) -> int:
-        """A small compressed file can go on almost for ever, so it is read only so far in search of a record."""
+        """Return the offset at which to stop looking for a record.
+
+        A small compressed file can unpack almost without end.
+        """
         return self._start + self._at + max(self._source.max_record_size - 16, _SHORTEST_SEARCH)
 
     def _skip_gap(self) -> bool:
@@ -148,11 +157,11 @@ class _JsonSplitter:
             if len(self._buffer) - self._at >= _LOOK_AHEAD or self._at_end:
                 return self._at < len(self._buffer)
             if self._start + self._at > limit and self._source.is_compressed():
-                raise _GiveUpError(f"blank space {self._source.too_large().reason}")
+                raise _GiveUpError(Rejected(f"blank space {self._source.too_large().reason}", is_over_limit=True))
             self._read_more()
 
     def _whole_lines(self) -> Iterator[Value]:
-        """The common case: lines that are one object each."""
+        """Yield lines that are one object each, which is the common case and must be quick."""
         buffer, at, cursor, longest = self._buffer, self._at, self._cursor, self._source.max_record_size + 1
         if (at and buffer[at - 1] != ord("\n")) or cursor.get("in_array"):
             return
@@ -176,17 +185,17 @@ class _JsonSplitter:
         opens_array = opens_array and bool(indent or _OPENS_ARRAY.match(self._buffer, self._at))
         if opens_array or (in_array and _CLOSES_ARRAY.match(self._buffer, self._at)):
             self._at += 1
-            cursor.update(in_array=not in_array, indent=indent and indent[1].decode())
-            cursor.update(offset=self._start + self._at, line=line)
+            cursor["in_array"], cursor["indent"] = not in_array, indent[1].decode() if indent else None
+            cursor["offset"], cursor["line"] = self._start + self._at, line
             return None
-        if cursor.get("indent") and first == b"{":
-            return self._indented_record(_indented_bounds(cursor["indent"]))
+        if first == b"{" and (record_indent := cursor.get("indent")):
+            return self._indented_record(record_indent)
         if first not in b"{[":
             is_element = in_array and (first == b"n" or not cursor.get("indent"))
-            return self._scalar() if is_element else self._reject("not a JSON object")
+            return self._scalar() if is_element else self._reject(_NOT_AN_OBJECT)
         spans_lines = not cursor.get("by_line") or bool(_OPENS_ALONE.match(self._buffer, self._at))
         length = self._measure(_ACROSS_LINES if spans_lines else _WITHIN_A_LINE)
-        if isinstance(length, str):
+        if isinstance(length, Rejected):
             return self._reject(length)
         text = self._buffer[self._at : self._at + length]
         self._advance(self._at + length)
@@ -196,26 +205,29 @@ class _JsonSplitter:
             # What trails a broken record on its line is part of it, unless another record plainly follows
             rest = re.compile(rb"(?!\s*(?:\\n|[{,\]]))[^\n]*").match(self._buffer, self._at)
             self._at = rest.end() if rest and not in_array else self._at
-            return Value(line, Rejected(str(error)))
+            return Value(line, Rejected.because_of(error))
 
-    def _indented_record(self, bounds: _RecordBounds) -> Value:
-        """Indentation says where the next record starts, whatever has become of this one's brackets."""
-        line, length = self._line, self._measure(bounds)
-        if isinstance(length, str):
+    def _indented_record(self, spaces: str) -> Value:
+        """Read a record of a pretty-printed array.
+
+        Indentation shows where the next starts, even if brackets are missing.
+        """
+        line, length = self._line, self._measure(_indented_bounds(spaces))
+        if isinstance(length, Rejected):
             return self._reject(length)
-        end, indent = self._at + length, self._cursor["indent"].encode()
+        end, indent = self._at + length, spaces.encode()
         is_closed = self._buffer.endswith(b"\n%b}" % indent, 0, end) or self._buffer.find(b"\n", self._at, end) < 0
         if not is_closed and re.compile(rb",?[ \t\r]*\n%b[ \t}]" % indent).match(self._buffer, end):
-            return self._reject("not valid JSON (the record is closed too early)")
+            return self._reject(Rejected("not valid JSON (the record is closed too early)"))
         try:
             value = Value(line, *jsontext.parse(self._buffer[self._at : end]))
         except ValueError as error:
-            return self._reject(str(error))
+            return self._reject(Rejected.because_of(error))
         self._advance(end)
         return value
 
-    def _measure(self, bounds: _RecordBounds) -> int | str:
-        """The length of the object or list that starts here, or what is wrong with it."""
+    def _measure(self, bounds: _RecordBounds) -> int | Rejected:
+        """Return the length of the object or list that starts here, or what is wrong with it."""
         length = depth = 0
         while True:
             run = bounds.to_bracket.match(self._buffer, self._at + length)
@@ -223,20 +235,20 @@ class _JsonSplitter:
             length = run.end() - self._at
             stop = self._buffer[run.end() : run.end() + 2]
             if length >= self._source.max_record_size:
-                return self._source.too_large().reason
+                return self._source.too_large()
             if stop and stop[0] in b"{[]}":
                 depth += 1 if stop[0] in b"{[" else -1
                 length += 1
                 if depth == 0:
                     return length
                 if depth > jsontext.MAX_DEPTH:
-                    return jsontext.TOO_DEEP
+                    return Rejected.because_of(jsontext.too_deep())
                 continue
             line_ended = bounds.next_record.match(self._buffer, run.end())
             if line_ended or (stop[:1] == b'"' and self._buffer.find(b"\n", run.end()) >= 0):
-                return "not valid JSON (the record is cut short)"
+                return Rejected("not valid JSON (the record is cut short)")
             if len(self._buffer) - self._at > self._source.max_record_size:
-                return self._source.too_large().reason
+                return self._source.too_large()
             scanned = len(self._buffer) - self._at
             if not self._read_more():
                 raise _UnfinishedError
@@ -244,21 +256,21 @@ class _JsonSplitter:
                 pass
 
     def _is_mid_text(self, scanned: int) -> bool:
-        """Whether a text that was open still is, as far as a quick look can tell, and within the limit."""
+        """Whether a string that was open surely still is after reading more, and is within the size limit."""
         has_end = any(self._buffer.find(end, self._at + scanned) >= 0 for end in (b'"', b"\n"))
         return not has_end and len(self._buffer) - self._at <= self._source.max_record_size
 
     def _scalar(self) -> Value:
         found = _SCALAR.match(self._buffer, self._at)
         if found is None:
-            return self._reject("not a JSON object")
+            return self._reject(_NOT_AN_OBJECT)
         if found.end() == len(self._buffer) and self._at_end:
             raise _UnfinishedError
         self._at = found.end()
-        return Value(self._line, None if found[0].strip() == b"null" else Rejected("not a JSON object"))
+        return Value(self._line, None if found[0].strip() == b"null" else _NOT_AN_OBJECT)
 
-    def _reject(self, reason: str) -> Value:
-        """Skip to where the next record should start, keeping nothing on the way."""
+    def _reject(self, rejected: Rejected) -> Value:
+        """Reject the current record and skip to where the next should start, without holding what lies between."""
         line, limit = self._line, self._give_up_at()
         pretty = _OPENS_ALONE.match(self._buffer, self._at)
         resume = _resume_pattern(self._cursor.get("indent"), self._cursor.get("in_array", False), bool(pretty))
@@ -266,14 +278,14 @@ class _JsonSplitter:
             self._advance(max(self._at, len(self._buffer) - _LONGEST_MARK))
             if self._start + self._at > limit and self._source.is_compressed():
                 self._line = line
-                raise _GiveUpError(reason)
+                raise _GiveUpError(rejected)
             if not self._read_more():
-                if "limit" not in reason and not pretty:
+                if not (rejected.is_over_limit or pretty):
                     raise _UnfinishedError
                 self._advance(len(self._buffer))
-                return Value(line, Rejected(reason))
+                return Value(line, rejected)
         self._advance(found.end())
-        return Value(line, Rejected(reason))
+        return Value(line, rejected)
 
 
 JSON = Container("JSON", _starts_like_json, lambda source, _: json_values(source))

@@ -1,4 +1,4 @@
-"""Cut MemGen's grpo_logs.txt into samples, and join each with its twin in grpo_samples.jsonl.
+"""Cut MemGen's grpo_logs.txt into samples, and join each with its line in grpo_samples.jsonl.
 
 Nothing in the log is escaped, so a sample ends only at a rule that the next sample's exact heading follows.
 """
@@ -42,7 +42,7 @@ def _json_log_size(source: Source) -> int | None:
 
 
 def _check_change(source: Source) -> FileChange:
-    """Read the log again if its twin has caught up, or if what looked like the end of a sample wasn't."""
+    """Have the log read again if the JSON log has caught up, or if what looked like the end of a sample wasn't."""
     cursor = source.cursor
     if "twin_size_when_short" in cursor and cursor["twin_size_when_short"] != _json_log_size(source):
         return FileChange.OUTDATED
@@ -134,11 +134,12 @@ def _samples(source: Source) -> Iterator[tuple[int, bytes | Rejected]]:
             searched = end + 1
         if heading is None or end > source.max_record_size:
             cursor["abandoned"] = True
-            reason = source.too_large().reason if heading else "not the heading of a MemGen sample"
-            yield line, Rejected(f"{reason}. The rest of the file was not read")
+            rejected = source.too_large() if heading else Rejected("not the heading of a MemGen sample")
+            yield line, rejected.with_the_rest()
             return
         if heading[1]:
-            cursor.update(step=int(heading[1]), mode=heading[2].decode(), block=cursor.get("block", 0) + 1)
+            cursor["step"], cursor["mode"] = int(heading[1]), heading[2].decode()
+            cursor["block"] = cursor.get("block", 0) + 1
         body = bytes(buffer[heading.end() : end])
         cursor["sample"] = int(heading[3])
         consume(end + len(_RULE))
@@ -146,7 +147,8 @@ def _samples(source: Source) -> Iterator[tuple[int, bytes | Rejected]]:
 
 
 def _parse(text: str, json_sample: Row, source: Source) -> Row | Rejected:
-    sample: Row = {key: source.cursor.get(key) for key in ("step", "mode")} | {"sample_index": source.cursor["sample"]}
+    cursor = source.cursor
+    sample: Row = {"step": cursor.get("step"), "mode": cursor.get("mode"), "sample_index": cursor["sample"]}
     if text.startswith("Image path: "):
         sample["image_path"], _, text = text.removeprefix("Image path: ").partition("\nPrompt: ")
     else:
@@ -167,7 +169,10 @@ def _parse(text: str, json_sample: Row, source: Source) -> Row | Rejected:
 
 
 def _labelled_fields(text: str, ending: str | None) -> Row | None:
-    """Prompt, reward, answers, stop reason, completion. The twin's completion, if known, settles false labels."""
+    """Parse a sample that has a prompt, a reward, answers, a stop reason and a completion, in that order.
+
+    `ending` is the completion from the JSON log, which tells true labels from any that the model wrote.
+    """
     reward = _REWARD.search(text)
     if reward is None:
         return None
@@ -188,7 +193,7 @@ def _labelled_fields(text: str, ending: str | None) -> Row | None:
 
 
 def _bare_fields(text: str, ending: str | None, is_trigger: bool) -> Row | None:
-    """Prompt, completion and reward, as in the first version. The trigger trainer writes no reward."""
+    """Parse a sample of MemGen's first version: a prompt, a completion and, unless `is_trigger`, a reward."""
     fields: Row = {"reward": None}
     if not is_trigger:
         reward = _LAST_REWARD.match(text, max(0, text.rfind("\n")))

@@ -60,11 +60,11 @@ def _value(number: int, row: dict[str, Any], with_json: list[Any], arrow: Any) -
         decoded = {field.name: _json_decoded(row[field.name], field.type, arrow) for field in with_json}
         return Value(number, to_json(row | decoded), to_json.replaced)
     except ValueError as error:
-        return Value(number, Rejected(str(error)))
+        return Value(number, Rejected.because_of(error))
 
 
 def _json_decoded(value: Any, kind: Any, arrow: Any) -> Any:
-    """Decode where the column's type says JSON. The text alone can't tell: a model may well write JSON."""
+    """Decode the values whose Arrow type says JSON. The text alone can't tell, since a model may well write JSON."""
     if value is None:
         return None
     if getattr(kind, "extension_name", None) == "arrow.json":

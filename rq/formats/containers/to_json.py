@@ -22,12 +22,12 @@ _VALUE_COST = 64  # In characters
 
 
 def budget_for(size: int) -> int:
-    """Room for a prompt shared by a few hundred samples, or four values per byte."""
+    """Return how far data of this size may expand: enough for a prompt that a few hundred samples share."""
     return 256 * size + (1 << 20)
 
 
 class ToJson:
-    """Call it on a value. Raises ValueError."""
+    """Converts values when it is called, and raises ValueError for one that is malformed or exceeds the budget."""
 
     def __init__(
         self, budget: float = math.inf, storage: Callable[[str], bytes] | None = None, wrappers: tuple[str, ...] = ()
@@ -42,18 +42,18 @@ class ToJson:
         try:
             return self._convert(value, 1)
         except RecursionError:
-            raise ValueError(jsontext.TOO_DEEP) from None
+            raise jsontext.too_deep() from None
         except (LookupError, TypeError, AttributeError, OverflowError, ZeroDivisionError, struct.error) as error:
-            raise ValueError(f"holds a malformed value ({str(error)[:80]})") from None
+            raise ValueError(f"a malformed value ({str(error)[:80]})") from None
 
     def _spend(self, cost: int) -> None:
         self._budget -= cost
         if self._budget < 0:
-            raise ValueError("expands to far more than its own size")
+            raise ValueError("data that expands to far more than its own size")
 
     def _convert(self, value: Any, depth: int) -> Any:
         if depth > jsontext.MAX_DEPTH:
-            raise ValueError(jsontext.TOO_DEEP)
+            raise jsontext.too_deep()
         self._spend(_VALUE_COST + (len(value) if isinstance(value, str | bytes | bytearray) else 0))
         if isinstance(value, str):
             text = jsontext.valid_text(value)
@@ -64,7 +64,7 @@ class ToJson:
         if isinstance(value, int) and value.bit_length() > 64:
             self._spend(value.bit_length() * 16)
             if value.bit_length() > 3 * jsontext.MAX_DIGITS:
-                raise ValueError("holds an integer that is too long")
+                raise ValueError("an integer that is too long")
         if value is None or isinstance(value, int):
             return value
         if isinstance(value, list | tuple):
@@ -105,7 +105,7 @@ class ToJson:
         return arguments[0] if is_wrapper and arguments else f"<{built.name}>"
 
     def _bytes(self, data: Any) -> bytes:
-        """Protocol 2 has no bytes, and writes them as Latin-1 text."""
+        """Return an array's data. Pickle protocol 2 has no bytes, and writes them as Latin-1 text."""
         if isinstance(data, PickledObject):
             data = data.arguments[0].encode("latin-1") if data.arguments else b""
         if not isinstance(data, bytes | bytearray):
@@ -153,7 +153,7 @@ class ToJson:
         strides: list[int] | None = None,
         offset: int = 0,
     ) -> Any:
-        """Raw array data as nested lists. Strides and offset count elements."""
+        """Turn raw array data into nested lists. The strides and the offset count elements."""
         _check_shape(shape)
         if math.prod(size or 1 for size in shape) > _MOST_ELEMENTS:
             return f"<array of shape {shape}>"

@@ -75,7 +75,7 @@ def _samples(
                     data["step"] = step
                 yield Value(number, data, to_json.replaced)
             except ValueError as error:
-                yield Value(number, Rejected(f"the sample {error}"))
+                yield Value(number, Rejected.because_of(error))
 
 
 TORCH_FILE = Container("a pickle", _is_pickled, _values)

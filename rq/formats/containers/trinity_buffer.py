@@ -13,6 +13,7 @@ from rq.core import jsontext
 from rq.core.report import Row
 from rq.formats.containers.to_json import ToJson, budget_for
 from rq.formats.containers.unpickle import PickledObject, unpickle
+from rq.formats.cursor import TableCursor
 from rq.formats.records import Rejected
 from rq.formats.source import Container, FileChange, NotRolloutsError, Source, Value
 from rq.store.sql import identifier
@@ -39,7 +40,7 @@ def _opened(source: Source) -> Iterator[sqlite3.Connection]:
 
 
 def _buffers(db: sqlite3.Connection, limit: int) -> dict[str, str]:
-    """A SELECT for each table of rollouts. Tables are known by their columns: their names are the user's."""
+    """Return a SELECT for each table of rollouts. Tables are known by their columns, since users choose their names."""
     names = [
         row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage ORDER BY 1")
     ]
@@ -59,13 +60,13 @@ def _buffers(db: sqlite3.Connection, limit: int) -> dict[str, str]:
 
 
 def _row_identity(row: sqlite3.Row) -> list[Any]:
-    """Tells this row from one that took its id after the buffer was made anew."""
+    """Return what tells this row from one that took its id after the buffer was made anew."""
     blob = row["blob"]
     return [row["id"], xxh3_64_hexdigest(blob if isinstance(blob, bytes) else b"")]
 
 
 def _check_change(source: Source) -> FileChange:
-    """A buffer's bytes change whenever the trainer reads it, so only its rows say what has happened."""
+    """Tell from a buffer's rows what has happened to it. Its bytes change whenever the trainer reads it."""
     change = FileChange.CONTINUED
     with _opened(source) as db:
         selects = _buffers(db, source.max_record_size)
@@ -91,8 +92,9 @@ def _values(source: Source, _: bytes) -> Iterator[Value]:
         for name, select in selects.items():
             while rows := _next_rows(db, select, tables[name]["last"][0] if name in tables else -1):
                 for row in rows:
-                    read = tables.setdefault(name, {"first": _row_identity(row), "unscored": []})
-                    read["last"] = _row_identity(row)
+                    identity = _row_identity(row)
+                    read = tables.setdefault(name, TableCursor(first=identity, last=identity, unscored=[]))
+                    read["last"] = identity
                     if row["reward"] is None:
                         _extend_ranges(read["unscored"], row["id"])
                     yield _value(dict(row) | ({"table": name} if len(selects) > 1 else {}), source)
@@ -123,13 +125,11 @@ def _value(columns: Row, source: Source) -> Value:
         experience, replaced = read_blob(blob)
         return Value(number, _with_columns(experience, ToJson()(columns)), replaced)
     except ValueError as error:
-        return Value(
-            number, Rejected(f"the blob {error}" if str(error).startswith(("holds", "expands")) else str(error))
-        )
+        return Value(number, Rejected.because_of(error))
 
 
 def _with_columns(experience: Row, columns: Row) -> Row:
-    """From generation C on the columns override the blob, as in Trinity's own loader."""
+    """Lay a row's columns over its blob, as Trinity's own loader does."""
     experience = {key: value for key, value in experience.items() if value is not None}
     eid, info = experience.get("eid"), experience.get("info")
     for column, value in columns.items():
@@ -148,7 +148,7 @@ def _with_columns(experience: Row, columns: Row) -> Row:
 
 
 def read_blob(blob: bytes) -> tuple[Row, bool]:
-    """An experience's attributes, and whether a character was replaced. Raises ValueError."""
+    """Return an experience's attributes, and whether a character was replaced. Raises ValueError."""
     to_json = ToJson(budget_for(len(blob)), wrappers=("trinity.",))
     if blob.startswith(b"TRXP"):
         try:
@@ -162,7 +162,7 @@ def read_blob(blob: bytes) -> tuple[Row, bool]:
 
 
 def _read_container(blob: bytes, to_json: ToJson) -> Row:
-    """A header, a pickle of everything but the tensors, then the tensors in safetensors format."""
+    """Read a TRXP blob: a header, a pickle of everything but the tensors, then the tensors in safetensors format."""
     version, pickled, tensor_size = struct.unpack_from("<BQQ", blob, 4)
     if version != 1 or 21 + pickled + tensor_size > len(blob):
         raise ValueError(f"a TRXP container that is cut short or of an unknown version ({version})")

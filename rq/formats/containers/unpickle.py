@@ -16,7 +16,7 @@ from typing import Any
 
 @dataclass(slots=True, eq=False, repr=False)
 class PickledObject:
-    """What the pickle wanted made. `arguments` is None for a bare name."""
+    """An object that the pickle asked for, and that was not made. `arguments` is None for a bare name."""
 
     name: str
     arguments: list[Any] | None = None
@@ -37,7 +37,7 @@ _DOUBLE = struct.Struct(">xd")
 
 
 def unpickle(data: bytes, start: int = 0) -> tuple[Any, int]:
-    """The value of the pickle at `start`, and where it ends. Raises ValueError."""
+    """Return the value of the pickle at `start`, and where it ends. Raises ValueError."""
     stream = io.BytesIO(data)
     stream.seek(start)
     machine = _PickleMachine()
@@ -130,6 +130,9 @@ class _PickleMachine:
 
 
 def _pairs(flat: list[Any]) -> dict[Any, Any]:
-    """Keys other than text are boxed, so that they are hashed by identity."""
+    """Make a dict of alternating keys and values.
+
+    Keys other than text are wrapped, so that they are hashed by identity.
+    """
     keys = (key if isinstance(key, str) else PickledObject("key", [key]) for key in flat[::2])
     return dict(zip(keys, flat[1::2], strict=True))

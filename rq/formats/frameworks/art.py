@@ -29,7 +29,10 @@ def _rows(row: Row, source: Source) -> list[Row]:
 
 
 def _conversation(row: Row) -> list[Any]:
-    """From the whole trajectory. `messages` is only a convenience, and null for images and captured exchanges."""
+    """Rebuild the messages from the whole trajectory.
+
+    The column `messages` is null for images and captured exchanges.
+    """
     trajectory = decoded(row.get("trajectory_json") or {})
     if trajectory.get("messages_and_choices"):
         return list(trajectory["messages_and_choices"])
@@ -47,7 +50,7 @@ def _conversation(row: Row) -> list[Any]:
 
 
 def _answer(response: Row) -> list[Any]:
-    """In the shape of the chat, completions, Responses or Anthropic API."""
+    """Return the messages in a reply of the chat, completions, Responses or Anthropic API."""
     if "output" in response:
         return list(response["output"])
     choice = dig(response, "choices.0", response)

@@ -16,7 +16,7 @@ def _has_any(row: Row, *fields: str) -> bool:
 
 
 def looks_like_a_rollout(row: Row, source: Source) -> bool:
-    """Metrics and configurations have keys such as `response` too, but not with text beside a prompt or score."""
+    """Tell a rollout from metrics and configurations, which have no text beside a prompt or a score."""
     if mapped := source.mapping.get("output") or source.mapping.get("messages"):
         return dig(row, mapped, MISSING) is not MISSING
     if "records" in source.cursor:

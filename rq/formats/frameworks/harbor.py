@@ -30,7 +30,7 @@ def _messages(steps: list[Row]) -> Iterator[Row]:
 
 
 def _episode(trajectory: Row, path: str, source: Source) -> tuple[list[Row], list[Row]]:
-    """Its messages, and the files that it goes on in. Those open with a copy of what the agent kept."""
+    """Return a trajectory's messages and the files in which it goes on, without the context that those repeat."""
     messages = list(_messages(trajectory["steps"]))
     later: dict[str, Row] = {}
     while name := os.path.basename(trajectory.get("continued_trajectory_ref") or ""):
@@ -44,7 +44,7 @@ def _episode(trajectory: Row, path: str, source: Source) -> tuple[list[Row], lis
 
 
 def _load(path: str, source: Source) -> Row | None:
-    """A file beside the dump. Its size is kept, so that a change to it is noticed."""
+    """Load a JSON file beside the dump, and keep its size in the cursor so that a change to it is noticed."""
     source.cursor.setdefault("sizes", {})[os.path.relpath(path, source.beside("."))] = _size(path)
     if not os.path.isfile(path):
         return None
@@ -70,7 +70,7 @@ def _standalone_trajectory(trajectory: Row, source: Source) -> list[Row]:
 
 
 def _trial(result: Row, source: Source) -> list[Row]:
-    """One without a trajectory still counts, or the mean would be wrong."""
+    """Give a trial's result its messages. A trial without a trajectory still counts, or the mean would be wrong."""
     stages = [f"steps/{os.path.basename(stage['step_name'])}/" for stage in result.get("step_results") or []]
     messages: list[Row] = []
     trajectories: list[Row] = []
@@ -89,7 +89,7 @@ def _finish_trial(record: Record, source: Source) -> None:
 
 
 def _trials_file(path: str) -> str | None:
-    """All that lies in a trial's folder is read through its result, or else waits for that."""
+    """Return the result of the trial that a file belongs to, or its configuration while it has no result."""
     for folder in (path[: found.start()] for found in _WITHIN_A_TRIAL.finditer(path)):
         for own in (os.path.join(folder, "result.json"), os.path.join(folder, "config.json")):
             with suppress(OSError, ValueError):

@@ -48,7 +48,7 @@ def _finish(record: Record, source: Source) -> None:
 
 
 def _take_score(record: Record, source: Source) -> None:
-    """The first scorer's, as in Inspect's own headline. It stays the same one where a sample lacks it."""
+    """Take the score from the file's first scorer, and keep to that one where a sample lacks it."""
     keys = []
     for name, value in record.extra["scorers"].items():
         keys += [[name, part] for part in value] if isinstance(value, dict) else [[name]]

@@ -11,7 +11,7 @@ _KEYS = {"split": "mode", "ground_truth": "ground_truth", "tokens": "token_count
 
 
 def _text_log_beside(path: str) -> str | None:
-    """The text log beside a JSON log. It has the same rollouts, with their steps and prompts."""
+    """Find the text log beside a JSON log. It has the same rollouts, with their steps and prompts."""
     name = os.path.basename(path)
     log = os.path.join(os.path.dirname(path), name.replace(memgen_log.JSON_LOG_NAME, memgen_log.LOG_NAME))
     return log if name.startswith(memgen_log.JSON_LOG_NAME) and os.path.isfile(log) and os.path.getsize(log) else None

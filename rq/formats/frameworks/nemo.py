@@ -24,7 +24,7 @@ def _unwrapped(line: Row, _: Source) -> list[Row]:
 
 
 def _opening_roles(turns: list[Any]) -> list[str]:
-    """A lone text is the output. The chat template shows whether the question comes first, or after a system prompt."""
+    """Return the roles of the texts before the model's first. The chat template shows whether a system prompt leads."""
     asks = [isinstance(turn, str) and split_templated(turn)[0] is not None for turn in turns[:2]]
     if len(turns) > 2 and asks == [False, True]:
         return ["system", "user"]
@@ -40,7 +40,7 @@ def _finish(record: Record, _: Source) -> None:
 
 
 def _finish_gym(record: Record, _: Source) -> None:
-    """An agent that builds its own prompt leaves the input empty, and its task in the metadata."""
+    """Take the task from the metadata where the input is empty, as it is for an agent that builds its own prompt."""
     if record.input:
         return
     task = dig(record.extra, "responses_create_params.metadata") or {}

@@ -17,7 +17,7 @@ def _trajectories(episode: Row, _: Source) -> Iterator[Row]:
 
 
 def _conversation(steps: list[Row]) -> list[Any]:
-    """A step's messages mostly repeat those of the step before. Where they don't, they follow them."""
+    """Join the steps' messages into one conversation, without those that a step repeats from the one before."""
     messages: list[Any] = []
     before: list[Any] = []
     for step in steps:
@@ -35,7 +35,7 @@ def _exchange(step: Row) -> list[Row]:
 
 
 def _finish(record: Record, _: Source) -> None:
-    """Each agent's trajectories are compared among themselves."""
+    """Group each agent's trajectories by themselves, as rLLM compares them."""
     task = str(record.extra["episode_id"]).rpartition(":")[0] or record.extra.get("task_hash")
     record.group_id = f"{task}/{record.extra.get('name')}"
 

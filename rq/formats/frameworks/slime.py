@@ -5,8 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from xxhash import xxh3_64_hexdigest
-
 from rq.core import jsontext
 from rq.core.report import Row
 from rq.core.values import as_integer
@@ -38,12 +36,12 @@ def _with_messages(sample: Row, source: Source) -> list[Row]:
     messages = None
     if conversations := source.cache["conversations"]:
         key = _key(sample.get("index"), sample)
-        messages = conversations.get((key, source.count(f"sample {xxh3_64_hexdigest(key.encode())}") - 1))
+        messages = conversations.get((key, source.count_occurrence(key) - 1))
     return [sample | {"messages": messages} if messages else sample]
 
 
 def _by_sample(lines: Iterable[Row]) -> dict[tuple[str, int], Any]:
-    """Siblings share an index, and are told apart by their order."""
+    """Index the sidecar's conversations by sample. Samples that share an index are told apart by their order."""
     conversations = {}
     seen: Counter[str] = Counter()
     for line in lines:
@@ -54,7 +52,7 @@ def _by_sample(lines: Iterable[Row]) -> dict[tuple[str, int], Any]:
 
 
 def _key(index: Any, sample: Row) -> str:
-    """In evaluation the index restarts with each dataset."""
+    """Identify a sample by its index, and in evaluation, where each data set restarts that, by its prompt too."""
     return jsontext.dumps([index, sample.get("prompt") if sample.get("group_index") is None else None])
 
 
@@ -64,7 +62,7 @@ def _mark_twin(record: Record, index: Any, rank: int) -> None:
 
 
 def _are_siblings(sample: FirstRecords) -> bool:
-    """Samples that were cut from one execution share a rollout_id, a group, and an index or a reward."""
+    """Whether samples with one rollout_id are one episode: they then share a group, and an index or a reward."""
     executions: defaultdict[str, list[Record]] = defaultdict(list)
     for record in sample.records:
         if record.extra.get("rollout_id") is not None:

@@ -9,7 +9,10 @@ from rq.formats.source import Source
 
 
 def _with_calls(history: list[Row]) -> Iterator[Row]:
-    """Without function calling, an action is a block in the text, and what it printed comes as the user's message."""
+    """Turn actions into tool calls.
+
+    Without function calling, an action is in the text and its output is a user's message.
+    """
     has_acted = False
     for message in history:
         if has_acted and message["role"] == "user":

@@ -74,7 +74,7 @@ def _load(path: str) -> dict[str, Any]:
 
 
 def _resolved(text: str, config: dict[str, Any], path: str) -> str:
-    """OmegaConf's ${oc.env:NAME,default} and ${other.key}, innermost first."""
+    """Fill in OmegaConf's ${oc.env:NAME,default} and ${other.key}, innermost first."""
 
     def replace(found: re.Match[str]) -> str:
         if found[1].startswith("oc.env:"):
@@ -93,7 +93,7 @@ def _resolved(text: str, config: dict[str, Any], path: str) -> str:
 
 
 def _located(location: str, config_path: str) -> str | None:
-    """A relative path was relative to wherever the run was launched: try here, then the configuration's folders."""
+    """Find a path that was relative to where the run was launched: try here, then the configuration's folders."""
     bases = [os.getcwd(), os.path.dirname(config_path)]
     while bases[-1] != os.path.dirname(bases[-1]) and len(bases) < 4:
         bases.append(os.path.dirname(bases[-1]))
@@ -122,7 +122,7 @@ def _recognise(row: Row, source: Source) -> bool:
 
 
 def read_eid(record: Record, eid: Row) -> None:
-    """`batch` is the training step, and `step` the turn within an episode."""
+    """Read an experience's id, in which `batch` is the training step and `step` is the turn within an episode."""
     parts = [str(eid.get(part, "")) for part in _EID]
     record.request_id = "/".join(parts)
     if eid.get("batch") not in (None, "", 0):  # As Trinity leaves it when unset

@@ -54,7 +54,10 @@ def _score_column(source: Source) -> str | None:
 
 
 def _reward_is_one_of_several(sample: FirstRecords) -> bool:
-    """The trainer writes no total, but a table of someone's own making may."""
+    """Whether the column `reward` is one reward function's, and not the total.
+
+    TRL writes no total, but a user's table may.
+    """
     rows = [
         (record, others) for record in sample.records if (others := _other_rewards(record, sample.source)) is not None
     ]
@@ -84,7 +87,10 @@ def _add_to_the_others(record: Record, _: bool, source: Source) -> None:
 
 
 def _batch_key(step: object, content: object, outputs: list[Any]) -> str:
-    """The same for a batch that is logged again. But a later step may well sample a batch of copies again."""
+    """Return a key that a batch keeps when it is logged again.
+
+    A batch whose outputs are all equal may well be sampled again, so its key has the step in it.
+    """
     outputs_differ = any(output != outputs[0] for output in outputs)
     return xxh3_64_hexdigest(dump_bytes([None if outputs_differ else step, content]))
 
@@ -98,7 +104,10 @@ def _key_of_table(sample: FirstRecords) -> str | None:
 
 
 def _mark_twin(record: Record, key: str, source: Source) -> None:
-    """A batch that is trained on for several steps is logged at each, and belongs to the first."""
+    """Mark a row so that only its first copy is kept.
+
+    A batch that is trained on for several steps is logged at each.
+    """
     record.twin, record.twin_rank = f"{key}/{source.count('place_in_batch')}", -max(0, record.step or 0)
 
 
@@ -125,7 +134,10 @@ _SECOND_BATCH = (
 
 
 def _is_trl(row: Row, source: Source) -> bool:
-    """In a JSON file of unknown origin a column of numbers need not be a reward."""
+    """Whether a row is TRL's.
+
+    That takes some evidence, since in other files a column of numbers need not be a reward.
+    """
     is_named_so = source.name.startswith("completions")
     from_trl = source.container is PARQUET or "advantage" in row or is_named_so
     has_own_score = "score" in row and not (is_named_so and "advantage" in row)
@@ -133,7 +145,7 @@ def _is_trl(row: Row, source: Source) -> bool:
 
 
 def _rows_of_line(batch: Row, source: Source) -> list[Row]:
-    """The buffer is never cleared, so a later log may repeat the batch: the one with the run's totals always does."""
+    """Split a batch into rows. ms-swift never clears its buffer, so a later line may repeat the batch."""
     rows = list(columns(batch, "completion"))
     if not rows:
         return []

@@ -47,7 +47,7 @@ def _annotations_folder(path: str) -> str:
 
 
 def _annotations(path: str) -> dict[str, Row]:
-    """By trace. A producer's index has all that its chunks have, less the per-token lists."""
+    """Load prime-rl's annotations, by trace id. An index file has all that its chunks have but the per-token lists."""
     folder, paths = glob.escape(_annotations_folder(path)), []
     indexes = sorted(glob.glob(f"{folder}/*.index.jsonl"))
     for chunk in sorted(glob.glob(f"{folder}/*/*.jsonl") + glob.glob(f"{folder}/*/*.jsonl.zst")):
@@ -91,7 +91,7 @@ def _finish_flat(record: Record, source: Source) -> None:
 
 
 def _branches(line: Row, source: Source) -> Iterator[Row]:
-    """A trace is a tree of messages. Each path to a leaf is a row, and the rows are one episode."""
+    """Yield a row for each path through a trace's tree of messages. The rows of one trace are one episode."""
     episode, traces = _parts_of_episode(line) if "traces" in line else ({}, [line])
     for trace in traces:
         trace = _annotated(trace, source)
@@ -102,14 +102,16 @@ def _branches(line: Row, source: Source) -> Iterator[Row]:
 
 
 def _parts_of_episode(line: Row) -> tuple[Row, list[Row]]:
-    """What its rows share, and the policy's traces. Those of a judge or a simulated user are kept with the former."""
+    """Return what an episode's rows share, and the policy's traces.
+
+    The traces of a judge or a simulated user are shared.
+    """
     episode = {key: value for key, value in line.items() if key != "traces"}
     policy_traces = [trace for trace in line["traces"] if dig(trace, "agent.trainable") is not False] or line["traces"]
     if len(policy_traces) < len(line["traces"]):
         episode["other_traces"] = [trace for trace in line["traces"] if dig(trace, "agent.trainable") is False]
-    if not policy_traces and (
-        line.get("errors") or line.get("ok") is False
-    ):  # It failed before it began, and still counts
+    # An episode that failed before it began still counts
+    if not policy_traces and (line.get("errors") or line.get("ok") is False):
         policy_traces = [{"id": line.get("id"), "task": line.get("task"), "stop_condition": "error"}]
     return {"episode": episode}, policy_traces
 

@@ -45,7 +45,7 @@ def read_uid(record: Record, uid: object, source: Source) -> None:
 
 
 def check_uids_again(source: Source) -> FileChange:
-    """Rows that came later may show what the first could not."""
+    """Have the file read again if its new rows change whether the uids number the turns of episodes."""
     if "uids_are_turns" in source.cursor and source.cursor["uids_are_turns"] != _uids_are_turns(source):
         return FileChange.OUTDATED
     return FileChange.CONTINUED
@@ -64,7 +64,7 @@ def _uids_are_turns(source: Source) -> bool:
 
 
 def _is_group_of_episodes(rows: list[_UidRow]) -> bool:
-    """Samples of one prompt, each with turns that count up from 0."""
+    """Whether these rows are samples of one prompt, each with turns that count up from 0."""
     turns: defaultdict[int, list[int]] = defaultdict(list)
     for row in sorted(rows):
         turns[row.sample].append(row.turn)
@@ -82,7 +82,7 @@ _KEYS = {"ground_truth": "gts ground_truth", "request_id": "request_id", "messag
 
 
 def _unscored_file(path: str) -> str:
-    """Absolute Zero saves a step's rollouts once before they are scored, beside verl's own dump."""
+    """Return the path at which Absolute Zero saves a step's rollouts before they are scored."""
     return os.path.join(os.path.dirname(path), os.path.basename(path).replace(".jsonl", "_rollout.jsonl"))
 
 
@@ -107,7 +107,7 @@ def _finish(record: Record, source: Source) -> Filler | None:
 
 
 def _take_trainers_score(record: Record, source: Source) -> None:
-    """A reward function's own `score` overwrites the trainer's, which has DAPO's length penalty in it."""
+    """Restore the trainer's score, with DAPO's length penalty, where a reward function's `score` overwrote it."""
     own, extra = record.score, record.extra
     reward, penalty = as_number(extra.get("reward")), as_number(extra.get("overlong_reward"))
     if own is None or "score" in source.mapping:
@@ -126,7 +126,10 @@ def _take_trainers_score(record: Record, source: Source) -> None:
 
 
 def _has_penalty_already(record: Record, penalty: float) -> bool:
-    """A function that returns a bare number overwrites nothing, and that number is copied to `acc`."""
+    """Whether the score is the trainer's own.
+
+    A function that returns a bare number overwrites nothing, and `acc` has that number.
+    """
     bare = record.extra.get("acc")
     if isinstance(bare, bool) or not isinstance(bare, int | float) or "pred" in record.extra:
         return False
@@ -138,7 +141,7 @@ def _are_close(first: float, second: float) -> bool:
 
 
 def _is_validation(source: Source) -> bool:
-    """Only there is `reward` the trainer's."""
+    """Whether the file is of validation, the only split in which `reward` is the trainer's."""
     if "split" not in source.cache:
         source.cache["split"] = source.split or location_of(source.path, VERL).split
     return bool(source.cache["split"] == "val")

@@ -25,7 +25,8 @@ _CORRECTNESS_KEYS = "correct is_correct correctness success is_success passed so
 _MORE = {
     "input": "user_prompt prompt_str input_text question_text problem_text problem_statement",
     "messages": "traj trajectory turns chat chat_history history dialogue dialog",
-    "score": f"final_reward final_score reward_score episode_reward total_score acc accuracy {' '.join(_CORRECTNESS_KEYS)}",
+    "score": "final_reward final_score reward_score episode_reward total_score acc accuracy "
+    + " ".join(_CORRECTNESS_KEYS),
     "step": "train_step iter",
     "ground_truth": "reference target expected",
 }
@@ -37,7 +38,7 @@ KEY_NAMES["ground_truth"] = [*_CLEAR_TRUTH_KEYS.split(), "parent_answer", *KEY_N
 
 @lru_cache(maxsize=4096)
 def normalise_key(key: str) -> str:
-    """`Model Output`, `modelOutput` and `model-output` are all model_output."""
+    """Spell a key in snake case, so that `Model Output`, `modelOutput` and `model-output` are all model_output."""
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key).lower()))
 
 
@@ -61,7 +62,7 @@ _FITS: dict[str, Callable[[str, Any], bool]] = {
 
 
 def find_key(name: str, row: Row, among: Iterable[str] | None = None) -> str | None:
-    """The key that best spells a field, and holds what that field holds."""
+    """Return the key that best spells a field and holds the right kind of value."""
     keys = sorted(row if among is None else among, key=lambda key: key == normalise_key(key))
     spelled = {normalise_key(key): key for key in keys}
     for spelling in KEY_NAMES[name]:
@@ -72,7 +73,10 @@ def find_key(name: str, row: Row, among: Iterable[str] | None = None) -> str | N
 
 
 def guess_keys(row: Row, own: list[str]) -> dict[str, str]:
-    """Where they differ from the common ones. `own` are the keys that the row didn't inherit; "" means no key."""
+    """Guess the key of each field for which the common keys would be wrong, or an empty text if no key holds it.
+
+    `own` has the keys that the row didn't inherit from its parent.
+    """
     guessed = {}
     for name in KEY_NAMES:
         common = _common_key(name, row)
@@ -104,7 +108,7 @@ def _is_better(name: str, key: str, common: str | None, row: Row) -> bool:
 
 
 def is_clearly_a_rollout(row: Row, own: list[str], is_expected: bool) -> bool:
-    """A data set has prompts and responses too. What it lacks is a score, a step, or a key that names the model."""
+    """Tell a rollout from a row of a data set, which lacks a score, a step and a key such as `model_output`."""
     output = find_key("output", row, own)
     score, has_input = find_key("score", row, own), find_key("input", row) is not None
     if output is None or find_key("messages", row, own):

@@ -1,4 +1,4 @@
-"""Rollouts in a list: under each question, or inside a summary. They inherit their parent's other keys."""
+"""Read rollouts from a list under each question or inside a summary. They inherit their parent's other keys."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -31,7 +31,7 @@ def own_keys(row: Row) -> list[str]:
 
 
 def unnest(parent: Row, path: str, source: Source) -> list[Any]:
-    """Raises ValueError if the path leads to no list."""
+    """Return the rows of the list at a dotted path. Raises ValueError if there is no list."""
     key = max((key for key in parent if f"{path}.".startswith(f"{key}.")), key=len, default=None)
     value = None if key is None else parent[key]
     if key is None or not isinstance(value, list | dict):
@@ -47,7 +47,7 @@ def unnest(parent: Row, path: str, source: Source) -> list[Any]:
 
 
 def find_records(value: Row, source: Source) -> str | None:
-    """The path of the one list that plainly holds rollouts."""
+    """Return the path of the one list that plainly holds rollouts, or None."""
     paths = [path for path in lists_in(value) if _holds_rollouts(value, path, source)]
     inner = [path for path in paths if not any(other.startswith(f"{path}.") for other in paths)]
     if len(inner) > 1:  # Lists of text that run side by side are one
@@ -56,7 +56,7 @@ def find_records(value: Row, source: Source) -> str | None:
 
 
 def lists_in(value: Row, depth: int = _DEEPEST) -> Iterator[str]:
-    """The paths of lists of objects or of texts, other than conversations."""
+    """Yield the paths of lists of objects or of texts, other than conversations."""
     for key, item in value.items() if depth and len(value) < 1000 else ():
         if isinstance(item, list) and item and not as_turns(item[0] if isinstance(item[0], dict) else None):
             item = item[0]
@@ -67,7 +67,10 @@ def lists_in(value: Row, depth: int = _DEEPEST) -> Iterator[str]:
 
 
 def first_row(value: Row, path: str, source: Source) -> Row | None:
-    """The first with an output and a score, if one of the first few has both: a sample that failed may not."""
+    """Return the first row of a list that has an output and a score, or else its very first.
+
+    A failed sample may lack both.
+    """
     try:
         rows = [row for row in unnest(value, path, Source(source.path))[:_ROWS_TO_TRY] if isinstance(row, dict)]
     except ValueError:

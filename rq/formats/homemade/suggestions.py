@@ -1,4 +1,4 @@
-"""For a file that rq can't read by itself: the options that would read it, from its likeliest keys."""
+"""Suggest the options that would read a file that rq can't read by itself, from its likeliest keys."""
 
 import re
 from collections import defaultdict
@@ -65,7 +65,7 @@ def _rows_at(value: Row, path: str, source: Source) -> list[Row]:
 
 
 def _list_with_most_text(value: Row, source: Source) -> str | None:
-    """The innermost list of several rows that holds most of the value's text."""
+    """Find the innermost list of several rows that holds most of the value's text."""
     best, enough = None, _amount_of_text(value) / 3
     for path in lists_in(value):
         rows = _rows_at(value, path, source)
@@ -91,7 +91,7 @@ def _leaves(value: Any, path: str = "", depth: int = _DEEPEST) -> Iterator[tuple
 
 
 def _likeliest(columns: _Columns, own: list[str], mapping: dict[str, str], source: Source) -> dict[str, str]:
-    """The user's own mapping, with the fields that it lacks."""
+    """Complete the user's own mapping with the likeliest key for each field that it lacks."""
     columns = {key: values for key, values in columns.items() if key not in mapping.values()}
     numbers = {key for key, values in columns.items() if all(_is_number(value, source) for value in values)}
     texts = {key: values for key, values in columns.items() if key not in numbers and all(map(is_text, values))}
@@ -111,7 +111,7 @@ def _is_number(value: Any, source: Source) -> bool:
 
 
 def _likeliest_text(name: str, texts: _Columns, keys: list[str]) -> str | None:
-    """By its name, then by whether it is prose, whether it comes several times as a prompt does, and its length."""
+    """Choose the key of the input or output: by name, then by being prose, by repeating, and by length."""
 
     def is_prose(key: str) -> bool:
         return any(not isinstance(text, str) or " " in text or not text.isascii() for text in texts[key])
@@ -127,7 +127,7 @@ def _likeliest_text(name: str, texts: _Columns, keys: list[str]) -> str | None:
 
 
 def _likeliest_score(numbers: _Columns) -> str | None:
-    """By its name, or else one that varies within a small range, and doesn't just count up."""
+    """Choose the key of the score: by name, or else one that varies in a small range and doesn't count up."""
     named = [key for key in numbers if _sounds_like("score", key)]
     for key, column in numbers.items():
         values = [as_number(value) or 0 for value in column]

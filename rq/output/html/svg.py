@@ -13,8 +13,9 @@ _FEW_POINTS = 20
 
 
 def chart_svg(chart: Chart, salt: str) -> str:
-    """Draw a chart without its title and legend, which the page can wrap. `salt` keeps its ids apart from other
-    charts'.
+    """Draw a chart without its title and legend, which the page can wrap.
+
+    `salt` keeps its ids apart from other charts'.
     """
     matplotlib = import_extra("matplotlib", "plot")
     from matplotlib.figure import Figure

@@ -36,9 +36,7 @@ class _Listed(NamedTuple):
 
 
 class FieldResolver:
-    """Finds a field by name: a key of the record, an `extra` field of some steps, a label or a measure,
-    in that order.
-    """
+    """Finds a field by name: a key of the record, a key of `extra`, a label or a measure, in that order."""
 
     def __init__(self, db: Connection, steps: Iterable[int]) -> None:
         self.db, self._steps = db, list(steps)
@@ -82,9 +80,7 @@ class FieldResolver:
         return RECORD_FIELDS[name.lower()]._replace(name=name) if name.lower() in RECORD_FIELDS else None
 
     def look_for(self, name: str) -> Field | None:
-        """Look in the rows for a field that the summaries omit: a member of a large object, or one
-        beyond their limit.
-        """
+        """Look in the rows for a field that the summaries omit, such as a member of a large object."""
         for path in self._unlisted_paths(name.removeprefix("extra.")):
             field = self._in_extra(name, path)
             rows = f"entries AS e WHERE e.step {in_refs(self._steps)}"

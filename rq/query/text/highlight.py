@@ -74,9 +74,7 @@ class Highlighter:
         return text.strip("\n") if self.scope in scopes.KINDS else text
 
     def excerpt(self, record: Row, width: int, edit: Callable[[str], str] = str) -> tuple[str, str, Span | None]:
-        """Return "input" or "output", text from there that starts shortly before the first match, and the match's
-        place.
-        """
+        """Return which side has the first match, the text from shortly before it, and the match's place."""
         texts = [(side, edit(text)) for side, text in self._texts(record)]
         for side, text in texts:
             if spans := self.spans(text, 1):

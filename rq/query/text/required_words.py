@@ -34,9 +34,7 @@ def stays_within_a_line(pattern: Pattern) -> bool:
 
 
 def _outline(regex: str) -> str:
-    """Sketch what every match looks like: letters and digits as they are, a space for a sure separator,
-    ? for the rest.
-    """
+    """Sketch what every match looks like: letters and digits as they are, a space for a separator, ? otherwise."""
     outline: list[str] = []
     depth = 0
     for index, (piece, in_class) in enumerate(pieces(regex)):

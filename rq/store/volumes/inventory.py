@@ -23,9 +23,7 @@ def has_unweighed(db: Connection) -> bool:
 
 
 def weigh(db: Connection) -> None:
-    """Work out how much of each changed volume is still needed, and take the volumes that no entry needs
-    off the list.
-    """
+    """Work out how much of each changed volume is still needed, and unlist those that no entry needs."""
     live = (
         f"SELECT total(chars) + {WEIGHT_OF_A_ROW} * count(*) FROM entries WHERE ref BETWEEN first_entry AND last_entry"
     )
