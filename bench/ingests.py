@@ -1,11 +1,9 @@
-"""Time ingests: into a file, into a folder, on Ray, by the first release and by sqlite-utils."""
+"""Time ingests: into a file, into a folder, on Ray and by sqlite-utils."""
 
 import json
 import shlex
 import shutil
 import sqlite3
-import subprocess
-import sys
 import time
 from collections import defaultdict
 from contextlib import closing, suppress
@@ -15,18 +13,14 @@ import ray_cluster
 from measure import Run, run, side_by_side
 from workbench import Bench, agree, lines, warm
 
-FIRST_RELEASE = "8ef0637"
-
 
 def compare_ingests(bench: Bench, rounds: int) -> Run:
     """Leaves both kinds of database behind. Returns the time until a file's rows were queryable."""
-    runs, release = defaultdict(list), _first_release(bench.scratch / "release")
+    runs = defaultdict(list)
     for _ in range(rounds):
         rollouts, peer_size, inserted, indexed = _sqlite_utils(bench)
         timed = {"inserted": inserted, "indexed": indexed}
-        if release:
-            timed["release"] = _into_a_file(bench, rollouts, release)[1]
-        timed["rows"], timed["file"] = _into_a_file(bench, rollouts, ["rq"])
+        timed["rows"], timed["file"] = _into_a_file(bench, rollouts)
         if ray_cluster.can_start():
             with ray_cluster.ray_cluster() as cluster:
                 settings = (f"{name}={value}" for name, value in cluster.env.items())
@@ -42,8 +36,6 @@ def compare_ingests(bench: Bench, rounds: int) -> Run:
 
 def _report_file(bench: Bench, runs: dict[str, Run], peer_size: int) -> None:
     bench.add("Ingest with the word index", runs["file"], "sqlite-utils", runs["indexed"])
-    if "release" in runs:
-        bench.add("", runs["file"]._replace(megabytes=0), f"rq at {FIRST_RELEASE}", runs["release"])
     bench.add("Ingest until rows are queryable", runs["rows"], "sqlite-utils", runs["inserted"])
     ours, theirs = (f"{size / bench.size:.2f}× dumps" for size in (bench.database.stat().st_size, peer_size))
     bench.add_row("Database size", ours, "", "sqlite-utils", theirs)
@@ -77,7 +69,7 @@ def _sqlite_utils(bench: Bench) -> tuple[int, int, Run, Run]:
     return rollouts, size, inserted, Run(inserted.seconds + indexed.seconds, "")
 
 
-def _into_a_file(bench: Bench, rollouts: int, rq: list[str]) -> tuple[Run, Run]:
+def _into_a_file(bench: Bench, rollouts: int) -> tuple[Run, Run]:
     """The time until another process can query the last row, and until the ingest ends."""
     bench.database.unlink(missing_ok=True)
     warm(*bench.files)
@@ -90,7 +82,7 @@ def _into_a_file(bench: Bench, rollouts: int, rq: list[str]) -> tuple[Run, Run]:
                     if db.execute("SELECT last_entry FROM state").fetchone()[0] >= rollouts:
                         queryable.append(time.perf_counter() - started)
 
-    whole = run([*rq, "ingest", str(bench.dumps), "--db", str(bench.database)], look)
+    whole = run(["rq", "ingest", str(bench.dumps), "--db", str(bench.database)], look)
     agree("ingest", lines(whole.output)[0]["rollouts"], rollouts)
     return Run((*queryable, whole.seconds)[0], ""), whole
 
@@ -101,13 +93,3 @@ def _into_a_folder(bench: Bench, rollouts: int, through: list[str]) -> Run:
     whole = run([*through, *bench.rq_on_folder("ingest", str(bench.dumps))], lambda: None)
     agree("ingest into a folder", lines(whole.output)[0]["rollouts"], rollouts)
     return whole
-
-
-def _first_release(folder: Path) -> list[str] | None:
-    """Its command, where this checkout has the history."""
-    archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=Path(__file__).parents[1], capture_output=True)
-    if archive.returncode:
-        return None
-    folder.mkdir()
-    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
-    return ["env", f"PYTHONPATH={folder}", sys.executable, "-P", "-m", "rq"]
