@@ -90,7 +90,7 @@ def test_a_task_that_starts_over_after_its_first_result_is_noticed(project, clus
         "    yield 2\n",
     )
     code = (
-        "import os, tasks; from rq.workers import *\n"
+        "import os, tasks; from rq.workers import Workers; from rq.workers.pool import StartedOverError\n"
         "try: [print(n) for n in Workers.chosen().anywhere([]).run(tasks.die_once, [os.path.abspath('died')])]\n"
         "except StartedOverError: print('again')"
     )

@@ -37,7 +37,7 @@ def question_about(record: Row, question: str, most_chars: int) -> JudgePrompt:
         quoted[tag], room = _cut_in_the_middle(text, kept), room - kept
     seal = xxh3_64_hexdigest("".join(whole.values()).encode())[:8]
     parts = [f"<{tag}-{seal}>\n{quoted[tag]}\n</{tag}-{seal}>" for tag in whole if whole[tag] or tag == "response"]
-    asked = "\n\n".join([*parts, f"JudgePrompt: {question}\nAnswer yes or no, then give the reason."])
+    asked = "\n\n".join([*parts, f"Question: {question}\nAnswer yes or no, then give the reason."])
     messages = [{"role": "system", "content": _INSTRUCTIONS.format(seal=seal)}, {"role": "user", "content": asked}]
     return JudgePrompt(messages, sum(map(len, whole.values())) - (most_chars - room))
 
