@@ -194,3 +194,9 @@ def test_a_suggested_command_names_the_database_in_every_format(project, form):
 def test_a_table_keeps_the_columns_of_a_query(project):
     project.load([{}])
     assert "57" in project.run("sql", "select null as step, 57 as last_step", "--format", "table").out
+
+
+@pytest.mark.parametrize("name, lowest, solved", [("acc", 0.6, 1), ("acc", 0, 0.5), ("success", 0.6, 0.5)])
+def test_a_field_that_is_always_right_counts_only_if_the_scores_bear_it_out(project, name, lowest, solved):
+    project.load([{"input": f"q{n}", "score": score, name: True} for n, score in enumerate([1, lowest])])
+    assert project.db.steps(pass_at=1)[0]["pass@1"] == solved

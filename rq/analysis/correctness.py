@@ -22,7 +22,8 @@ from rq.store.labels import coverage
 from rq.store.summaries.health import Health
 
 _ADVICE = "say what counts as right with --correct, as in --correct 'acc = 1' or --correct 'score > 0'"
-_USUAL_NAMES = ("acc", "accuracy", "correct", "is_correct", "success")  # The likeliest first
+_UNMISTAKABLE = ("acc", "accuracy", "correct", "is_correct")  # `success` may only say that the grader ran
+_USUAL_NAMES = (*_UNMISTAKABLE, "success")  # The likeliest first
 _WORDS = "acc|accuracy|correct|correctness|success|pass|passed|solved|resolved|right|exact_match|em"
 _ANY_NAME = re.compile(rf"(?:is_|answer_|final_|task_)?(?:{_WORDS})(?:_answer|_reward|_score|_func)*")
 BY_SCORE = f"({SCORE} >= {SOLVED_FROM!r})"
@@ -103,8 +104,8 @@ class Correctness:
 def correctness_field(selection: Selection, series: Series) -> Field | None:
     """The field or label in which a run's split says whether an answer is right. Every command asks here.
 
-    It has a name such as `acc` or `passed`, and no value but 0 and 1. Both must occur somewhere in the run: a field
-    that never varies says nothing.
+    It has a name such as `acc` or `passed`, and no value but 0 and 1. Both must occur somewhere in the run, since a
+    field that never varies says nothing. The exception is a run in which `acc` is always 1 and every rollout is paid.
     """
     of_run = [step for step in selection.rows.run_steps if step.run == series.run]
     in_run, in_split = [step.ref for step in of_run], [step.ref for step in of_run if step.series == series]
@@ -115,8 +116,13 @@ def correctness_field(selection: Selection, series: Series) -> Field | None:
         field = resolver.field(name)
         if not (field.types and field.is_numeric):
             continue
-        varies = all(has_entry(db, in_run, f"{field.number} = {value}") for value in (0, 1))
-        if varies and (field.types == {"boolean"} or not has_entry(db, in_split, f"{field.number} NOT IN (0, 1)")):
+        has_wrong, has_right = (has_entry(db, in_run, f"{field.number} = {value}") for value in (0, 1))
+        is_informative = has_wrong or (_last_word(name) in _UNMISTAKABLE and not has_entry(db, in_run, f"{SCORE} <= 0"))
+        if (
+            has_right
+            and is_informative
+            and (field.types == {"boolean"} or not has_entry(db, in_split, f"{field.number} NOT IN (0, 1)"))
+        ):
             return field
     return None
 
