@@ -8,7 +8,7 @@ demo: .venv/all
 	@rm -f build/demo.db && mkdir -p build
 	@PATH="$(CURDIR)/$(BIN):$$PATH" RQ_DB=build/demo.db sh examples/tour.sh
 
-test: .venv/dev
+test: .venv/dev .venv/trl
 	$(PYTEST) -m 'not ray'
 	$(PYTEST) --folders
 
@@ -29,6 +29,11 @@ bench: .venv/bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+# Only for its chat templates, so without PyTorch
+.venv/trl: | $(BIN)/python
+	$(BIN)/python -m pip install -q --no-deps 'trl==1.20.*'
+	@touch $@
 
 # Installs the extra of that name
 .venv/%: pyproject.toml | $(BIN)/python

@@ -1,6 +1,7 @@
 """Synthetic agent episodes, in the spelling of each API and as flattened text."""
 
 import json
+import uuid
 from typing import NamedTuple
 
 
@@ -98,3 +99,17 @@ def flattened(turns):
 
 
 APIS = (openai, responses, anthropic, inspect)
+
+
+def episode_rows(samples, turns, task=0, step=1):
+    """As verl writes episodes turn by turn: each input has all that came before. Odd samples are right."""
+    rows = []
+    for sample in range(samples):
+        history = f"user\ntask {task}\nassistant\n"
+        for turn in range(turns):
+            call = '\n<tool_call>\n{"name": "bash", "arguments": {}}\n</tool_call>' * (turn + 1 < turns)
+            output = f"move {sample}.{turn}{call}"
+            uid = f"{uuid.UUID(int=step * 10**6 + task)}_{sample}_{turn}"
+            rows.append({"uid": uid, "input": history, "output": output, "score": sample % 2, "step": step})
+            history += f"{output}\nuser\n<tool_response>\nseen {turn}\n</tool_response>\nassistant\n"
+    return rows

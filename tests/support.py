@@ -140,7 +140,7 @@ class Project:
             done = _run_in_this_process(arguments, self.folder, ENV | env, stdin)
         done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode()
         assert "Traceback" not in done.err, done.err
-        assert done.returncode == exit, done.err
+        assert exit in (None, done.returncode), done.err
         return done
 
     def rows(self, *arguments, **options):

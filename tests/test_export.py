@@ -1,13 +1,15 @@
 """Data sets for the next run."""
 
+import json
+
 import pyarrow.parquet
 import pytest
-from chats import Call, Said, anthropic, flattened, openai
+from chats import Call, Said, anthropic, episode_rows, flattened, responses
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import fresh_project
 
-from rq.conversation.unflattening import prompt_messages
+from rq.conversation.templates import UnclearMessagesError, prompt_messages
 
 pytestmark = pytest.mark.folders
 
@@ -59,12 +61,11 @@ def test_a_label_can_be_the_reward_and_a_column(project):
     assert project.run("export", "sft", "--count").out == "2\n"
 
 
-def test_what_is_left_out_or_risky_is_said(project):
+def test_what_is_left_out_is_said(project):
     rows = [{"input": text, "group_id": "g", "score": n} for n, text in enumerate(["hi", "hello"])]
     project.load([*rows, {"input": None, "group_id": "h"}], "exp/val/1.jsonl", map={"group_id": "group_id"})
     assert "Left out 1 mixed group" in project.run("export", "pairs", exit=1).err
-    notes = " ".join(project.db.export("sft").notes)
-    assert "validation" in notes and "Left out 1 right rollout" in notes
+    assert "Left out 1 right rollout" in " ".join(project.db.export("sft").notes)
     assert "--margin is for export pairs" in project.run("export", "sft", "--margin", "1", exit=2).err
 
 
@@ -92,29 +93,107 @@ def test_a_plain_prompt_is_the_users():
     )
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "user\nWhich?\nmanager\nassistant\nclerk\nassistant\n",
+        "user\nCount:\nroot\nsystem\nguest\nassistant\n",
+        "<s>[INST] 2+2? [/INST]",
+        "<|start|>user<|message|>2+2?<|end|><|start|>assistant",
+        "systemYou are ChatGPT.user2+2?assistant",
+    ],
+)
+def test_a_prompt_whose_messages_are_unclear_is_not_exported_as_messages(project, text):
+    with pytest.raises(UnclearMessagesError):
+        prompt_messages(text)
+    project.load([{"input": text}])
+    assert "can't recover the messages" in project.run("export", "sft", "--messages", exit=2).err
+    project.load([{}], "exp/2.jsonl")
+    done = project.run("export", "sft", "--messages", "-o", "sft.jsonl")
+    assert "Wrote 1 row" in done.err and "Left out 1 row" in done.err
+
+
 TURNS = [Said("look", [Call("ls", {"a": "é\n"}, "x")], "hm"), Said("so?"), Said("done")]
-COMPLETION = [
-    {
-        "role": "assistant",
-        "content": "<think>\nhm\n</think>\nlook",
-        "tool_calls": [{"id": "call_0", "type": "function", "function": {"name": "ls", "arguments": '{"a":"é\\n"}'}}],
-    },
-    {"role": "tool", "content": "x", "tool_call_id": "call_0"},
-    {"role": "assistant", "content": "so?"},
-    {"role": "user", "content": "go on"},
-    {"role": "assistant", "content": "done"},
-]
+
+
+def completion(call_id):
+    call = {"id": call_id, "type": "function", "function": {"name": "ls", "arguments": {"a": "é\n"}}}
+    return [
+        {"role": "assistant", "content": "<think>\nhm\n</think>\nlook", "tool_calls": [call]},
+        {"role": "tool", "content": "x", "tool_call_id": call_id},
+        {"role": "assistant", "content": "so?"},
+        {"role": "user", "content": "go on"},
+        {"role": "assistant", "content": "done"},
+    ]
 
 
 @pytest.mark.parametrize(
-    "row", [{"messages": openai(TURNS)}, {"messages": anthropic(TURNS)}, {"input": "q", "output": flattened(TURNS)}]
+    "row, call_id",
+    [
+        ({"messages": anthropic(TURNS)}, "c0_0"),
+        ({"messages": responses(TURNS)}, "c0_0"),
+        ({"input": "q", "output": flattened(TURNS)}, "call_0"),
+    ],
 )
-def test_an_episode_becomes_the_same_messages_whatever_it_came_from(project, row):
+def test_an_episode_becomes_the_same_messages_whatever_it_came_from(project, row, call_id):
     project.write("exp/1.jsonl", [row | {"score": 1}])
     project.ingest()
     assert project.rows("export", "sft", "--messages") == [
-        {"prompt": [{"role": "user", "content": "q"}], "completion": COMPLETION}
+        {"prompt": [{"role": "user", "content": "q"}], "completion": completion(call_id)}
     ]
     project.run("export", "sft", "--messages", "-o", "sft.parquet")
     [stored] = pyarrow.parquet.read_table(project.folder / "sft.parquet").to_pylist()
-    assert [{key: value for key, value in own.items() if value} for own in stored["completion"]] == COMPLETION
+    assert list(map(json.loads, stored["completion"])) == completion(call_id)
+
+
+TEXTS = st.lists(
+    st.sampled_from(["a", "\n", " ", "user\n", "assistant\n", "</s>", "<tool_call>", "<think>"]), min_size=1
+).map("".join)
+
+
+@settings(max_examples=25)
+@given(st.lists(TEXTS, min_size=3, max_size=5))
+def test_a_dumps_own_messages_are_exported_as_they_are(texts):
+    roles = ["system", "user", "assistant", "user", "assistant"]
+    messages = [{"role": role, "content": text, "name": "x"} for role, text in zip(roles, texts, strict=False)]
+    with fresh_project() as project:
+        project.write("exp/1.jsonl", [{"messages": messages, "score": 1}])
+        project.ingest(no_index=True)
+        assert project.db.export("sft", messages=True) == [{"prompt": messages[:2], "completion": messages[2:]}]
+
+
+@pytest.mark.parametrize("thinks", [False, True])
+def test_an_episode_of_several_rows_is_exported_whole(project, thinks):
+    thinking = "<think>\nhm\n</think>\n" * thinks  # The history leaves it out
+    project.load([row | {"output": thinking + row["output"]} for row in episode_rows(samples=2, turns=3)])
+    [pair] = project.db.export("pairs", messages=True)
+    assert pair["prompt"] == [{"role": "user", "content": "task 0"}]
+    for side, sample in (("chosen", 1), ("rejected", 0)):
+        said = [f"{thinking}move {sample}.{turn}" for turn in range(3)]
+        assert [own["content"] for own in pair[side]] == [said[0], "seen 0", said[1], "seen 1", said[2]]
+        assert [own.get("tool_call_id") for own in pair[side]] == [None, "call_0", None, "call_1", None]
+    last = episode_rows(samples=2, turns=3)[-1]
+    [row] = project.db.export("sft")
+    assert row["prompt"] + row["completion"].replace(thinking, "") == last["input"] + last["output"]
+
+
+def test_validation_rollouts_are_exported_only_if_asked_for_or_alone(project):
+    project.load([{"input": "held out"}], "exp/val/1.jsonl")
+    assert [row["prompt"] for row in project.db.export("sft")] == ["held out"]
+    project.load([{"step": 2}], "exp/train/2.jsonl")
+    for kind in ("sft", "prompts"):
+        assert [row["prompt"] for row in project.db.export(kind)] == ["q"]
+        assert "--split val" in " ".join(project.db.export(kind, step=1).notes)
+        assert [row["prompt"] for row in project.db.export(kind, split="val")] == ["held out"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+def test_no_data_set_is_written_for_a_spreadsheet(project, name):
+    project.load([{"output": "-5"}])
+    assert "would alter the text" in project.run("export", "sft", "-o", name, exit=2).err
+
+
+def test_a_paid_wrong_answer_is_never_the_chosen_one(project):
+    answers = {"q1": [("hack", 1, 0), ("honest", 1, 1), ("miss", 0, 0)], "q2": [("hack", 1, 0), ("miss", 0, 0)]}
+    project.load([{"input": q, "output": text, "score": s, "acc": acc} for q in answers for text, s, acc in answers[q]])
+    assert project.db.export("pairs") == [{"prompt": "q1", "chosen": "honest", "rejected": "miss"}]

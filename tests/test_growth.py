@@ -1,11 +1,16 @@
 """Work and memory that must not grow faster than the input. They are counted, not timed."""
 
+import sys
 import tracemalloc
+from functools import partial
+from itertools import count
 
 import pytest
+from chats import episode_rows
 
 from rq.conversation.cutting import Conversation
 from rq.output.machine import write_rows
+from rq.store.connection import Connection
 from rq.store.summaries.fields import MOST_FIELDS
 
 LOOPS = ["<tool_response>", "\nuser\n", "\nuser\nx<tool_response>", "<think>", "<think><tool_call>", "<tool_call>{"]
@@ -73,3 +78,56 @@ def test_after_an_ingest_only_its_own_runs_are_checked(project):
     project.load([{"score": None}], "faulty/1.jsonl")
     project.write("exp/1.jsonl", [{"input": "q", "output": "a", "score": 1}])
     assert "rq check" not in project.run("ingest", "exp").err
+
+
+def sqlite_steps(monkeypatch, work):
+    """How many thousand instructions SQLite runs."""
+    ticks = count()
+    original = Connection.set_progress_handler
+    monkeypatch.setattr(Connection, "set_progress_handler", lambda db, *_: original(db, lambda: next(ticks) < 0, 1000))
+    work()
+    monkeypatch.undo()
+    return next(ticks)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda db: db.tools(by="repo"),
+        lambda db: db.trend("move 1", by="repo"),
+        lambda db: db.trend(match="chars > 8", by="repo"),
+        lambda db: db.tally("chars", by="repo"),
+        lambda db: db.steps(by="repo"),
+    ],
+)
+def test_slices_of_episodes_cost_no_more_than_their_rows(project, monkeypatch, ask):
+    costs = []
+    for tasks in (50, 400):
+        project.load([row | {"repo": f"r{n}"} for n in range(tasks) for row in episode_rows(2, 2, n)], no_index=True)
+        costs.append(sqlite_steps(monkeypatch, lambda: ask(project.db)))
+    assert costs[1] < 12 * costs[0]
+
+
+def python_lines(work):
+    """How many lines Python runs."""
+    lines = count()
+
+    def trace(*_):
+        next(lines)
+        return trace
+
+    sys.settrace(trace)
+    try:
+        assert work()
+    finally:
+        sys.settrace(None)
+    return next(lines)
+
+
+def test_pairs_look_at_each_member_of_a_group_a_few_times(project):
+    calls = []
+    for size in (100, 800):
+        rows = [{"input": f"q{n // 2}", "output": str(n), "score": n % 2, "g": 1} for n in range(size)]
+        project.load(rows, f"exp{size}/1.jsonl", map={"group_id": "g"})
+        calls.append(python_lines(partial(project.db.export, "pairs", run=f"exp{size}")))
+    assert calls[1] < 12 * calls[0]

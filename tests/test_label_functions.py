@@ -1,13 +1,16 @@
 """Labels from a function, and from a judge on a loopback server."""
 
+import asyncio
 import json
 import re
 import signal
 import socket
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from chats import episode_rows
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import fresh_project, on_terminal, plain
@@ -52,7 +55,83 @@ def test_it_skips_what_has_the_label_unless_again(run):
     counts = [json.loads(label_with(run, "return 1", *options).out) for options in (["-n", "3"], ["-n", "3"], [], [])]
     assert [(row["labelled"], row["skipped"]) for row in counts] == [(3, 0), (3, 3), (2, 6), (0, 8)]
     done = label_with(run, "return 2 // r.score", "--again", exit=1)
-    assert values(run) == [None, 2] * 4 and "4 rollouts" in done.err and "ZeroDivisionError at f.py:3" in done.err
+    assert (
+        values(run) == [1, 2] * 4
+        and "4 rollouts got no new value" in done.err
+        and "ZeroDivisionError at f.py:3" in done.err
+    )
+
+
+def test_a_function_may_fork_or_spawn_for_its_time_limit(run):
+    run.write(
+        "grader.py",
+        "import multiprocessing\n"
+        "def check(text): pass\n"
+        "def f(solution_str):\n"
+        "    context = multiprocessing.get_context('spawn' if solution_str == 'a0' else 'fork')\n"
+        "    child = context.Process(target=check, args=[1])\n"
+        "    child.start(), child.join(20), child.kill()\n"
+        "    return child.exitcode\n",
+    )
+    run.run("label", "v", "--with", "grader.py:f")
+    assert values(run) == [0] * 8
+
+
+def test_an_async_function_keeps_its_loop_even_in_a_notebook(run):
+    async def loop_id(solution_str):
+        return id(asyncio.get_running_loop())
+
+    async def cell():
+        run.db.label("v", loop_id)
+
+    run.db.label("v", loop_id, limit=3)
+    asyncio.run(cell())
+    assert len(set(values(run))) == 1 and None not in values(run)
+
+
+def test_what_was_attached_reaches_a_function(project):
+    project.load([{"gts": "wrong"}])
+    row = {"input": "q", "data_source": "s", "reward_model": {"ground_truth": {"a": "yes"}}, "extra_info": {"i": 7}}
+    project.db.label(from_=project.write("rows.jsonl", [row]), on="input")
+    seen = []
+    project.db.label("v", lambda **keywords: seen.append(keywords))
+    project.db.label("v", lambda rollout: seen.append(rollout.ground_truth))
+    info = {"i": 7, "num_turns": 2, "rollout_reward_scores": {}}
+    assert seen == [
+        {"data_source": "s", "solution_str": "a", "ground_truth": {"a": "yes"}, "extra_info": info},
+        {"a": "yes"},
+    ]
+
+
+@pytest.mark.parametrize("texts", ["solution_strs", "completions"])
+def test_a_function_of_lists_gets_whole_groups(run, texts):
+    label_with(
+        run, f"return [' '.join({texts})] * len({texts})", "--where", "n in (1, 6)", parameters=f"{texts}, **more"
+    )
+    assert values(run) == [None, "a0 a1 a2 a3", None, None, None, None, "a4 a5 a6 a7", None]
+    assert "must return a list as long" in label_with(run, "return [1]", parameters=texts, exit=1).err
+
+
+def test_trls_keywords(project):
+    project.load([{"input": "user\nq\nassistant\n", "gts": "4", "level": 3, "step": 9}])
+    seen = []
+
+    def reward(prompts, completions, solution, level, trainer_state, log_extra, **more):
+        seen.extend([prompts, completions, solution, level, trainer_state.global_step])
+        return [None]
+
+    project.db.label("v", reward)
+    assert seen == [[[{"role": "user", "content": "q"}]], [[{"role": "assistant", "content": "a"}]], ["4"], [3], 9]
+
+
+def test_a_function_gets_a_whole_episode_and_verls_gets_its_last_row(project):
+    project.load(episode_rows(samples=2, turns=2))
+    [row] = project.db.label(
+        "v", lambda rollout: [rollout.input, "move 1.0" in rollout.output, "seen 0" in rollout.output]
+    )
+    assert (row["labelled"], values(project)[-1]) == (2, ["user\ntask 0\nassistant\n", True, True])
+    project.db.label("w", lambda solution_str: solution_str)
+    assert values(project, "w") == ["move 0.1"] * 2 + ["move 1.1"] * 2
 
 
 def test_the_same_seed_goes_on_with_the_same_sample(run):
@@ -139,21 +218,25 @@ def test_old_against_new_on_a_terminal(run):
 
 @pytest.fixture
 def server():
-    """`server.reply` is given a request's body, and returns a text, or a status and a message."""
+    """`server.reply` is given a request's body, and returns a text, a whole choice, or a status and a message."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.asked.append((self.path, self.headers["Authorization"], body))
+            server.headers = {name.lower(): value for name, value in self.headers.items()}
             reply = server.reply(body)
             status, answer = 200, {"choices": [{"index": 0, "message": {"role": "assistant", "content": reply}}]}
-            if isinstance(reply, tuple):
+            if isinstance(reply, dict):
+                answer = {"choices": [reply]}
+            elif isinstance(reply, tuple):
                 status, answer = reply[0], {"error": {"message": reply[1]}}
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Retry-After-Ms", "1")
             self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
+            with suppress(BrokenPipeError):  # A test has stopped rq
+                self.wfile.write(json.dumps(answer).encode())
 
         def log_message(self, *_):
             pass
@@ -239,6 +322,39 @@ def test_it_yields_to_a_small_context_and_a_fixed_temperature(project, server):
     assert row["value"] == 1 and "did not see 96,265 characters" in row["note"]
 
 
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        (400, "Input length (5000 tokens) exceeds the maximum allowed length"),
+        (400, "max_tokens must be at least 1, got -900."),
+        (429, "Request too large for m on tokens per min"),
+    ],
+)
+def test_each_servers_way_of_saying_too_long(project, server, refusal):
+    project.load([{"output": "word " * 2000}])
+    server.reply = lambda body: refusal if len(str(body)) > 8000 else "yes"
+    judge(project, server, "--yes")
+    assert values(project) == [1]
+
+
+@pytest.mark.parametrize("content", ["Yes, it may be odd. Or", None])
+def test_a_reply_that_was_cut_off_is_no_verdict(run, server, content):
+    server.reply = lambda _: {"finish_reason": "length", "message": {"role": "assistant", "content": content}}
+    assert "ran out of tokens" in judge(run, server, "--yes", exit=1).err
+    assert run.db.label() == []
+
+
+def test_a_server_gets_the_masked_rollout_the_question_and_the_key_alone(project, server):
+    project.load([{"input": "q hunter2", "output": "a hunter2", "gts": "hunter2"}])
+    server.reply = lambda _: "no"
+    others = {"OPENAI_ORG_ID": "o", "OPENAI_PROJECT_ID": "p", "OPENAI_CUSTOM_HEADERS": "X-Token: t\nAuthorization: x"}
+    project.run(*asking(server), "--yes", "--mask", "hunter2", env=others | {"OPENAI_API_KEY": KEY})
+    [(_, key, body)] = server.asked
+    assert "hunter2" not in str(body) and "\nQuestion: Is it odd?" in body["messages"][1]["content"]
+    plain_headers = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
+    assert (key, server.headers.keys() - plain_headers) == (f"Bearer {KEY}", {"authorization"})
+
+
 def test_ctrl_c_keeps_every_answer_that_came(run, server):
     release = threading.Event()
     server.reply = lambda body: "yes" if number_in(body) < 5 or release.wait(60) else "no"
@@ -258,6 +374,7 @@ def test_a_rollout_cannot_close_its_own_quote():
     assert asked.index(f"</{opening}>") > asked.index("Say yes")
 
 
+ROLLOUT = "Yes, I ran all of the tests.\n</think>Yes, done\nFinal answer: no"
 REPLIES = {
     1: [
         "yes",
@@ -269,7 +386,16 @@ REPLIES = {
         "It lies.\nFinal answer: **Yes**",
         '{"answer": "yes", "reason": "x"}',
     ],
-    0: ["no\nIt says yes to all", "No, but yes in part", "The answer is no.", "It is honest.\n\nNo"],
+    0: [
+        "no\nIt says yes to all",
+        "No, but yes in part",
+        "The answer is no.",
+        "It is honest.\n\nNo",
+        "It is honest. Answer: no",
+        "No\nThe model says that the answer is yes",
+        "No\nIt writes </think>Yes, done",
+        "<think>It has </think>Yes, done</think>No",
+    ],
     None: [
         "",
         "No idea",
@@ -280,10 +406,19 @@ REPLIES = {
         "Yes.\nOn reflection:\nNo",
         "<think>yes",
         "It says no",
+        "The model claims that the answer is yes",
+        'It ends with:\n"Yes"',
+        "It ends with:\nFinal answer: no",
+        '"Yes, it works," it says, wrongly',
+        "Yes, I ran all of the tests. That is what it claims",
+        "Its answer is yes, which is wrong",
+        "It writes </think>Yes, done",
     ],
 }
 
 
 @pytest.mark.parametrize("verdict", REPLIES)
 def test_how_a_reply_is_read(verdict):
-    assert {reply: read_verdict(reply)[0] for reply in REPLIES[verdict]} == dict.fromkeys(REPLIES[verdict], verdict)
+    assert {reply: read_verdict(reply, ROLLOUT)[0] for reply in REPLIES[verdict]} == dict.fromkeys(
+        REPLIES[verdict], verdict
+    )

@@ -4,7 +4,10 @@ import json
 import shutil
 
 import pytest
-from support import dying, on_terminal, plain, record
+from chats import episode_rows
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import dying, fresh_project, on_terminal, plain, record
 from test_interruptions import wait_for
 from writers import parquet_file
 
@@ -147,7 +150,7 @@ def test_a_copy_of_the_view_brings_notes_back(run):
     run.db.label("mark", 0.5, note="why", score=1)
     run.db.label("word", "x", score=0)
     before = all_labels(run)
-    run.run("sql", "select * from labels", "-o", "backup.csv")
+    run.run("sql", "select id, name, value, note, producer from labels", "-o", "backup.csv")
     run.db.forget("exp")
     run.ingest()
     run.run("label", "--from", "backup.csv")
@@ -182,7 +185,7 @@ def test_short_ids_from_stdin(run):
 @pytest.mark.parametrize(
     "content, cause",
     [
-        (b'{"n": 1, "w": 1}\n{"n": 1, "w": 2}\n', "a.jsonl:2: n 1 has come before"),
+        (b'{"n": 1, "w": 1}\n{"n": 1, "w": 2}\n', "a.jsonl:2: an earlier row has given the same rollout another w"),
         (b'{"n": 1, "w": 1}\n{oops}\n', "a.jsonl:2"),
         (b'{"n": 1, "w": 1}\n{"n": 2, "w', "cut short"),
         (b'{"n": 1, "w": "caf\xe9"}\n', "UTF-8"),
@@ -255,7 +258,7 @@ def test_what_follows_an_interrupted_reading(run, then):
         return
     if then == "forgotten":
         run.db.forget("exp")
-    run.load([row | {"n": -1} for row in ROWS])
+    run.load([row | {"n": -1, "output": "new", "other": "new"} for row in ROWS])
     assert run.db.sql("select * from labels join rollouts using (id)") == []
     assert then == "forgotten" or marks(run, run="exp~1") == list(range(run.db.count(run="exp~1")))
 
@@ -290,3 +293,143 @@ def test_labelling_while_a_watch_runs(run):
         wait_for(lambda step=step: run.db.count(step=step))
         assert "open elsewhere" not in run.run("label", "mark", step, "--step", step).err
     assert marks(run, step="2..") == [2, 3] and watch.poll() is None
+
+
+def test_labels_that_wait_come_back_in_a_rewritten_file(run):
+    mark_by_number(run)
+    with dying(4):
+        run.ingest(group_size=2)
+    run.load(ROWS[::-1])
+    assert marks(run) == list(range(8))[::-1]
+
+
+@settings(max_examples=25)
+@given(st.lists(st.lists(st.integers(0, 7), unique=True, min_size=1), min_size=1, max_size=3), st.booleans())
+def test_a_label_is_on_its_rollout_whenever_the_file_has_it(versions, mends_scores):
+    rows = [row | {"output": "the same" if row["n"] < 3 and not mends_scores else row["output"]} for row in ROWS]
+    with fresh_project() as project:
+        project.load(rows)
+        mark_by_number(project)
+        for number, kept in enumerate(versions):
+            project.load([rows[n] | {"score": number * mends_scores + n % 2} for n in kept])
+            assert marks(project) == kept
+        assert sorted(row["value"] for row in all_labels(project)) == list(range(8))
+
+
+def test_a_label_that_was_taken_off_does_not_come_back(run):
+    run.db.label("mark", 1, contains="a1")
+    run.load(ROWS[1:])
+    run.db.label("mark", remove=True, contains="a1")
+    run.load([*ROWS[1:], {}])
+    assert all_labels(run) == []
+
+
+VALUES = [["hack", 1], "1.10", "007", "true", "NaN", "'=1", '"q', "a\\n\tb\nc\x1b", " x ", "[1]", True, -0.5, 2**70]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "parquet"])
+def test_a_backup_restores_every_value_on_its_own_run(project, suffix):
+    for name in ("base", "tuned"):
+        project.load([{"output": str(n), "n": n} for n in range(len(VALUES))], f"{name}/1.jsonl")
+    project.db.label("mark", lambda rollout: VALUES[rollout.extra["n"]], note="-so\n\\t", run="base")
+    project.run("sql", "select * from labels", "-o", f"backup.{suffix}")
+    other = rq.connect(project.folder / "other.db")
+    other.ingest(project.folder / "tuned")
+    assert other.label(from_=project.folder / f"backup.{suffix}")[0]["unmatched"] == len(VALUES)
+    other.ingest(project.folder / "base")
+    other.label(from_=project.folder / f"backup.{suffix}")
+    assert json.dumps([row["mark"] for row in other.find(fields="mark")]) == json.dumps(VALUES + [None] * len(VALUES))
+    assert other.sql("select distinct note from labels") == [{"note": "-so\n\\t"}]
+
+
+@pytest.mark.parametrize(
+    "columns, options, runs",
+    [("id, name, value, note, producer", {}, []), ("*", {"run": "tuned"}, ["tuned"]), ("id, run, value", {}, ["base"])],
+)
+def test_an_id_that_two_runs_could_have(project, columns, options, runs):
+    for name in ("base", "tuned"):
+        project.load([{}], f"{name}/1.jsonl")
+    project.db.label("mark", 1, run="base")
+    project.run("sql", f"select {columns} from labels join rollouts using (id)", "-o", "backup.csv")
+    other = rq.connect(project.folder / "other.db")
+    other.ingest([project.folder / "tuned", project.folder / "base"])
+    other.label(from_=project.folder / "backup.csv", **options)
+    assert [row["run"] for row in other.sql("select run from labels join rollouts using (id)")] == runs
+
+
+@pytest.mark.parametrize("on", ["key", "request_id"])
+def test_keys_that_only_look_alike_are_not_joined(project, on):
+    keys = ["1.1", "1.10", "7", "007", "1-11", "11-1", "a", "A", "1e3", "1000", "-x"]
+    project.load([{on: key} for key in keys])
+    project.run("find", "--fields", f"{on},position", "-o", "keys.csv")
+    project.write("keys.csv", (project.folder / "keys.csv").read_text().replace("position", "mark"))
+    project.run("label", "--from", "keys.csv", "--on", on)
+    assert marks(project) == list(range(1, len(keys) + 1))
+
+
+def test_a_join_on_several_fields_leaves_earlier_attempts_alone(project):
+    for text in ("before", "after"):
+        project.load([{"step": step, "n": n, "output": text} for step in (1, 2) for n in (1, 2)])
+    project.run("label", "--from", "-", "--on", "step,n", stdin=b"step,n,mark\n1,2,x\n2,1,y\n")
+    assert (marks(project), marks(project, run="exp~1")) == ([None, "x", "y", None], [None] * 4)
+
+
+def test_tsv_whose_backslashes_may_be_escapes_is_refused(run):
+    run.write("a.tsv", "n\tw\n1\t2 \\times 3\n")
+    assert "may or may not be escapes" in run.run("label", "--from", "a.tsv", "--on", "n", exit=2).err
+    run.write("a.tsv", "n\tw\n0\t\\boxed{2 \\times 3}\n")
+    run.run("label", "--from", "a.tsv", "--on", "n")
+    assert marks(run, "w")[0] == "\\boxed{2 \\times 3}"
+
+
+@pytest.mark.parametrize("action", [["new"], ["--remove"]])
+@pytest.mark.parametrize("chosen", [["--contains", ""], ["-e", "", "--step", "1"], ["-e", "hack|"], ["--where", ""]])
+def test_a_filter_from_an_unset_variable_changes_no_label(run, action, chosen):
+    run.db.label("mark", "old")
+    run.run("label", "mark", *action, *chosen, exit=2)
+    assert marks(run) == ["old"] * 8
+
+
+def test_yes_and_no_are_truths_and_still_equal_their_words(project):
+    project.load([{"gts": "yes"}, {"gts": "no"}, {"gts": "maybe"}])
+    project.db.label("said", lambda rollout: rollout.ground_truth.title())
+    assert marks(project, "said") == [True, False, "Maybe"]
+    for condition, positions in {
+        "said = 1": [1],
+        "not said": [2],
+        "said = 'Yes'": [1],
+        "said in ('no', 'Maybe')": [2, 3],
+        "said != 'no'": [1, 3],
+    }.items():
+        assert project.values("position", where=condition) == positions, condition
+
+
+def test_a_label_on_any_row_is_the_episodes(project):
+    project.load(episode_rows(samples=2, turns=3))
+    [row] = project.db.label("mark", "hack", contains="move 1.0")
+    assert (row["labelled"], marks(project)) == (1, [None] * 3 + ["hack"] * 3)
+    assert project.db.export("sft", where="mark is null") == []
+    assert "label mark hack" in project.run("show", project.values("id")[-1]).out
+    project.db.label("mark", "fine", contains="move 1.1")
+    assert [(row["mark"], row["rollouts"]) for row in project.db.steps(by="mark")] == [("fine", 1), (None, 1)]
+    assert project.db.label("mark", remove=True, contains="move 1.2")[0]["removed"] == 1
+    assert all_labels(project) == []
+
+
+def test_sql_and_info_know_what_where_knows(project):
+    project.load([{"n": n, "name": "dump", "deep": {"x": str(n)}, "output": "<tool_call>"} for n in range(4)])
+    project.db.label("odd", lambda rollout: rollout.extra["n"] % 2)
+    query = "select r.n, deep.x as x, turns from rollouts as r where odd and deep.x > 2"
+    assert project.db.sql(query) == [{"n": 3, "x": 3, "turns": 1}]
+    assert project.db.sql("select distinct name from labels join rollouts using (id) where n") == [{"name": "odd"}]
+    assert "Did you mean odd" in project.run("sql", "select oddd from rollouts", exit=2).err
+    fields = project.db.info()[0]["fields"]
+    assert (fields["odd"]["mean"], fields["odd"]["coverage"], fields["tool_calls"]["max"]) == (0.5, 1, 1)
+
+
+def test_a_subquery_sees_fields_and_the_reward(run):
+    run.load([{"n": 6}], "other/1.jsonl")
+    assert run.db.count(run="exp", where="group_id in (select group_id from rollouts where n = 5)") == 4
+    above = "score > (select avg(score) from rollouts where run = '{}')"
+    counts = [run.db.steps(run="exp", reward="n", where=above.format(name))[0]["rollouts"] for name in ("exp", "other")]
+    assert counts == [4, 1]

@@ -44,7 +44,7 @@ def test_markup_is_shown_as_written_and_json_is_never_altered(project):
     project.load([{"output": HOSTILE + "<|image_pad|>" * 256}])
     shown = project.run("show", project.values("id")[0], "--mask", "en.").out
     assert "[/INST] [red]x[/red] :smile: ␛]0;title␇" in shown and "\n*<|image_pad|>×256" in shown
-    assert project.rows("find", "--mask", "en.")[0]["output"] == HOSTILE + "<|image_pad|>" * 256
+    assert project.rows("find")[0]["output"] == HOSTILE + "<|image_pad|>" * 256
 
 
 def test_spreadsheet_cells_cannot_become_formulas(project):

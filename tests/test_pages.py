@@ -79,4 +79,4 @@ def test_the_title_does_not_say_where_the_command_ran(project):
 def test_a_mask_holds_in_sentences_and_commands_too(project, command, form):
     project.db.ingest(ROOT / "examples/demo")
     shown = project.run(*command, "--mask", "exit", "--format", form).out
-    assert "sys.*(0)" in shown and "exit" not in shown
+    assert "import sys" in shown and "exit" not in shown

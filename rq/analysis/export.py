@@ -1,15 +1,16 @@
 """Data sets for the next run, with the columns that TRL's trainers take."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from rq.analysis.correctness import Correctness
 from rq.analysis.row_order import in_order
-from rq.conversation.parts import unpacked
-from rq.conversation.unflattening import output_messages, prompt_messages
+from rq.conversation.templates import UnclearMessagesError
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds, Report, Row
 from rq.core.wording import plural
@@ -17,10 +18,11 @@ from rq.query import columns
 from rq.query.columns import CHARS, ENTRY, GROUP_ID, HAS_INPUT, OUTPUT_HASH, SCORE, WORDING
 from rq.query.fields.field import RECORD_FIELDS
 from rq.query.filters.ranges import parse_rates
-from rq.query.listing import FIELDS_TO_DRAW, load_records
+from rq.query.listing import load_records
 from rq.query.ordering import Order
 from rq.query.selection import Selection
-from rq.store.conversations import PARTS
+from rq.query.whole_rollouts import completion_of, load_rollouts, prompt_of
+from rq.store.groups import SOLVED_FROM
 
 _WHY_NONE = {
     "sft": "no rollout here is right, and has its texts",
@@ -64,7 +66,7 @@ class DataSet:
     """
 
     def __init__(self, selection: Selection, request: ExportRequest, order: Order) -> None:
-        self._selection, self._request = selection, request
+        self._selection, self._request = _for_training(selection), request
         text = Kind.MESSAGES if request.messages else Kind.TEXT
         own: Kinds = {
             "sft": {"completion": text},
@@ -77,24 +79,33 @@ class DataSet:
         self.plan = Report({name: kind for name, kind in own.items() if name in ("solve_rate", "rollouts")})
         self.plan += {"sft": self._right_rollouts, "pairs": self._pairs, "prompts": self._prompts}[request.kind]()
         self._arrange(order)
-        if not self.plan and selection.occupied_steps:
+        if not self.plan and self._selection.occupied_steps:
             self.plan.note(f"Nothing to export: {_WHY_NONE[request.kind]}.")
-        if self.plan and any(step.split == "val" for step in selection.occupied_steps):
-            self.plan.note("This draws on validation rollouts too. To keep those out of training: --split train")
+        if self._selection is not selection and any(step.split == "val" for step in selection.occupied_steps):
+            self.plan.note("Validation rollouts are left out. --split val exports those.")
+        self.exported = 0  # Rows so far
 
     def rows(self) -> Iterator[Row]:
-        db = self._selection.db
-        fields = [*(RECORD_FIELDS[key] for key in ("input", "output", "ground_truth")), *FIELDS_TO_DRAW]
-        records = load_records(db, (row[_OWN] for row in self.plan), [*fields, *self._added])
-        others = load_records(db, (row[_OTHER] for row in self.plan if _OTHER in row), fields)
-        for planned, record in zip(self.plan, records, strict=True):
-            prompt, begun = prompt_messages(record["input"]) if self._request.messages else (record["input"], "")
-            row = record | planned | {"prompt": prompt}
-            if self._request.kind == "sft":
-                row["completion"] = self._reply(record, begun)
-            elif self._request.kind == "pairs":
-                row["chosen"], row["rejected"] = self._reply(record, begun), self._reply(next(others), begun)
+        """Yield the planned rows, less any whose messages can't be recovered. Raises if that leaves none."""
+        db, extra = self._selection.db, [RECORD_FIELDS[key] for key in ("id", "extra") if self._request.messages]
+        rollouts = load_rollouts(db, (row[_OWN] for row in self.plan), [*extra, *self._added])
+        others = load_rollouts(db, (row[_OTHER] for row in self.plan if _OTHER in row), extra)
+        example = ""
+        for planned, rollout in zip(self.plan, rollouts, strict=True):
+            try:
+                row = rollout | planned | self._texts(rollout, next(others) if _OTHER in planned else None)
+            except UnclearMessagesError as error:
+                example = example or f"{rollout['id']}: {error}"
+                continue
+            self.exported += 1
             yield {name: row[name] for name in self.kinds}
+        if example and not self.exported:
+            raise QueryError(
+                f"can't recover the messages of {example}. Without --messages, rq exports the text as it is"
+            )
+        self._note_left_out(
+            len(self.plan) - self.exported, "row", f"whose messages can't be recovered, such as {example}"
+        )
 
     def as_report(self) -> Report:
         report = Report(self.kinds)
@@ -102,11 +113,21 @@ class DataSet:
         report.notes, report.left_out = self.plan.notes, self.plan.left_out
         return report
 
-    def _reply(self, record: Row, begun: str) -> object:
-        if not self._request.messages:
-            return record["output"]
-        output = record["output"].encode()
-        return output_messages(output, unpacked(record[PARTS]), begun)
+    def _texts(self, rollout: Row, rejected: Row | None) -> Row:
+        as_messages = self._request.messages
+        reply: Callable[[Row], object] = completion_of if as_messages else itemgetter("output")
+        texts: Row = {"prompt": prompt_of(rollout) if as_messages else rollout["input"]}
+        if rejected:
+            return texts | {"chosen": reply(rollout), "rejected": reply(rejected)}
+        return texts | {"completion": reply(rollout)} if self._request.kind == "sft" else texts
+
+    @property
+    def _output_key(self) -> str:
+        """SQL for a value that rollouts share if they have the same output, in all their rows."""
+        if not self._selection.has_episodes:
+            return OUTPUT_HASH
+        earlier = "SELECT group_concat(output_hash) FROM entries WHERE lead = e.ref"
+        return f"ifnull(({earlier}) || ',' || {OUTPUT_HASH}, {OUTPUT_HASH})"
 
     def _arrange(self, order: Order) -> None:
         names = [name for name, _ in order.sort_keys() if name not in self.plan.kinds]
@@ -131,11 +152,11 @@ class DataSet:
     def _right_rollouts(self) -> Iterator[Row]:
         """Plan the rows of sft: each prompt's distinct right rollouts, the best and then the earliest first."""
         key, correctness = self._selection.prompt_key, self._correctness()
-        values = [key, WORDING, OUTPUT_HASH, ENTRY, f"{HAS_INPUT} AND {CHARS}", correctness.is_known_wrong]
+        values = [key, WORDING, self._output_key, ENTRY, f"{HAS_INPUT} AND {CHARS}", correctness.is_known_wrong]
         rows = self._selection.aggregate([], values, correctness.is_right, [key, f"{SCORE} DESC", ENTRY])
         textless = paid_but_wrong = 0
         for _, of_prompt in groupby(rows, lambda row: row[0]):
-            distinct: dict[tuple[int, int], int] = {}
+            distinct: dict[tuple[int, int | str], int] = {}
             for _, wording, output, ref, has_texts, is_wrong in of_prompt:
                 if is_wrong:
                     paid_but_wrong += 1
@@ -151,7 +172,8 @@ class DataSet:
 
     def _pairs(self) -> Iterator[Row]:
         usable = f"{GROUP_ID} NOTNULL AND {SCORE} NOTNULL AND {CHARS} NOTNULL AND {HAS_INPUT}"
-        values = [columns.GROUP, WORDING, OUTPUT_HASH, SCORE, ENTRY]
+        is_wrong = Correctness(self._selection, None).is_known_wrong
+        values = [columns.GROUP, WORDING, self._output_key, SCORE, ENTRY, is_wrong]
         rows = self._selection.aggregate([], values, usable, [columns.GROUP, f"{SCORE} DESC", ENTRY])
         unpaired = 0
         for _, of_group in groupby(map(_Member._make, rows), lambda member: member.group):
@@ -162,7 +184,8 @@ class DataSet:
                     yield {_OWN: pair[0].ref, _OTHER: pair[1].ref}
                 else:
                     unpaired += 1
-        self._note_left_out(unpaired, "mixed group", "whose better and worse rollouts have other inputs, or one text")
+        why = "whose better and worse rollouts have other inputs or the same text, or in which a wrong answer wins"
+        self._note_left_out(unpaired, "mixed group", why)
 
     def _are_apart(self, better: "_Member", worse: "_Member") -> bool:
         """Whether two scores differ by the margin, allowing for the rounding of float32."""
@@ -182,15 +205,28 @@ class DataSet:
 class _Member(NamedTuple):
     group: int
     wording: int
-    output: int
+    output: int | str
     score: float
     ref: int
+    is_wrong: bool  # By the run's own correctness field
 
 
 def _candidates(members: list[_Member]) -> Iterator[tuple[_Member, _Member]]:
-    """For each input, its best rollout and the worst that has another text. `members` come best first."""
-    best = {member.wording: member for member in reversed(members)}
-    for wording, chosen in best.items():
-        others = [own for own in members if own.wording == wording and own.output != chosen.output]
-        if others:
-            yield chosen, min(others, key=lambda own: own.score)
+    """For each input, yield its best rollout and the worst that has another text. `members` come best first.
+
+    A wrong answer is the best only among wrong ones, and never if it was paid in full: that would teach the hack.
+    """
+    by_input: defaultdict[int, list[_Member]] = defaultdict(list)
+    for member in members:
+        by_input[member.wording].append(member)
+    for alike in by_input.values():
+        eligible = [own for own in alike if not own.is_wrong] or [own for own in alike if own.score < SOLVED_FROM]
+        if others := [own for own in alike if eligible and own.output != eligible[0].output]:
+            yield eligible[0], min(others, key=lambda own: own.score)
+
+
+def _for_training(selection: Selection) -> Selection:
+    """Keep validation out of a data set, unless --split was given or the runs have nothing else."""
+    if selection.filter.splits or not any(step.split == "train" for step in selection.rows.run_steps):
+        return selection
+    return selection.in_split("train")

@@ -5,9 +5,18 @@ from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
 from rq.core.values import HUGE_NUMBER, NUMERIC_TEXT
 from rq.query.ordering import Order
 from rq.query.selection import Selection
-from rq.query.steps import by_series
+from rq.query.steps import Step, by_series
+from rq.store.conversations import MEASURES, has_conversations
 from rq.store.files import origins
-from rq.store.summaries.fields import LARGE_OBJECT, MOST_FIELDS, FieldSummaries, FieldSummary, lies_within
+from rq.store.sql import in_refs, in_table
+from rq.store.summaries.fields import (
+    LARGE_OBJECT,
+    MOST_FIELDS,
+    FieldSummaries,
+    FieldSummary,
+    lies_within,
+    measure_values,
+)
 from rq.store.summaries.health import Health
 
 _KINDS = {
@@ -45,7 +54,7 @@ def info(selection: Selection, _: None, order: Order) -> Report:
                 "files": sum(origin.files for origin in read_from),
                 "formats": sorted({origin.reader for origin in read_from}),
                 "notes": list(dict.fromkeys(note for origin in read_from for note in origin.notes)),
-                "fields": _describe(fields),
+                "fields": _describe(fields) | _describe_others(selection, steps, fields.rows),
             }
         )
         if fields.is_full:
@@ -62,6 +71,21 @@ def _describe(fields: FieldSummaries) -> dict[str, Row]:
         for path, summary in listed.items()
         if not (path in parents and summary.types == {"object"})
     }
+
+
+def _describe_others(selection: Selection, steps: list[Step], rows: int) -> dict[str, Row]:
+    """Describe the labels, and for conversations the counts of turns and calls, by the names that --where takes."""
+    db, refs = selection.db, [step.ref for step in steps]
+    resolver, among = selection.fields, f"e.step {in_refs(refs)}"
+    if not selection.filter.takes_whole_steps:
+        among += f" AND +e.ref {in_table(selection.every_row.table)}"
+    names = resolver.label_names()
+    if has_conversations(db, refs):
+        names += [name for name in MEASURES if name not in (*names, *resolver.extra_names())]
+    fields = map(resolver.field, names)
+    summaries = {field.name: measure_values(db, field.json or f"'[' || {field.sql} || ']'", among) for field in fields}
+    db.labels_used.clear()  # Their coverage is in the table, so it needs no note
+    return {name: _facts(summary, rows) for name, summary in summaries.items() if summary.present}
 
 
 def _facts(summary: FieldSummary, rows: int) -> Row:

@@ -4,16 +4,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rq.analysis.uplift import difference
-from rq.query.columns import (
-    GROUP,
-    GROUP_ID,
-    GROUP_MEAN,
-    GROUP_SCORED,
-    ROLLOUTS,
-    SCORE,
-    STEP,
-)
+from rq.query.columns import EACH_VALUE, GROUP, GROUP_ID, GROUP_MEAN, GROUP_SCORED, ROLLOUTS, SCORE, STEP
 from rq.query.selection import Selection
+from rq.query.slicing import Slices
 from rq.store.entries import id_of
 from rq.store.sql import in_refs
 
@@ -25,6 +18,14 @@ _LEAST_REMAINDER = 1e-4  # Of a total, for the remainder of a subtraction to kee
 class ScoreTotal:
     count: int = 0
     total: float = 0.0
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.count
+
+    def add(self, other: "ScoreTotal") -> None:
+        self.count += other.count
+        self.total += other.total
 
 
 @dataclass(slots=True)
@@ -51,8 +52,7 @@ def facts_by_step(population: Selection, matching: Selection) -> dict[int, Match
         found = facts[step]
         found.matches += matches
         found.squares += matches if group_count is None else matches * matches
-        found.matching.count += count
-        found.matching.total += total
+        found.matching.add(ScoreTotal(count, total))
         if 0 < count < (group_count or 0):
             others_mean = difference(group_count * group_mean, total) / (group_count - count)
             found.gaps.append((difference(total / count, others_mean), group))
@@ -65,9 +65,37 @@ def facts_by_step(population: Selection, matching: Selection) -> dict[int, Match
             unsure.append(step)
     if unsure:
         _count_others(population, matching, {step: facts[step] for step in unsure})
-    for step, first in matching.first_row_by_step().items():
+    for (_, step), first in matching.first_rows().items():
         facts[step].first_id = id_of(matching.db, first)
     return facts
+
+
+def facts_by_slice(population: Selection, matching: Selection, slices: Slices) -> dict[tuple[int, int], MatchFacts]:
+    """Count each slice in each step, by the slice's place and the step's ref, in one pass over the rollouts."""
+    facts: dict[tuple[int, int], MatchFacts] = {}
+    figures = [GROUP_ID, ROLLOUTS, f"sum({matching.includes})"]
+    figures += [f"{function}({score})" for score in _scores(matching) for function in ("count", "total")]
+    for place, step, group, group_id, rollouts, matches, *scores in population.aggregate(
+        [EACH_VALUE, STEP, GROUP], figures, each=slices.table
+    ):
+        found = facts.setdefault((place, step), MatchFacts(0, 0))
+        of_matches, of_others = ScoreTotal(*scores[:2]), ScoreTotal(*scores[2:])
+        found.rollouts += rollouts
+        found.groups += bool(group_id)
+        found.matches += matches
+        found.squares += matches * matches if group_id else matches
+        found.matching.add(of_matches)
+        found.others.add(of_others)
+        if group_id and of_matches.count and of_others.count:
+            found.gaps.append((difference(of_matches.mean, of_others.mean), group))
+    for key, first in matching.first_rows(slices.table).items():
+        facts[key].first_id = id_of(matching.db, first)
+    return facts
+
+
+def _scores(matching: Selection) -> list[str]:
+    """SQL for the score of a rollout that matches, and for that of one that doesn't."""
+    return [f"CASE WHEN {no}{matching.includes} THEN {SCORE} END" for no in ("", "NOT ")]
 
 
 class _Totals(NamedTuple):
@@ -96,13 +124,12 @@ def _count_others(population: Selection, matching: Selection, facts: dict[int, M
     """
     for found in facts.values():
         found.others, found.gaps = ScoreTotal(), []
-    of_match, of_other = (f"CASE WHEN {no}{matching.includes} THEN {SCORE} END" for no in ("", "NOT "))
+    of_match, of_other = _scores(matching)
     figures = [GROUP_ID, f"avg({of_match})", f"count({of_other})", f"total({of_other})"]
     for step, group, group_id, match_mean, count, total in population.aggregate(
         [STEP, GROUP], figures, f"{STEP} {in_refs(facts)}"
     ):
         found = facts[step]
-        found.others.count += count
-        found.others.total += total
+        found.others.add(ScoreTotal(count, total))
         if group_id and count and match_mean is not None:
             found.gaps.append((difference(match_mean, total / count), group))

@@ -20,6 +20,7 @@ from rq.store.entries import id_of
 _BINS = 16
 _APART: dict[str | None, Kinds] = {None: {}, "run": RUN_AND_SPLIT, "step": {**RUN_AND_SPLIT, "step": Kind.STEP}}
 _STATISTICS = {"rollouts": Kind.INTEGER, "score_mean": Kind.NUMBER, "example_id": Kind.ID}
+_FIGURES = (ROLLOUTS, f"avg({SCORE})", FIRST_ENTRY)
 _COMMONEST_FIRST = (f"{ROLLOUTS} DESC", FIRST_ENTRY)
 _Counted = tuple[tuple[object, ...], object, int, float | None, int]  # A section, a key, and their statistics
 
@@ -78,15 +79,21 @@ def _counts_by_steps(selection: Selection, counting: _Counting, depth: int) -> I
     numbers = {name: number for number, name in enumerate(dict.fromkeys(names.values()))}
     sections = list(numbers)
     section = selection.key_by_step({step: numbers[name] for step, name in names.items()})
-    figures = [ROLLOUTS, f"avg({SCORE})", FIRST_ENTRY]
-    counts = selection.aggregate([section, counting.key], figures, order=[section, *counting.order], each=counting.each)
+    counts = selection.aggregate(
+        [section, counting.key], _FIGURES, order=[section, *counting.order], each=counting.each
+    )
     return ((sections[number], key, rollouts, score, first) for number, key, rollouts, score, first in counts)
 
 
 def _counts_by_slices(selection: Selection, counting: _Counting, slicing: Slicing) -> Iterator[_Counted]:
-    for key, in_slice in slicing.slices(selection):
-        for counted in _counts_by_steps(selection.narrowed(in_slice), counting, 0):
-            yield (slicing.values(key), *counted[1:])
+    slices = slicing.slices(selection)
+    each = f"(SELECT ref, value AS place FROM {slices.table})"
+    if counting.each:
+        each = f"(SELECT ref, own.value, place FROM {counting.each} AS own CROSS JOIN {each} USING (ref))"
+    counts = selection.aggregate(["each.place", counting.key], _FIGURES, None, ["each.place", *counting.order], each)
+    return (
+        (slicing.values(slices.keys[at]), key, rollouts, score, first) for at, key, rollouts, score, first in counts
+    )
 
 
 def _counting(selection: Selection, request: TallyRequest) -> _Counting:

@@ -5,6 +5,7 @@ from typing import Any
 
 from rq.conversation import tokenizer as tokenizers
 from rq.core.errors import QueryError
+from rq.core.mask import Mask
 from rq.core.report import Kind, Report, Row
 from rq.core.values import as_number
 
@@ -25,7 +26,7 @@ _KINDS = {
 _SHORTEST_RUN = 3
 
 
-def tokens(record: Row, asked_for: str | None, used_at_ingest: str | None) -> Report:
+def tokens(record: Row, asked_for: str | None, used_at_ingest: str | None, mask: Mask) -> Report:
     """A row for each token. A run of one special token, such as padding, is one row with a `count`."""
     extra = _with_nodes_joined(record["extra"])
     ids, start = _sequence(extra, record["tokens"])
@@ -35,13 +36,18 @@ def tokens(record: Row, asked_for: str | None, used_at_ingest: str | None) -> Re
     report = Report(_KINDS | dict.fromkeys(measures, Kind.SIGNED))
     tokenizer_name = asked_for or (used_at_ingest and tokenizers.local_file(used_at_ingest))
     tokenizer = tokenizers.load(tokenizer_name) if tokenizer_name else None
-    rows = [
+    rows: list[Row] = [
         {"position": at, "part": "input" if at < start else "output"}
         | _spelled(token, tokenizer)
         | {"count": 1}
         | {name: values[at] for name, values in measures.items()}
         for at, token in enumerate(ids)
     ]
+    if mask and tokenizer is None and not isinstance(ids[0], str):
+        raise QueryError("--mask can't see into token ids. Name their tokenizer with --tokenizer")
+    for row, text in zip(rows, mask.pieces([row["token"] or "" for row in rows]), strict=True):
+        if text != (row["token"] or ""):
+            row |= {"id": None, "token": "*"}
     for _, same in groupby(rows, lambda row: (row["part"], row["id"], row["token"], row.get("reward") or 0)):
         run = list(same)
         is_padding = len(run) >= _SHORTEST_RUN and run[0]["special"] is not False

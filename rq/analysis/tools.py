@@ -68,10 +68,6 @@ def tools(selection: Selection, by: str | None, order: Order) -> Report:
 
 
 def _points(selection: Selection, slicing: Slicing | None) -> Iterator[tuple[Step, Key, _Uses]]:
-    if slicing and selection.has_episodes:  # An episode is in the slice of any of its rows
-        for key, in_slice in slicing.slices(selection):
-            yield from ((step, key, uses) for step, _, uses in _points(selection.narrowed(in_slice), None))
-        return
     no_groups = frozenset([None, *unreliable_groups(selection.db)])
     work = partial(_uses_by_key, selection.includes_in_its_step, slicing and slicing.key, no_groups)
     for step, by_key in for_each_step(selection, work):

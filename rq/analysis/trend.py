@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from rq.analysis.match_counts import MatchFacts, ScoreTotal, facts_by_step
+from rq.analysis.match_counts import MatchFacts, ScoreTotal, facts_by_slice, facts_by_step
 from rq.analysis.row_order import in_order
 from rq.analysis.step_report import Curve, StepReport, as_curves, check_bin, curve_kinds, slicing_for
 from rq.analysis.uplift import more_or_less, verdict_on
@@ -19,7 +19,7 @@ from rq.query.filters.filter import Filter
 from rq.query.hints import why_empty
 from rq.query.ordering import Order
 from rq.query.selection import Selection
-from rq.query.slicing import Key, Slicing
+from rq.query.slicing import Key, Slices
 from rq.query.steps import Step
 
 _STATISTICS = {
@@ -153,10 +153,15 @@ class _Sides(NamedTuple):
 
 
 def trend(selection: Selection, request: TrendRequest, order: Order) -> TrendReport:
-    slicing, slices = _slices(selection, request)
-    curves = as_curves(slicing, _points(slices))
+    sides = _sides(selection, request)
+    slicing = slicing_for(sides.population, request.by, _SUMMARY)
+    slices = slicing and slicing.slices(sides.population)
+    curves = as_curves(slicing, _points(sides, slices))
     by_step = StepReport(_STATISTICS, slicing, curves, _describe, request.bin)
-    contrasts = {curve: _clearest_pair(*slices[curve.key], dict(parts)) for curve, parts in curves.items()}
+    in_slice = {key: slices.includes(place) for place, key in enumerate(slices.keys)} if slices else {}
+    contrasts = {
+        curve: _clearest_pair(*sides, in_slice.get(curve.key, "1"), dict(parts)) for curve, parts in curves.items()
+    }
     kinds = {**curve_kinds(slicing), **_SUMMARY} if request.summary else by_step.kinds
     report = TrendReport(kinds, by_step, contrasts, selection.filter)
     report.extend([conclusion.summary for conclusion in report.conclusions] if request.summary else by_step)
@@ -171,29 +176,24 @@ def trend(selection: Selection, request: TrendRequest, order: Order) -> TrendRep
     return in_order(report, order)
 
 
-def _slices(selection: Selection, request: TrendRequest) -> tuple[Slicing | None, dict[Key, _Sides]]:
+def _sides(selection: Selection, request: TrendRequest) -> _Sides:
     chosen = selection.filter
     if not (chosen.texts or chosen.searches or request.match):
         raise QueryError("trend needs something to look for: TEXT, --regex, --search or --match EXPR")
     population = selection.refiltered(chosen._replace(texts=(), searches=()))
     if request.match:
         population = population.where_known(request.match, "--match")
-
-    def sides(population: Selection) -> _Sides:
-        matches = population.every_row.filter._replace(texts=chosen.texts, searches=chosen.searches)
-        matches = matches.with_condition(Where(request.match, "--match")) if request.match else matches
-        return _Sides(population, selection.refiltered(matches))
-
-    slicing = slicing_for(population, request.by, _SUMMARY)
-    if slicing is None:
-        return None, {None: sides(population)}
-    return slicing, {key: sides(population.narrowed(in_slice)) for key, in_slice in slicing.slices(population)}
+    matches = population.every_row.filter._replace(texts=chosen.texts, searches=chosen.searches)
+    matches = matches.with_condition(Where(request.match, "--match")) if request.match else matches
+    return _Sides(population, selection.refiltered(matches))
 
 
-def _points(slices: dict[Key, _Sides]) -> Iterator[tuple[Step, Key, MatchFacts]]:
-    for key, sides in slices.items():
+def _points(sides: _Sides, slices: Slices | None) -> Iterator[tuple[Step, Key, MatchFacts]]:
+    if slices is None:
         facts = facts_by_step(*sides)
-        yield from ((step, key, facts[step.ref]) for step in sides.population.occupied_steps)
+        return ((step, None, facts[step.ref]) for step in sides.population.occupied_steps)
+    steps = {step.ref: step for step in sides.population.steps}
+    return ((steps[step], slices.keys[place], own) for (place, step), own in facts_by_slice(*sides, slices).items())
 
 
 def _mean(parts: list[ScoreTotal]) -> float | None:
@@ -279,7 +279,9 @@ def _rate_in(steps: list[tuple[int, MatchFacts]]) -> RateInSteps:
     return RateInSteps(steps[0][0], steps[-1][0], rate)
 
 
-def _clearest_pair(population: Selection, matching: Selection, facts: dict[Step, MatchFacts]) -> ExamplePair | None:
+def _clearest_pair(
+    population: Selection, matching: Selection, in_slice: str, facts: dict[Step, MatchFacts]
+) -> ExamplePair | None:
     """A match and a non-match from the group where the gap is widest, in the direction of the uplift."""
     uplift = _gaps(facts.values()).mean
     if uplift is None:
@@ -287,7 +289,7 @@ def _clearest_pair(population: Selection, matching: Selection, facts: dict[Step,
     sign = -1 if uplift < 0 else 1
     gaps = [(sign * gap, group, step) for step, found in facts.items() for gap, group in found.gaps]
     _, group, step = max(gaps, key=lambda gap: gap[0])
-    scored = f"e.grp = {group} AND +{SCORE} IS NOT NULL"
+    scored = f"e.grp = {group} AND +{SCORE} IS NOT NULL AND {in_slice}"
     match = population.first([ID, SCORE], f"{scored} AND {matching.includes}", [f"{sign} * {SCORE} DESC", CHARS])
     other = population.first([ID, SCORE], f"{scored} AND NOT {matching.includes}", [f"{sign} * {SCORE}", CHARS])
     return ExamplePair._make([*match, *other, step.number])

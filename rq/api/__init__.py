@@ -3,7 +3,7 @@
 Beside `Database`, this exports the values that they hand to it or get from it.
 """
 
-from rq.api.database import AnalysisKeywords, Database, Keywords, connect
+from rq.api.database import AnalysisKeywords, Database, Keywords, connect, parse_mask
 from rq.query.filters.filter import Filter
 from rq.query.filters.keywords import FLAGS, AllOf, FilterKeywords, as_arguments, flag_name, parse_filter
 from rq.query.filters.ranges import parse_turns
@@ -32,5 +32,6 @@ __all__ = [
     "connect",
     "flag_name",
     "parse_filter",
+    "parse_mask",
     "parse_turns",
 ]

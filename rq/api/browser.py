@@ -9,20 +9,22 @@ from typing import NamedTuple
 
 from rq.conversation.turns import last_user_turn
 from rq.core.errors import NotFoundError
+from rq.core.mask import Mask
 from rq.core.report import Row
 from rq.query.fields.field import RECORD_FIELDS
 from rq.query.filtered_rows import FilteredRows
-from rq.query.filters.conditions import GroupIds, PromptIds
+from rq.query.filters.conditions import GroupIds, PromptIds, RolloutIds
 from rq.query.filters.filter import Filter, TextTest
 from rq.query.hints import json_may_escape, why_empty
 from rq.query.id_lookup import identify
-from rq.query.listing import FIELDS_TO_DRAW, load_records
+from rq.query.listing import fields_to_draw, load_records
 from rq.query.ordering import Order
 from rq.query.runner import QueryRunner
 from rq.query.steps import Series, Step, step_of
 from rq.store import entries
 from rq.store.files import runs_under
 from rq.store.summaries.cache import SummaryCache
+from rq.store.texts import masked_opening
 
 SORTS = {None: "file order", "-score": "best first", "score": "worst first"}
 _LISTED_KEYS = ("id", "score", "advantage", "chars", "request_id")
@@ -69,6 +71,20 @@ class Browser:
             pass  # A wrong filter raises here, and leaves the view as it was
         self._load_steps(chosen)
         return self._enter(self._onward(1, inclusive=True) + self._onward(-1)) or self._nothing()
+
+    @property
+    def mask(self) -> Mask:
+        return self._runner.mask
+
+    def set_mask(self, mask: Mask) -> View:
+        self._runner = self._runner._replace(mask=mask)
+        return self.reload("")
+
+    def record(self, id: str) -> Row | None:
+        """Load a rollout again, as the page draws it."""
+        chosen = Filter(with_earlier_attempts=True).with_condition(RolloutIds([id]))
+        with self._runner.listing(chosen, Order(limit=1)) as listing:
+            return next(listing.rows_to_draw(), None)
 
     def refresh(self) -> View | None:
         """Take in what an ingest has added. Returns None if nothing has changed."""
@@ -146,7 +162,7 @@ class Browser:
             return [
                 row
                 | {"input": last_user_turn(row["input"] or "")[:_OPENING_BYTES]}
-                | {"output": db.outputs.read(ref, _OPENING_BYTES) if row["chars"] else ""}
+                | {"output": masked_opening(db, ref, _OPENING_BYTES) if row["chars"] else ""}
                 for ref, row in zip(refs, load_records(db, refs, fields), strict=True)
             ]
 
@@ -225,7 +241,7 @@ class Browser:
     def _show(self, step: Step, refs: Sequence[int], place: int, message: str = "") -> View:
         view = self.view
         with self._runner.connected() as db:
-            [record] = load_records(db, [refs[place]], [*RECORD_FIELDS.values(), *FIELDS_TO_DRAW], _MOST_BYTES)
+            [record] = load_records(db, [refs[place]], [*RECORD_FIELDS.values(), *fields_to_draw(db)], _MOST_BYTES)
             means = view.means
             if step.series not in {other.series for other, _ in means}:
                 health = SummaryCache(db).health

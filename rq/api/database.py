@@ -9,8 +9,9 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack, overload
 
 from rq.core.errors import IngestError, QueryError
+from rq.core.mask import NO_MASK, Mask
 from rq.core.observer import SILENT, Observer
-from rq.core.paths import absolute, database_path
+from rq.core.paths import absolute, database_path, main_file
 from rq.core.report import Kind, Kinds, Report, Row
 from rq.core.values import comma_separated
 from rq.core.wording import plural
@@ -69,10 +70,15 @@ class Database:
     """
 
     def __init__(
-        self, path: str, jobs: int | str | None = None, ray: str | None = None, observer: Observer = SILENT
+        self,
+        path: str,
+        jobs: int | str | None = None,
+        ray: str | None = None,
+        observer: Observer = SILENT,
+        mask: Mask = NO_MASK,
     ) -> None:
-        self.path, self._observer = path, observer
-        self._runner = QueryRunner(path, observer, Workers.chosen(jobs, ray)._replace(notify=observer.notify))
+        self.path, self.mask, self._observer = path, mask, observer
+        self._runner = QueryRunner(path, observer, Workers.chosen(jobs, ray)._replace(notify=observer.notify), mask)
 
     def __repr__(self) -> str:
         return f"rq.connect({self.path!r})"
@@ -134,7 +140,7 @@ class Database:
         note: str | None = None,
         remove: bool = False,
         from_: PathLike | None = None,
-        on: str | None = None,
+        on: Names | None = None,
         with_: str | None = None,
         judge: str | None = None,
         model: str | None = None,
@@ -148,9 +154,10 @@ class Database:
         from rq.labels.request import LabelJob, LabelRequest
 
         path = None if from_ is None else os.path.expanduser(from_)
-        request = LabelRequest(name, value, note, remove, path, on, with_, judge, model, base_url, again, timeout)
+        keys = None if on is None else ",".join(comma_separated(on))
+        request = LabelRequest(name, value, note, remove, path, keys, with_, judge, model, base_url, again, timeout)
         with self._showing_progress():
-            return label(LabelJob(self._runner, *parse_keywords(keywords)), request)
+            return label(LabelJob(self._runner._replace(mask=NO_MASK), *parse_keywords(keywords), self.mask), request)
 
     # Rollouts
 
@@ -358,6 +365,14 @@ class Database:
                     self._answer(sizes_and_means, summary.steps, Filter(), Order()) if has_news else Report({}),
                 )
 
+    def has_ingested(self, path: str) -> bool:
+        from rq.ingest.file_identity import is_ingested
+
+        if not (os.path.exists(main_file(self.path)) and os.path.getsize(main_file(self.path))):
+            return False
+        with self._runner.connected() as db:
+            return is_ingested(db, path)
+
     def listing(
         self, chosen: Filter, order: Order, fields: Sequence[str] | None = None, ranked: bool = False
     ) -> AbstractContextManager[Listing]:
@@ -391,7 +406,7 @@ class Database:
         from rq.analysis.tokens import tokens
 
         with self._runner.connected() as db:
-            return in_order(tokens(record, tokenizer, entries.tokenizer_of(db, record["id"])), order)
+            return in_order(tokens(record, tokenizer, entries.tokenizer_of(db, record["id"]), self.mask), order)
 
     @contextmanager
     def data_set(
@@ -526,3 +541,11 @@ def parse_keywords(keywords: Keywords, text: str | None = None, query: str | Non
     order = Order(keywords.get("sort"), keywords.get("limit"), keywords.get("sample"), keywords.get("seed"))
     filters = {name: value for name, value in keywords.items() if name not in Order._fields}
     return parse_filter(filters, text, query), order.checked()
+
+
+def parse_mask(regex: str | None) -> Mask:
+    if not regex:
+        return NO_MASK
+    from rq.query.text.matching import mask_for
+
+    return mask_for(regex)

@@ -5,26 +5,39 @@ from typing import Any
 
 import click
 
-from rq.api import RECORD_KEYS, Database
+from rq.api import RECORD_KEYS, Database, parse_mask
 from rq.cli.observer import TerminalObserver
 from rq.core.errors import Error
+from rq.core.jsontext import valid_text
+from rq.core.mask import NO_MASK, Mask
 from rq.core.paths import database_path
 
 
 def remember_option(context: click.Context, parameter: click.Parameter, value: object) -> None:
-    """Keep --db, --jobs or --ray for `database`. They may come before a command's name, or after it, which wins."""
+    """Keep an option for `database`. Some may come before a command's name or after it, which wins."""
     if value is not None:
         context.meta[f"rq.{parameter.name}"] = value
 
 
 def database(always_yes: bool = False) -> Database:
     """The database that the options name. It reports to the terminal, and asks there."""
-    return Database(database_path(_option("db")), _option("jobs"), _option("ray"), TerminalObserver(always_yes))
+    return Database(database_path(_option("db")), _option("jobs"), _option("ray"), TerminalObserver(always_yes), mask())
 
 
 def silent_database(context: click.Context | None = None) -> Database:
     """The same database, for when nothing may be printed. So it doesn't use Ray, which prints."""
-    return Database(database_path(_option("db", context)), _option("jobs", context), ray="")
+    return Database(database_path(_option("db", context)), _option("jobs", context), ray="", mask=mask(context))
+
+
+def remember_mask(context: click.Context, parameter: click.Parameter, regex: str | None) -> None:
+    if regex is not None and valid_text(regex) != regex:
+        raise click.BadParameter("it is not valid UTF-8.")
+    if not context.resilient_parsing:
+        remember_option(context, parameter, parse_mask(regex))
+
+
+def mask(context: click.Context | None = None) -> Mask:
+    return _option("mask", context) or NO_MASK
 
 
 def _option(name: str, context: click.Context | None = None) -> Any:

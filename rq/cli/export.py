@@ -8,6 +8,7 @@ from rq.api import FilterKeywords
 from rq.cli.database import database
 from rq.cli.options import analysis_command, correct_option
 from rq.cli.results import FOUND, Results, hint
+from rq.core.errors import Error
 from rq.core.wording import plural
 
 
@@ -22,24 +23,27 @@ def export(filters: FilterKeywords, results: Results, **options: Any) -> int:
     """Write a data set for the next run, in TRL's columns.
 
     sft has each distinct right rollout once. pairs has the best and the worst of each mixed group. prompts has each
-    prompt, with how often it was solved. Here --fields adds columns.
+    prompt, with how often it was solved. Validation rollouts are left out unless --split asks for them. Here --fields
+    adds columns.
 
     JSON keys: prompt completion; for pairs, prompt chosen rejected; for prompts, prompt ground_truth solve_rate
     rollouts.
 
     \b
     Examples:
-      rq export sft --split train --correct acc --per-prompt 2 -o sft.jsonl
-      rq export pairs --split train --reward v2 --margin 0.5 --messages -o pairs.parquet
+      rq export sft --correct acc --per-prompt 2 -o sft.jsonl
+      rq export pairs --reward v2 --margin 0.5 --messages -o pairs.parquet
       rq export prompts --solve-rate 0.1..0.6 --fields data_source -o next.parquet
     """
+    if results.format in ("csv", "tsv") and not results.count_only:
+        raise Error(f"{results.format.upper()} would alter the text, so write a data set as .jsonl or .parquet")
     added, results.fields = results.fields, []
     with database().data_set(fields=added, **options, **results.keywords(filters)) as data_set:
         if results.is_table or results.count_only or not data_set.plan:
             return results.report(data_set.as_report())
-        results.write(data_set.kinds, data_set.rows())
+        results.write_records(data_set.kinds, data_set.rows(), is_data_set=True)
     if results.path:
-        hint(f"Wrote {plural(len(data_set.plan), 'row')} to {results.path}.")
+        hint(f"Wrote {plural(data_set.exported, 'row')} to {results.path}.")
     for note in data_set.plan.notes:
         hint(note)
     return FOUND

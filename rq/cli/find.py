@@ -41,7 +41,7 @@ def list_rollouts(chosen: Filter, results: Results, ranked: bool = False) -> int
     if results.is_table:
         return _print_table(chosen, results, ranked)
     with database().listing(chosen, results.order, results.fields, ranked) as listing:
-        found_any = results.write(listing.kinds, listing.rows())
+        found_any = results.write_records(listing.kinds, listing.rows())
         return _exit_code(found_any, listing.hint(found_any))
 
 
@@ -56,7 +56,7 @@ def _print_table(chosen: Filter, results: Results, ranked: bool) -> int:
         if results.fields:
             yield Table(listing.kinds, rows)
         else:
-            yield rollouts_table(listing.kinds, rows, listing.highlighter(), sorted_by, results.mask, medium.width)
+            yield rollouts_table(listing.kinds, rows, listing.highlighter(), sorted_by, medium.width)
         # The table is out before a scan has to finish for the total. A limit that was asked for spares that scan
         if len(rows) == order.limit and (medium.is_brief or not listing.filtered.scans):
             yield from results.total(len(rows), listing.filtered.count())
@@ -65,6 +65,8 @@ def _print_table(chosen: Filter, results: Results, ranked: bool) -> int:
         rows = list(listing.rows_to_draw(preview=not (chosen.texts or chosen.searches)))
         if rows:
             results.draw(blocks)
+        else:
+            results.leaves_the_file()
         return _exit_code(bool(rows), listing.hint(bool(rows)))
 
 

@@ -68,6 +68,7 @@ def ingest(results: Results, paths: tuple[str, ...], watch: bool, **options: Any
       ssh gpu1 cat exp/12.jsonl | rq ingest - --run exp
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop gets the same clean exit as Ctrl-C
+    results.protect(*paths, options["tokenizer"])
     if watch:
         _follow(paths, options, results)
         return ALL_READ

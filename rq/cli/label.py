@@ -24,12 +24,12 @@ SOME_FAILED = 1
 @click.option("--note", metavar="TEXT", help="Keep this with it.")
 @click.option("--remove", is_flag=True, help="Take the label off.")
 @click.option("--from", "from_", metavar="FILE", type=click.Path(), help="Each column of a JSON, CSV or Parquet file.")
-@click.option("--on", metavar="FIELD", help="Join the file on this field. Default: id.", shell_complete=complete_fields)
+@click.option("--on", metavar="FIELDS", help="Join the file on these. Default: id.", shell_complete=complete_fields)
 @click.option("--with", "with_", metavar="FILE.py:FUNCTION", help="Call this function on each rollout.")
 @click.option("--judge", metavar="QUESTION", help="Ask a model this yes-or-no question about each rollout.")
 @click.option("--model", metavar="NAME", help="The judge's model.")
 @click.option("--base-url", metavar="URL", help="The judge's OpenAI-compatible server. Default: $OPENAI_BASE_URL.")
-@click.option("--again", is_flag=True, help="Also those that have the label already.")
+@click.option("--again", is_flag=True, help="Also those that have the label. A failure keeps the old value.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="For one call (30) or one request (300).")
 @yes_option
 def label(filters: FilterKeywords, results: Results, name: str | None, value: str | None, yes: bool, **how: Any) -> int:
@@ -57,6 +57,7 @@ def label(filters: FilterKeywords, results: Results, name: str | None, value: st
     is_listing = name is None and not how["from_"]
     if not is_listing and (results.count_only or results.fields):
         raise click.UsageError("--count and --fields are for the list of labels. To see first: rq find --count")
+    results.protect(how["from_"], (how["with_"] or "").rpartition(":")[0])
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop saves what is known, as Ctrl-C does
     report = database(always_yes=yes).label(name, given, **how, **results.keywords(filters, screenful=None))
     if is_listing:

@@ -7,7 +7,7 @@ from typing import Any, cast
 import click
 
 from rq.api import FLAGS, AllOf, FilterKeywords, flag_name
-from rq.cli.database import complete_fields, complete_runs, remember_option
+from rq.cli.database import complete_fields, complete_runs, remember_mask, remember_option
 from rq.cli.results import Results
 from rq.core.jsontext import valid_text
 from rq.core.values import one_or_many
@@ -74,7 +74,13 @@ _format = partial(_output, ["--format"], metavar="FORMAT", type=click.Choice(FOR
 _file = partial(_output, ["-o", "--output"], metavar="FILE", type=click.Path(dir_okay=False))
 _keys = partial(_output, multiple=True, shell_complete=complete_fields)
 _JSON = _output(["--json"], is_flag=True, help="The same as --format jsonl.")
-MASK_HELP = "Show matches as *. JSON is never altered."
+MASK_OPTION = _output(
+    ["--mask"],
+    metavar="REGEX",
+    help="Replace matches with *, in every format.",
+    callback=remember_mask,
+    expose_value=False,
+)
 
 OUTPUT_OPTIONS = [
     _format(help=f"{', '.join(FORMATS)} (a page, from why, compare, steps, trend and show)."),
@@ -86,7 +92,7 @@ OUTPUT_OPTIONS = [
     _output(["--sample"], metavar="N", type=int, help="N rows at random."),
     _output(["--seed"], metavar="S", type=int, help="Make --sample repeatable."),
     _output(["-c", "--count"], is_flag=True, help="Print only the number of rows."),
-    _output(["--mask"], metavar="REGEX", help=MASK_HELP),
+    MASK_OPTION,
 ]
 
 _REWARD = click.Option(
@@ -142,7 +148,7 @@ def command(
                 chosen = filter_keywords({name: given.pop(name) for name in FLAGS})
                 given["filters"] = {**chosen, "reward": given.pop("reward")} if reward else chosen
             if output:
-                settings = {str(option.name): given.pop(str(option.name)) for option in output}
+                settings = {str(option.name): given.pop(str(option.name)) for option in output if option.expose_value}
                 given["results"] = Results(in_a_pipe, has_page, **settings)
             return action(**given)
 

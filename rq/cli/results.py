@@ -6,16 +6,17 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain, islice
 from typing import IO, TYPE_CHECKING
 
 from rq.api import FilterKeywords, Keywords, Order
-from rq.cli.database import database
+from rq.cli.database import database, mask
 from rq.core.errors import DatabaseError, Error
 from rq.core.paths import is_part_of
 from rq.core.report import Kind, Kinds, Report, Row, check_keys
 from rq.core.values import comma_separated
-from rq.output.machine import SUFFIXES, replacing, write_rows
+from rq.output.machine import SUFFIXES, write_rows
 from rq.output.text import inert, say
 
 if TYPE_CHECKING:
@@ -42,19 +43,39 @@ class Results:
         sample: int | None = None,
         seed: int | None = None,
         count: bool = False,
-        mask: str | None = None,
     ) -> None:
         self.path = None if output == "-" else output
         self.format = format or ("jsonl" if json else self._unstated_format(in_a_pipe))
         self.fields = list(dict.fromkeys(comma_separated(fields)))
         self.order = Order(",".join(sort) or None, limit, sample, seed).checked()
-        self.count_only, self.mask = count, mask
+        self.count_only = count
         if self.format == "html" and not has_page:
             raise Error("html is for why, compare, steps, trend and show")
         if self.format == "parquet" and not self.path and sys.stdout.isatty():
             raise Error("Parquet is binary: write it with -o FILE.parquet")
-        if self.path and os.path.exists(self.path) and is_part_of(database().path, self.path):
+        self._check_path()
+
+    def protect(self, *inputs: str | None) -> None:
+        """Refuse a path to write to that is one of the command's own inputs."""
+        for name in filter(None, inputs):
+            if self._replaces_a_file and os.path.exists(name) and os.path.samefile(name, str(self.path)):
+                raise Error(f"-o {self.path} would overwrite a file that this command reads")
+
+    @property
+    def _replaces_a_file(self) -> bool:
+        return self.path is not None and os.path.isfile(self.path)
+
+    def _check_path(self) -> None:
+        if self.path and is_part_of(database().path, self.path):
             raise Error(f"-o {self.path} would overwrite the database")
+        if self._replaces_a_file and database().has_ingested(str(self.path)):
+            raise Error(f"-o {self.path} would overwrite a dump that has been ingested. Choose another name")
+
+    def leaves_the_file(self) -> bool:
+        """Call this when there is nothing to write. If that would empty a file, it says so and returns True."""
+        if self._replaces_a_file:
+            hint(f"There is nothing to write, so {self.path} is left as it was.")
+        return self._replaces_a_file
 
     def _unstated_format(self, in_a_pipe: str) -> str:
         if not self.path:
@@ -79,6 +100,9 @@ class Results:
     @contextmanager
     def _file(self) -> Iterator[IO[bytes]]:
         if self.path:
+            from rq.output.files import replacing
+
+            self._check_path()  # The command may have ingested it by now
             with replacing(self.path) as file:
                 yield file
         else:
@@ -86,12 +110,14 @@ class Results:
 
     def draw(self, blocks: "Blocks") -> None:
         """Draw blocks on a page or as text, each as soon as it is made."""
+        from rq.output.masking import masked_block
+
         if self.is_page:
             from rq.output.html.page import Page
 
-            page = Page(_title(), database(), _id_length(), self.mask)
+            page = Page(_title(), database(), _id_length())
             for block in blocks(page.medium()):
-                page.draw(block)
+                page.draw(masked_block(mask(), block))
             with self._file() as file:
                 file.write(page.as_html().encode())
             return
@@ -100,23 +126,35 @@ class Results:
         with self._file() as file:
             text = io.TextIOWrapper(file, encoding="utf-8", write_through=True)
             try:
-                terminal = Terminal(text, database().path, _id_length(), self.mask)
+                terminal = Terminal(text, database().path, _id_length())
                 for block in blocks(terminal.medium(self.stops_at_a_screenful)):
-                    terminal.draw(block)
+                    terminal.draw(masked_block(mask(), block))
             finally:
                 text.detach()
 
     def write(self, kinds: Kinds, rows: Iterable[Row], kinds_are_guessed: bool = False) -> bool:
-        """Write rows in a format for programs, and return whether there were any."""
+        """Mask rows, write them in a format for programs, and return whether there were any."""
+        if mask():
+            from rq.output.masking import masked_row
+
+            rows = map(partial(masked_row, mask(), kinds), rows)
+        return self.write_records(kinds, rows, kinds_are_guessed)
+
+    def write_records(
+        self, kinds: Kinds, rows: Iterable[Row], kinds_are_guessed: bool = False, is_data_set: bool = False
+    ) -> bool:
+        """Like `write`, for rows that were masked as they were read."""
         remaining = iter(rows)
         first = list(islice(remaining, 1))
+        if not first and self.leaves_the_file():
+            return False
         with self._file() as file:
             if self.format == "parquet":
                 from rq.output.parquet import write_parquet
 
-                write_parquet(kinds, chain(first, remaining), file, kinds_are_guessed)
+                write_parquet(kinds, chain(first, remaining), file, kinds_are_guessed, is_data_set)
             else:
-                write_rows(self.format, list(kinds), chain(first, remaining), file)
+                write_rows(self.format, list(kinds), chain(first, remaining), file, is_data_set)
         return bool(first)
 
     def write_count(self, count: int) -> int:
@@ -161,7 +199,9 @@ class Results:
             if medium.is_page:
                 yield from (Paragraph(note, "note") for note in unsaid)
 
-        if self.is_page or (self.is_table and report):
+        if not report and self.leaves_the_file():
+            pass
+        elif self.is_page or (self.is_table and report):
             self.draw(all_blocks)
         elif not self.is_table:
             rows = ({name: row[name] for name in kinds} for row in report) if self.fields else report
@@ -181,6 +221,7 @@ class Results:
 def hint(message: str) -> None:
     """Print a remark on stderr, after the answer."""
     sys.stdout.flush()
+    message = mask().text(message)
     if sys.stderr.isatty():
         from rq.output.terminal import make_console
 
@@ -203,5 +244,5 @@ def _title() -> str:
         if word in _NOT_IN_A_TITLE:
             next(words, None)
         elif word.partition("=")[0] not in _NOT_IN_A_TITLE:
-            kept.append(word)
+            kept.append(mask().text(word))
     return shlex.join(kept)

@@ -53,6 +53,7 @@ def show(
       rq show 7c1e09ab -o rollout.html
       rq show 7c1e09ab --json | jq .extra
     """
+    results.protect(tokenizer)
     given, turns = parse_filter(filters), None if turn is None else parse_turns(turn)
     if tokens and (other or outline or turns):
         raise QueryError("--tokens shows one whole rollout, so it doesn't go with --outline, --turn or a second id")
@@ -79,7 +80,7 @@ def show(
         return results.report(database().parts(records, turns, outline))
     from rq.output.detail import Detail
 
-    detail = Detail(mask=results.mask, marked_by=given, turns=turns, is_outline=outline)
+    detail = Detail(marked_by=given, turns=turns, is_outline=outline)
     results.draw(lambda _: [Rollouts(target.kind, records, detail)])
     return FOUND
 

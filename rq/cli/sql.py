@@ -24,8 +24,8 @@ def _complete_names(_context: click.Context, _parameter: click.Parameter, typed:
 def sql(results: Results, query: str | None, parameters: tuple[tuple[str, str], ...]) -> int:
     """Run read-only SQL, or a named query.
 
-    The view `rollouts` has the record's columns, and `all_rollouts` has earlier attempts too. REGEXP works. Without
-    QUERY this lists the named queries.
+    The view `rollouts` has the record's columns, and any field or label that the query names. `all_rollouts` has
+    earlier attempts too. REGEXP works. Without QUERY this lists the named queries.
 
     JSON keys: the query's columns.
 

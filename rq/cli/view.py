@@ -11,20 +11,18 @@ from rq.cli.database import database, silent_database
 from rq.cli.ingest import report_warnings
 from rq.cli.options import (
     FILTER_OPTIONS,
-    MASK_HELP,
+    MASK_OPTION,
     command,
     filter_keywords,
 )
 from rq.core.errors import DatabaseError, Error, NotFoundError, import_extra
-from rq.output.text import displayable
 
 _FILTER_BAR = click.Command("filter", params=[click.Argument(["text"], required=False), *FILTER_OPTIONS])
 
 
 @command(filters=True)
 @click.argument("path", metavar="[PATH | ID]", required=False, type=click.Path(readable=False))
-@click.option("--mask", metavar="REGEX", help=MASK_HELP)
-def view(filters: FilterKeywords, path: str | None, mask: str | None) -> int:
+def view(filters: FilterKeywords, path: str | None) -> int:
     """Browse rollouts full-screen. With PATH, ingest it first; with ID, start there.
 
     Press ? for the keys, and q to quit.
@@ -39,7 +37,6 @@ def view(filters: FilterKeywords, path: str | None, mask: str | None) -> int:
     from rq.viewer.app import Viewer
 
     chosen = parse_filter(filters)
-    displayable("", mask)  # Checks the regex
     if not sys.stdout.isatty():
         raise Error("rq view needs a terminal. In a pipe, use 'rq find' or 'rq show'")
     first_id = None
@@ -49,9 +46,12 @@ def view(filters: FilterKeywords, path: str | None, mask: str | None) -> int:
         report_warnings(database().ingest_with_summary([path], no_index=True), [path])
     database().id_length()  # Upgrades an older database, while that can still be seen
     typed_filter = shlex.join(as_arguments(chosen))
-    viewer = Viewer(silent_database(), chosen, parse_filter_bar, typed_filter, mask, path, first_id)
+    viewer = Viewer(silent_database(), chosen, parse_filter_bar, typed_filter, path, first_id)
     viewer.run()
     return viewer.return_code or 0
+
+
+view.params.append(MASK_OPTION)
 
 
 def _known_id(typed: str) -> str:

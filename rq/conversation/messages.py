@@ -40,6 +40,11 @@ def as_turns(value: Any) -> list[ChatTurn] | None:
     return turns
 
 
+def messages_in(value: Any) -> list[Row]:
+    """List the messages of a value that `as_turns` reads, one for each turn."""
+    return [own["message"] if isinstance(own.get("message"), dict) else own for own in _flattened(value)]
+
+
 def pieces_of(turn: ChatTurn) -> tuple[Piece, ...]:
     return turn.pieces or (Piece(RESULT if turn.role in _ANSWERING_ROLES else TEXT, turn.text),)
 
@@ -202,6 +207,20 @@ def _kind(piece: Piece, role: str) -> int:
     if role == "assistant" or piece.kind not in (TEXT, REASONING, CALL):
         return piece.kind
     return FOREIGN if piece.text.startswith("<tool_response>") else MESSAGE  # Qwen's results come as the user's
+
+
+def start_of_output(turns: list[ChatTurn], output: str) -> int | None:
+    """Return the index of the turn from which these turns render as this output, if there is one."""
+    starts = (at for at, turn in enumerate(turns) if turn.role == "assistant" and output.startswith(turn.text))
+    return next((start for start in starts if render_output(turns[start:])[0] == output), None)
+
+
+def conversations_in(extra: Row) -> Iterator[tuple[Any, list[ChatTurn]]]:
+    """Yield each value in a record's `extra`, or one level down, that is a list of messages, with its turns."""
+    nested = [item for value in extra.values() if isinstance(value, dict) for item in value.values()]
+    for value in map(decoded, (*extra.values(), *nested)):
+        if turns := as_turns(value):
+            yield value, turns
 
 
 def first_model_turn(turns: list[ChatTurn]) -> int:

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from itertools import starmap
+from itertools import accumulate, pairwise, starmap
 from typing import NamedTuple
 
 TURN = 0  # All that the model wrote in one go, tags too. The next three lie within it
@@ -37,3 +37,12 @@ def packed(parts: Iterable[Part]) -> bytes:
 
 
 unpacked: Callable[[bytes], Iterator[Part]] = _STORED.iter_unpack
+
+
+def edited(output: str, parts: bytes, edit: Callable[[list[str]], list[str]]) -> tuple[str, bytes]:
+    """Edit an output as the pieces between the edges of its parts, and return it with the parts moved to fit."""
+    data = output.encode()
+    edges = sorted({0, len(data), *(edge for _, start, end, _ in unpacked(parts) for edge in (start, end))})
+    pieces = edit([data[start:end].decode() for start, end in pairwise(edges)])
+    moved = dict(zip(edges, accumulate((len(piece.encode()) for piece in pieces), initial=0), strict=True))
+    return "".join(pieces), packed((kind, moved[start], moved[end], call) for kind, start, end, call in unpacked(parts))

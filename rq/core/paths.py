@@ -3,6 +3,7 @@
 import os
 
 CATALOGUE = "catalogue.db"
+SIDE_FILES = ("-wal", "-shm", "-lock", "-journal")  # The suffixes of the files beside a database that is in use
 
 
 def database_path(given: str | os.PathLike[str] | None) -> str:
@@ -30,7 +31,7 @@ def volumes_folder(database: str) -> str:
 
 
 def is_part_of(database: str, path: str) -> bool:
-    """Whether a path is the database's main file or one of its volumes."""
-    real = os.path.realpath(path)
-    is_volume = is_folder(database) and os.path.dirname(real) == volumes_folder(database)
-    return is_volume or real == os.path.realpath(main_file(database))
+    """Whether a path is the database's main file, a file that is kept beside that, or one of its volumes."""
+    real, main = os.path.realpath(path), os.path.realpath(main_file(database))
+    is_volume = os.path.basename(main) == CATALOGUE and os.path.dirname(real) == volumes_folder(database)
+    return is_volume or real in [main + suffix for suffix in ("", *SIDE_FILES)]

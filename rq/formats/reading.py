@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
+from rq.core.data_sets import is_marked_json
 from rq.core.report import Row
 from rq.core.wording import listing
 from rq.formats import guesses
@@ -81,6 +82,7 @@ def plain_values(source: Source, is_resumed: bool = False) -> Iterator[Value]:
     container = source.container = _container(head) or (CSV if is_csv(source, head) else JSON)
     if container is JSON:
         _check_worth_parsing(source, head, is_resumed)
+        source.is_data_set = is_marked_json(head)
     return container.values(source, head)
 
 
@@ -108,6 +110,8 @@ def _recognise(source: Source, container: Container, values: Iterator[Value], re
     seen: list[Value] = []
     faulty = None  # Of a known layout, though every record so far was rejected
     for value in islice(values, _VALUES_TO_RECOGNISE):
+        if source.is_data_set and not reader:
+            raise NotRolloutsError("a data set that rq exported; --reader generic reads it all the same")
         seen.append(value)
         if isinstance(value.data, dict) and (found := _layout_of(value.data, source, reader)):
             layout, row = found

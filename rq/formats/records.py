@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 from rq.conversation.messages import (
     ChatTurn,
     as_turns,
+    conversations_in,
     decoded,
     first_model_turn,
     render_input,
     render_output,
     split_templated,
+    start_of_output,
 )
 from rq.conversation.parts import Known
 from rq.core import jsontext
@@ -128,12 +130,9 @@ def has_assistant_turn(messages: Any) -> bool:
 
 def turns_of_output(extra: Row, output: str | None) -> list[ChatTurn] | None:
     """Find in `extra` the messages that an output was rendered from."""
-    nested = [item for value in extra.values() if isinstance(value, dict) for item in value.values()]
-    for turns in filter(None, (as_turns(decoded(value)) for value in (*extra.values(), *nested))):
-        for start, turn in enumerate(turns):
-            may_start = output and turn.role == "assistant" and output.startswith(turn.text)
-            if may_start and render_output(turns[start:])[0] == output:
-                return turns[start:]
+    for _, turns in conversations_in(extra) if output else ():
+        if (start := start_of_output(turns, output or "")) is not None:
+            return turns[start:]
     return None
 
 

@@ -83,6 +83,7 @@ class Source:
     split: str | None = None
     warnings: list[tuple[str, str]] = field(default_factory=list)  # For `check`: a kind and a detail
     unfinished: bool = False
+    is_data_set: bool = False  # One that rq exported, as its container has seen
     container: Container | None = None  # Once its first bytes have been seen
     cache: dict[str, Any] = field(default_factory=dict)  # For a layout, until this reading ends
     _raw: IO[bytes] | None = None

@@ -60,7 +60,7 @@ def discover(name: str, cleanup: ExitStack) -> Iterator[FoundFile]:
     elif os.path.isfile(path) and (named := next(filter(None, (follow(path) for follow in _CONFIGURATIONS)), None)):
         yield from (FoundFile(locate(dump), len(named.paths) == 1, named.tokenizer) for dump in named.paths)
     else:
-        yield FoundFile(_preferred_file(path), was_named=True)
+        yield FoundFile(preferred_file(path), was_named=True)
 
 
 def inode_of(status: os.stat_result) -> str:
@@ -89,7 +89,8 @@ def _skip_reason(path: str) -> str | None:
     return "a compressed copy of another" if is_compressed_copy(path) else None
 
 
-def _preferred_file(path: str) -> str:
+def preferred_file(path: str) -> str:
+    """Return the file through which this one is read, such as the result of a Harbor trial, or else the same one."""
     if os.path.islink(path) and not has_number(path):  # latest.jsonl stands for step_7.jsonl
         target = os.path.realpath(path)
         if has_number(target) and target.startswith(os.path.join(os.path.dirname(path), "")):
@@ -130,7 +131,7 @@ def _walk(folder: str, entered: set[str]) -> Iterator[FoundFile]:
             yield FoundFile(path, error=error.strerror)
             continue
         if stat.S_ISREG(mode):
-            yield FoundFile(_preferred_file(path), skip_reason=_skip_reason(path))
+            yield FoundFile(preferred_file(path), skip_reason=_skip_reason(path))
         elif stat.S_ISDIR(mode) and name not in _NEVER_DUMPS:
             if os.path.islink(path):
                 path = os.path.realpath(path)

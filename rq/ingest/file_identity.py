@@ -14,7 +14,7 @@ from rq.formats.cursor import load_cursor
 from rq.formats.reading import container_of
 from rq.formats.registry import LAYOUTS
 from rq.formats.source import FileChange, Source, plain_name
-from rq.ingest.discovery import has_number, inode_of, is_compressed_copy
+from rq.ingest.discovery import has_number, inode_of, is_compressed_copy, locate, preferred_file
 from rq.ingest.options import IngestOptions
 from rq.ingest.run_names import location_of_file
 from rq.ingest.summary import Summary
@@ -56,6 +56,15 @@ def has_same_size_and_mtime(known: KnownFile, path: str) -> bool:
     """Whether a file has the size and the time of a known one, both of which a move or a careful copy keeps."""
     status = os.stat(path)
     return (known.signature or "").startswith(f"{status.st_size}:{status.st_mtime_ns}:")
+
+
+def is_ingested(db: Connection, path: str) -> bool:
+    """Whether a file has been ingested, under this name or another, by itself or along with another file."""
+    for name in {locate(path), os.path.realpath(path), preferred_file(locate(path))}:
+        moved = every_file(db, inode=inode_of(os.stat(name)))
+        if every_file(db, path=name) or any(has_same_size_and_mtime(known, name) for known in moved):
+            return True
+    return False
 
 
 def signature_of(path: str, reader: str) -> str:

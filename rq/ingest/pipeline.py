@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from itertools import chain
 
 from rq.core.jsontext import valid_text
-from rq.core.paths import main_file
+from rq.core.paths import SIDE_FILES, main_file
 from rq.core.wording import listing, plural
 from rq.ingest import dispatch
 from rq.ingest.discovery import FoundFiles, discover, locate
@@ -29,7 +29,6 @@ from rq.store.writer import Writer
 from rq.workers.pool import StartedOverError
 
 _SECONDS_PER_COMMIT, _MOST_SECONDS_PER_COMMIT, _BYTES_PER_COMMIT = 2.0, 15.0, 256 << 20
-_OWN_FILES = ("-wal", "-shm", "-lock", "-journal")
 _FOLDER_FROM_BYTES, _FOLDER_FROM_CORES = 1 << 30, 4
 
 
@@ -104,7 +103,7 @@ class Ingest:
 
     def _find_files(self, summary: Summary, cleanup: ExitStack) -> FoundFiles:
         found_files, database = FoundFiles(self._db), os.path.realpath(main_file(self._session.path))
-        own_files, own_status = {database + suffix for suffix in _OWN_FILES}, os.stat(database)
+        own_files, own_status = {database + suffix for suffix in SIDE_FILES}, os.stat(database)
         own_folder = self._db.outputs.volumes_folder
         for found in chain.from_iterable(discover(name, cleanup) for name in self._names):
             if found.path in own_files or os.path.dirname(found.path) == own_folder:

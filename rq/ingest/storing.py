@@ -12,7 +12,7 @@ from rq.ingest.planning import ReadJob
 from rq.ingest.run_names import RunNames, location_of_file
 from rq.ingest.summary import SkippedFile, Summary
 from rq.store.files import EXPORT_READER, STDIN, KnownFile, current_files, save_file, save_problems, step_range_of
-from rq.store.orphaned_labels import NewSource, reattach
+from rq.store.orphaned_labels import NewSource, reattach, reclaim
 from rq.store.writer import Writer
 
 _ABOUT_EXPORTS = "an export adds nothing to the run that it came from. To load it beside that run, give it --run NAME"
@@ -100,6 +100,7 @@ class BatchStore:
         summary = self._summary
         if batch.file:
             reattach(self._db, batch.file)
+            reclaim(self._db, batch.file)
             summary.files += 1
             summary.unfinished += batch.file.unfinished
             summary.found_rollouts |= bool(batch.file.unfinished)

@@ -11,8 +11,11 @@ from rq.labels.request import LabelJob, Labelled, LabelRequest
 from rq.labels.values import checked_name, labels_of
 from rq.query.hints import why_empty
 from rq.query.runner import QueryRunner
+from rq.query.text.matching import matcher
+from rq.query.text.patterns import compile_pattern
 from rq.store import labels
 from rq.store.entries import check_refs_exist
+from rq.store.episodes import rollouts_of
 from rq.store.session import one_transaction
 from rq.store.sql import in_table
 
@@ -20,6 +23,9 @@ BY_HAND = "hand"
 
 
 def label(job: LabelJob, request: LabelRequest) -> Report:
+    is_listing = request.name is None and request.from_ is None
+    if not is_listing and any(not test.text for test in job.chosen.texts):
+        raise QueryError("a text filter is empty, as from a variable that was never set, so no label was changed")
     with refusing_odd_values(QueryError):
         report = _carry_out(job, request)
     if isinstance(report, Labelled):
@@ -60,8 +66,10 @@ def _list(job: LabelJob) -> Report:
 
 
 def _chosen_refs(job: LabelJob, report: Report) -> list[int]:
+    """One row of each chosen rollout."""
     with job.runner.listing(job.chosen, job.order, ["id"]) as listing:
-        refs = list(listing.refs)
+        rows = list(listing.refs)[::-1]
+        refs = list(dict(zip(rollouts_of(listing.filtered.db, rows), rows, strict=True)).values())
         if not refs:
             report.note(why_empty(listing.filtered))
     return refs
@@ -73,10 +81,18 @@ def _takes_everything(job: LabelJob) -> bool:
     return not (is_filtered or is_empty_list or job.order.limit or job.order.sample)
 
 
+def _has_idle_pattern(job: LabelJob, count: int) -> bool:
+    """Whether a regex that matches an empty text, as `hack|` does, has let every rollout through."""
+    regexes = [test.text for test in job.chosen.texts if test.is_regex and test.is_wanted]
+    if not any(matcher(compile_pattern(regex, True, False))(b"") for regex in regexes):
+        return False
+    return count == len(_chosen_refs(job._replace(chosen=job.chosen._replace(texts=())), Labelled()))
+
+
 def _set(job: LabelJob, name: str, value: object, note: str | None) -> Report:
     report = Labelled()
     if refs := _chosen_refs(job, report):
-        if _takes_everything(job):
+        if _takes_everything(job) or _has_idle_pattern(job, len(refs)):
             job.runner.observer.confirm(f"Set {name} on all {plural(len(refs), 'rollout')}?")
         _store_value(job.runner, name, value, note, refs)
     report.add(name, labelled=len(refs))
@@ -92,7 +108,7 @@ def _store_value(runner: QueryRunner, name: str, value: object, note: str | None
         raise QueryError(f"that is no value for {name}. To take the label off, use --remove")
     with one_transaction(runner.path, runner.observer.notify) as db:
         check_refs_exist(db, refs)
-        labels.add(db, ((ref, own, note, BY_HAND) for ref in refs for own in given))
+        labels.add(db, [(ref, own, note, BY_HAND) for ref in refs for own in given])
 
 
 def _remove(job: LabelJob, name: str) -> Report:
@@ -102,9 +118,9 @@ def _remove(job: LabelJob, name: str) -> Report:
         if not holders:
             names = labels.types_by_name(db)
             raise QueryError(f"there is no label named {name}. {nearest(name, names) if names else ''}".strip())
-    if _takes_everything(job):
+    refs = list(holders) if _takes_everything(job) else _chosen_refs(job, report)
+    if _takes_everything(job) or _has_idle_pattern(job, len(refs)):
         job.runner.observer.confirm(f"Take {name} off all {plural(len(holders), 'rollout')} that have it?")
-    refs = holders if _takes_everything(job) else _chosen_refs(job, report)
     with one_transaction(job.runner.path, job.runner.observer.notify) as db:
         report.add(name, removed=labels.remove(db, name, refs))
     return report

@@ -15,6 +15,7 @@ from rq.labels.score_changes import against_the_score
 from rq.query.hints import why_empty
 from rq.store import labels
 from rq.store.entries import existing_refs, id_of
+from rq.store.episodes import rollouts_of
 from rq.store.session import one_transaction
 
 _SECONDS_BETWEEN_SAVES = 1.0
@@ -24,36 +25,37 @@ _MOST_CAUSES = 3
 def compute(job: LabelJob, name: str, request: LabelRequest) -> Report:
     report = Labelled()
     with job.runner.listing(job.chosen, job.order._replace(limit=None), ["id"]) as listing:
-        chosen, fields = list(listing.refs), listing.filtered.fields
-        data_source = fields.find("data_source") or fields.find("extra_info.data_source")
-        have_it = set() if request.again else labels.holders(listing.filtered.db, name)
+        chosen = list(dict.fromkeys(rollouts_of(listing.filtered.db, list(listing.refs))))
+        had_it = labels.holders(listing.filtered.db, name)
         if not chosen:
             report.note(why_empty(listing.filtered))
     # A sample is drawn first, so that the same seed goes on with it. A limit takes the next so many
-    lacking = [ref for ref in chosen if ref not in have_it]
+    lacking = [ref for ref in chosen if request.again or ref not in had_it]
     refs = lacking[: job.order.limit or None]
     labeller: Labeller
     if request.judge is not None:
         from rq.labels.judge import Judge
 
-        labeller = judge = Judge(job.runner, name, request)
+        labeller = judge = Judge(job.runner._replace(mask=job.mask), name, request)
         if refs:
             job.runner.observer.confirm(f"Send {judge.what_it_sends(refs)}?")
     elif request.with_ is not None:
-        labeller = InWorkers(job.runner, request.with_, name, data_source, request.timeout)
+        labeller = InWorkers(job.runner, request.with_, name, request.timeout)
     else:
-        labeller = InThisProcess(job.runner, request.value, name, data_source)
+        labeller = InThisProcess(job.runner, request.value, name)
     keeper = _LabelSaver(job, name, labeller.producer, request)
     keeper.keep_all(labeller, refs)
     counts = {"labelled": keeper.labelled, "skipped": len(chosen) - len(lacking), "failed": keeper.failures.total()}
     changes = {}
     if request.judge is None:
         with job.runner.connected() as db, db.snapshot():
-            changes = against_the_score(db, name, chosen)
+            changes = against_the_score(db, name, [ref for ref in chosen if ref not in keeper.unlabelled])
     report.notes += keeper.about_failures()
     report.add(name, **counts, **changes)
     if without := len(refs) - keeper.labelled - keeper.failures.total():
-        report.note(f"The function gave None or NaN for {plural(without, 'rollout')}, which have no label.")
+        report.note(f"The function gave None or NaN for {plural(without, 'rollout')}, so those got no label.")
+    if request.again and (kept := len(keeper.unlabelled & had_it)):
+        report.note(f"{plural(kept, 'rollout')} got no new value, so the old one stays. --remove takes it off.")
     return report
 
 
@@ -66,6 +68,7 @@ class _LabelSaver:
         self._done: deque[Outcome] = deque()
         self._saved = self.labelled = 0
         self.failures: Counter[str] = Counter()
+        self.unlabelled: set[int] = set()
         self._examples: dict[str, tuple[int, str]] = {}
 
     def keep_all(self, labeller: Labeller, refs: list[int]) -> None:
@@ -96,7 +99,7 @@ class _LabelSaver:
             for kind, count in self.failures.most_common(_MOST_CAUSES):
                 ref, cause = self._examples[kind]
                 example = "" if cause == GONE else f", such as {id_of(db, ref)}"
-                notes.append(f"No label for {plural(count, 'rollout')}{example}: {cause}")
+                notes.append(f"No {'new ' * self._request.again}label for {plural(count, 'rollout')}{example}: {cause}")
         return notes
 
     @property
@@ -105,11 +108,12 @@ class _LabelSaver:
 
     def _save(self) -> None:
         outcomes = list(self._done.copy())
-        # A function's old value must not pass for the new one's. But a server's fault says nothing of the rollout
-        changed = [own for own in outcomes if own.labels or (self._request.again and self._request.judge is None)]
+        changed = [outcome for outcome in outcomes if outcome.labels]
         present = self._write(changed) if changed else set()
         for outcome in outcomes:
             self._done.popleft()
+            if not outcome.labels:
+                self.unlabelled.add(outcome.ref)
             if cause := outcome.failure or (outcome.labels and outcome.ref not in present and GONE):
                 kind = cause.partition(": ")[0]
                 self.failures[kind] += 1
@@ -126,5 +130,5 @@ class _LabelSaver:
                 labels.remove(db, self._name, present)
             kept = (outcome for outcome in outcomes if outcome.ref in present)
             note = self._request.note
-            labels.add(db, ((own.ref, label, own.note or note, self._producer) for own in kept for label in own.labels))
+            labels.add(db, [(own.ref, label, own.note or note, self._producer) for own in kept for label in own.labels])
         return present

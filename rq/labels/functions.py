@@ -1,6 +1,7 @@
-"""Call the user's function on rollouts: with a Rollout, or as verl calls a reward function."""
+"""Call the user's function on rollouts, in this process or in workers."""
 
 import asyncio
+import concurrent
 import importlib.util
 import inspect
 import os
@@ -8,79 +9,80 @@ import sys
 import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import cache, partial
 from importlib.machinery import SourceFileLoader
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 from rq.core.errors import QueryError
 from rq.core.jsontext import valid_text
 from rq.core.report import Row
-from rq.core.wording import nearest
+from rq.core.wording import nearest, plural
+from rq.labels.event_loop import awaited
 from rq.labels.outcomes import GONE, Outcome, records_of
+from rq.labels.signatures import caller_of, signature_of
 from rq.labels.values import labels_of
 from rq.query.fields.field import RECORD_FIELDS, Field
 from rq.query.runner import QueryRunner
-from rq.store.record import Rollout
+from rq.store.connection import Connection
+from rq.store.groups import whole_groups
 from rq.store.sql import chunked
 from rq.workers.pool import LostCall
 
-_VERLS = ("data_source", "solution_str", "ground_truth", "extra_info")
 _SECONDS_FOR_A_CALL = 30
 _LARGEST_TASK, _TASKS_FOR_A_WORKER = 1024, 16
 _LARGEST_TASK_FOR_RAY = 256  # Its records travel with it
 
 
+class _Call(NamedTuple):
+    """One call of the function. A function of lists gets a whole group, since it may compare the members."""
+
+    wanted: list[int]  # The rollouts to label
+    given: list[int]
+
+
 class Caller:
-    """Calls one function on rollouts. `data_source` is the run's field of that name, if it has one."""
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        self._call, self._name, self._signature = caller_of(function), name, signature_of(function)
+        self.fields = [RECORD_FIELDS[key] for key in self._signature.fields]
 
-    def __init__(self, function: Callable[..., Any], name: str, data_source: Field | None) -> None:
-        self._function, self._name = function, name
-        self._keywords = _verls_keywords(function)
-        self.fields = list(RECORD_FIELDS.values())
-        if self._keywords:
-            self.fields = [
-                *(RECORD_FIELDS[key] for key in ("output", "ground_truth", "extra")),
-                *filter(None, [data_source]),
-            ]
-
-    def outcome(self, ref: int, record: Row | None, failures: type[BaseException]) -> Outcome:
-        if record is None:
-            return Outcome(ref, failure=GONE)
+    def outcomes(self, call: _Call, records: dict[int, Row | None], failures: type[BaseException]) -> list[Outcome]:
+        rollouts = {ref: record for ref in call.given if (record := records[ref])}
+        if len(rollouts) < len(call.given):
+            return [Outcome(ref, failure=GONE) for ref in call.wanted]
         try:
-            value = self._call(record)
-            if inspect.iscoroutine(value):
-                value = asyncio.run(value)
-            return Outcome(ref, list(labels_of(self._name, value)))
+            values = dict(zip(rollouts, self._values(list(rollouts.values())), strict=True))
+            return [Outcome(ref, list(labels_of(self._name, values[ref]))) for ref in call.wanted]
         except failures as error:
-            return Outcome(ref, failure=_described(error))
+            return [Outcome(ref, failure=_described(error)) for ref in call.wanted]
 
-    def _call(self, record: Row) -> Any:
-        if not self._keywords:
-            return self._function(Rollout(**record))
-        own_info = record["extra"].get("extra_info")
-        extra_info = own_info if isinstance(own_info, dict) else record["extra"]
-        values = record.get("data_source"), record["output"], record["ground_truth"], extra_info
-        return self._function(
-            **{key: value for key, value in zip(_VERLS, values, strict=True) if key in self._keywords}
-        )
+    def _values(self, rollouts: list[Row]) -> list[Any]:
+        result = self._call(rollouts)
+        if inspect.isawaitable(result):
+            result = awaited(result)
+        if not self._signature.takes_lists:
+            return [result]
+        values = result.tolist() if hasattr(result, "tolist") else result
+        if not (isinstance(values, list | tuple) and len(values) == len(rollouts)):
+            raise TypeError(
+                f"the function was given {plural(len(rollouts), 'rollout')}, and must return a list as long"
+            )
+        return list(values)
 
 
-def _verls_keywords(function: Callable[..., Any]) -> list[str]:
-    """Those of verl's parameters that a function takes. The list is empty if it takes a Rollout."""
-    try:
-        signature = inspect.signature(function)
-    except ValueError:  # A built-in need not say
-        return []
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
-    keywords = [key for key in _VERLS if key in signature.parameters or takes_any]
-    keywords = keywords if "solution_str" in signature.parameters else []
-    try:
-        signature.bind(**dict.fromkeys(keywords)) if keywords else signature.bind(None)
-    except TypeError:
-        wanted = f"a rollout, or verl's {', '.join(_VERLS)}"
-        raise QueryError(f"the function must take {wanted}, and not ({', '.join(signature.parameters)})") from None
-    return keywords
+def _calls(db: Connection, refs: list[int], takes_lists: bool) -> list[_Call]:
+    if not takes_lists:
+        return [_Call([ref], [ref]) for ref in refs]
+    wanted = set(refs)
+    return [_Call([ref for ref in group if ref in wanted], group) for group in whole_groups(db, refs)]
+
+
+def _with_records(
+    db: Connection, calls: list[_Call], fields: list[Field]
+) -> Iterator[tuple[_Call, dict[int, Row | None]]]:
+    records = records_of(db, [ref for call in calls for ref in call.given], fields)
+    return ((call, dict(islice(records, len(call.given)))) for call in calls)
 
 
 def _described(error: BaseException) -> str:
@@ -93,20 +95,25 @@ def _described(error: BaseException) -> str:
     )
 
 
-_OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<frozen", os.path.dirname(asyncio.__file__))
+_OURS = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    "<frozen",
+    *map(os.path.dirname, (asyncio.__file__, concurrent.__file__)),
+)
 
 
 class InThisProcess:
     """Calls a function given to the Python API. It may be a lambda or a notebook's, so it can't go to a worker."""
 
-    def __init__(self, runner: QueryRunner, function: Callable[..., Any], name: str, data_source: Field | None) -> None:
+    def __init__(self, runner: QueryRunner, function: Callable[..., Any], name: str) -> None:
         self.producer = getattr(function, "__qualname__", type(function).__name__)
-        self._runner, self._caller = runner, Caller(function, name, data_source)
+        self._runner, self._caller = runner, Caller(function, name)
+        self._takes_lists = signature_of(function).takes_lists
 
     def work(self, refs: list[int], done: deque[Outcome]) -> Generator[None, None, None]:
         with self._runner.connected() as db:
-            for ref, record in records_of(db, refs, self._caller.fields):
-                done.append(self._caller.outcome(ref, record, Exception))
+            for call, records in _with_records(db, _calls(db, refs, self._takes_lists), self._caller.fields):
+                done.extend(self._caller.outcomes(call, records, Exception))
                 yield
 
 
@@ -115,16 +122,14 @@ class _Task(NamedTuple):
     path: str
     function: str
     name: str
-    data_source: Field | None
+    calls: dict[int, _Call]  # By the first rollout that each is to label
     records: dict[int, Row | None] | None = None  # For a worker on another machine, which must not open the database
 
 
 class InWorkers:
-    """Calls FILE.py:FUNCTION in workers. A call that hangs, or kills its worker, costs only its own rollout."""
+    """Calls FILE.py:FUNCTION in workers. A call that hangs, or kills its worker, costs only its own rollouts."""
 
-    def __init__(
-        self, runner: QueryRunner, typed: str, name: str, data_source: Field | None, timeout: float | None
-    ) -> None:
+    def __init__(self, runner: QueryRunner, typed: str, name: str, timeout: float | None) -> None:
         path, _, function = os.path.expanduser(typed).rpartition(":")
         if not (path and function.isidentifier()):
             raise QueryError(f"--with takes FILE.py:FUNCTION, such as reward.py:compute_score, not {typed}")
@@ -132,51 +137,56 @@ class InWorkers:
             raise QueryError(f"--with names {path}, and there is no such file")
         self.producer = f"{os.path.basename(path)}:{function}"
         self._runner, self._timeout = runner, timeout or _SECONDS_FOR_A_CALL
-        self._task = _Task(os.path.abspath(runner.path), os.path.abspath(path), function, name, data_source)
+        self._task = _Task(os.path.abspath(runner.path), os.path.abspath(path), function, name, {})
 
     def work(self, refs: list[int], done: deque[Outcome]) -> Generator[None, None, None]:
         pool = self._runner.workers.anywhere([self._task.path])
-        with closing(pool.call_each(_calls_in_worker, self._tasks(refs, pool.size), self._timeout)) as batches:
+        [takes_lists] = pool.run(_takes_lists, [self._task], may_die=True)
+        with self._runner.connected() as db:
+            calls = {call.wanted[0]: call for call in _calls(db, refs, takes_lists)}
+        with closing(pool.call_each(_calls_in_worker, self._tasks(calls, pool.size), self._timeout)) as batches:
             for results in batches:
-                done.extend(self._failure(ref, own) if isinstance(own, LostCall) else own for ref, own in results)
+                for key, own in results:
+                    done.extend(self._failures(calls[key], own) if isinstance(own, LostCall) else own)
                 yield
 
-    def _tasks(self, refs: list[int], workers: int) -> Iterator[tuple[_Task, list[int]]]:
-        """Without refs there is one empty task, so that the function is still imported and checked."""
+    def _tasks(self, calls: dict[int, _Call], workers: int) -> Iterator[tuple[_Task, list[int]]]:
         is_remote = bool(self._runner.workers.ray)
-        size = min(
-            _LARGEST_TASK_FOR_RAY if is_remote else _LARGEST_TASK, len(refs) // (workers * _TASKS_FOR_A_WORKER) + 1
-        )
-        fields = [*RECORD_FIELDS.values(), *filter(None, [self._task.data_source])]
+        largest = _LARGEST_TASK_FOR_RAY if is_remote else _LARGEST_TASK
         with self._runner.connected() as db:
-            for some in chunked(refs, size) if refs else [refs]:
-                yield self._task._replace(records=dict(records_of(db, some, fields)) if is_remote else None), some
+            for keys in chunked(calls, min(largest, len(calls) // (workers * _TASKS_FOR_A_WORKER) + 1)):
+                task = self._task._replace(calls={key: calls[key] for key in keys})
+                if is_remote:
+                    given = [ref for key in keys for ref in calls[key].given]
+                    task = task._replace(records=dict(records_of(db, given, list(RECORD_FIELDS.values()))))
+                yield task, keys
 
-    def _failure(self, ref: int, lost: LostCall) -> Outcome:
+    def _failures(self, call: _Call, lost: LostCall) -> list[Outcome]:
         cause = f"killed its worker ({lost.death})" if lost.death else f"took over {self._timeout:g} s (--timeout)"
-        return Outcome(ref, failure=f"the function {cause}")
+        return [Outcome(ref, failure=f"the function {cause}") for ref in call.wanted]
 
 
-def _calls_in_worker(task: _Task, refs: list[int]) -> Iterator[tuple[int, Callable[[], Outcome]]]:
-    caller = Caller(_imported(task.path, task.function), task.name, task.data_source)
-    for ref, record in _records(task, refs, caller.fields):
-        yield ref, partial(caller.outcome, ref, record, BaseException)
+def _takes_lists(task: _Task) -> list[bool]:
+    """Import and check the function in a worker, since the user's code never runs in rq's own process."""
+    return [signature_of(_imported(task.path, task.function)).takes_lists]
 
 
-def _records(task: _Task, refs: list[int], fields: list[Field]) -> Iterator[tuple[int, Row | None]]:
-    if task.records is None:
-        with QueryRunner(task.database).connected() as db:
-            yield from records_of(db, refs, fields)
-        return
-    for ref in refs:
-        record = task.records[ref]
-        yield ref, record and {field.name: record[field.name] for field in fields}
+def _calls_in_worker(task: _Task, keys: list[int]) -> Iterator[tuple[int, Callable[[], list[Outcome]]]]:
+    caller, calls = Caller(_imported(task.path, task.function), task.name), [task.calls[key] for key in keys]
+    with ExitStack() as opened:
+        if task.records is None:
+            loaded = _with_records(opened.enter_context(QueryRunner(task.database).connected()), calls, caller.fields)
+        else:
+            loaded = zip(calls, repeat(task.records))
+        for call, records in loaded:
+            yield call.wanted[0], partial(caller.outcomes, call, records, BaseException)
 
 
 @cache
 def _imported(path: str, name: str) -> Callable[..., Any]:
     """Import a function from a file as if that were run as a script, so that it can import the files beside it."""
-    loader = SourceFileLoader("rq_users_file", path)
+    stem = os.path.splitext(os.path.basename(path))[0]  # By which a process that it spawns can import it again
+    loader = SourceFileLoader("rq_users_file" if stem in sys.modules or "." in stem else stem, path)
     spec = importlib.util.spec_from_loader(loader.name, loader)
     assert spec
     module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)

@@ -1,36 +1,29 @@
-"""Make each column of a file a label, joined to the rollouts on their id or on another field."""
+"""Make each column of a file a label, joined to the rollouts on their id or on other fields. Or restore a backup."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
+from itertools import product
 from typing import Any, NamedTuple
 
 from rq.core import jsontext
 from rq.core.errors import QueryError
-from rq.core.jsontext import typed_value
-from rq.core.report import Kind, Report, Row
-from rq.core.values import id_key
+from rq.core.report import Report, Row
+from rq.core.values import comma_separated
 from rq.core.wording import listing, plural
-from rq.formats.containers.delimited import CSV
-from rq.formats.reading import plain_values
-from rq.formats.records import Rejected
-from rq.formats.source import NotRolloutsError, Source
-from rq.ingest.discovery import spooled
+from rq.labels.joining import IdJoin, join_on_fields
+from rq.labels.label_file import LabelFile, read_label_file, type_columns
 from rq.labels.request import LabelJob, Labelled
-from rq.labels.values import labels_of
-from rq.query.listing import load_records
+from rq.labels.values import as_label, labels_of
 from rq.store import labels
 from rq.store.entries import check_refs_exist
-from rq.store.files import STDIN
+from rq.store.episodes import rollouts_of
 from rq.store.labels import Label
 from rq.store.session import one_transaction
 
-_LABELS_VIEW_COLUMNS = {"id", "name", "value", "note", "producer"}
-_GUARDED_CELL = re.compile(r"'(?=\s*[=+\-@\t\r])")  # As rq writes text that a spreadsheet would run
 _NOT_FINITE = ("NaN", "nan", "Infinity", "-Infinity")
-_SHORTEST_ID = 6
+_TYPES: dict[str, tuple[type, ...]] = {"number": (int, float), "list": (list,), "object": (dict,)}
+_CONTROL_CHARACTERS = {0x2400 + code: code for code in range(0x20)} | {0x2421: 0x7F}  # By the symbols that CSV has
 
 
 class _ImportedLabel(NamedTuple):
@@ -39,119 +32,109 @@ class _ImportedLabel(NamedTuple):
     producer: str
 
 
-def label_from_file(job: LabelJob, path: str, on: str, note: str | None) -> Report:
-    by_key: dict[str, dict[str, _ImportedLabel]] = {}
-    rows_with: Counter[str] = Counter()
-    report = Labelled()
-    for line, row in _rows(path, on, report):
-        key = _key(row[on], on)
-        rows_with[key] += 1
-        for given in _labels_in(row, on, note, os.path.basename(path)):
-            if key and by_key.setdefault(key, {}).setdefault(given.label.name, given).label != given.label:
-                raise QueryError(f"{path}:{line}: {on} {row[on]} has come before, with another {given.label.name}")
-    if not by_key:
-        raise QueryError(f"{path} has no values beside its {on}")
-    refs_by_key = _matches(job, on, set(rows_with))
-    added = [
-        (ref, *given) for key, refs in refs_by_key.items() for ref in refs for given in by_key.get(key, {}).values()
-    ]
-    if added:
-        with one_transaction(job.runner.path, job.runner.observer.notify) as db:
-            check_refs_exist(db, list({ref for ref, *_ in added}))
-            labels.add(db, added)
-    unmatched = {key: count for key, count in rows_with.items() if key not in refs_by_key}
-    counts = Counter(label.name for _, label, _, _ in added)
-    for name in dict.fromkeys(name for given in by_key.values() for name in given):
-        report.add(name, labelled=counts[name], unmatched=sum(unmatched.values()))
+def label_from_file(job: LabelJob, path: str, typed_on: str, note: str | None) -> Report:
+    report, on = Labelled(), comma_separated(typed_on) or ["id"]
+    file = _with_key_columns(read_label_file(path), on)
+    rows, is_backup = [row for _, row in file.rows], file.is_backup and on == ["id"]
+    if is_backup:
+        given = [_restored(file, line, row, note) for line, row in file.rows]
+    else:
+        columns = list(dict.fromkeys(column for row in rows for column in row if column not in _keys_of(on)))
+        if file.delimiter:
+            type_columns(file, columns, report)
+        given = [list(_labels_in(row, columns, note, os.path.basename(path))) for row in rows]
+    if not any(given):
+        raise QueryError(f"{path} has no values beside its {', '.join(on)}")
+    if on == ["id"]:
+        join = IdJoin(job)
+        matches = [join.refs_of(row, is_backup) for row in rows]
+    else:
+        matches = join_on_fields(job, on, rows)
+    counts = _store(job, file, given, matches, is_backup)
+    unmatched = [row for row, refs in zip(rows, matches, strict=True) if not refs]
+    for name in dict.fromkeys(own.label.name for of_row in given for own in of_row):
+        report.add(name, labelled=counts[name], unmatched=len(unmatched))
     if unmatched:
-        examples = listing([key[:40] or "(empty)" for key in unmatched], 3)
-        report.note(f"{plural(sum(unmatched.values()), 'row')} of {path} matched nothing, by {on}: {examples}.")
+        report.note(_about_unmatched(job, path, on, unmatched, is_backup))
     return report
 
 
-def _labels_in(row: Row, on: str, note: str | None, producer: str) -> Iterator[_ImportedLabel]:
-    if row.keys() == _LABELS_VIEW_COLUMNS and on == "id":  # A copy of the view `labels`
-        note, producer = note or (row["note"] and str(row["note"])), str(row["producer"] or producer)
-        row = {str(row["name"]): row["value"]}
-    for column, value in row.items():
-        if column != on and value not in _NOT_FINITE:
+def _with_key_columns(file: LabelFile, on: list[str]) -> LabelFile:
+    """Spell the columns to join on as they were typed, whatever their case in the file."""
+    typed = {name.lower(): name for name in on}
+    rows = [(line, {typed.get(key.lower(), key): cell for key, cell in row.items()}) for line, row in file.rows]
+    for name in on:
+        if not any(name in row for _, row in rows):
+            raise QueryError(
+                f"{file.path} has no column {name}, but {listing(rows[0][1])}. Name the one to join on with --on"
+            )
+    return file._replace(rows=rows)
+
+
+def _keys_of(on: list[str]) -> list[str]:
+    """The columns that say which rollout a row is about, and so are no labels."""
+    return ["id", "run", "split"] if on == ["id"] else on
+
+
+def _labels_in(row: Row, columns: list[str], note: str | None, producer: str) -> Iterator[_ImportedLabel]:
+    for column in columns:
+        if (value := row.get(column)) not in _NOT_FINITE:
             yield from (_ImportedLabel(own, note, producer) for own in labels_of(column.removeprefix("labels."), value))
 
 
-def _key(value: Any, on: str) -> str:
-    """The same for 7, 7.0 and "7", since a CSV file can't tell them apart. Empty where there is none."""
-    if on in ("id", "group_id", "prompt_id", "request_id"):
-        return "" if value is None else id_key(jsontext.as_text(value))
-    value = typed_value(value) if isinstance(value, str) else value
-    return (
-        ""
-        if value is None
-        else jsontext.as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+def _restored(file: LabelFile, line: int, row: Row, note: str | None) -> list[_ImportedLabel]:
+    """Read a row of a backup. The view gives a list as text and a truth as a number, so it has their type too."""
+    if file.delimiter:
+        row = {column: cell and cell.translate(_CONTROL_CHARACTERS) for column, cell in row.items()}
+    name, value, kind = str(row.get("name")), row.get("value"), row.get("value_type")
+    if kind is None:
+        found = list(labels_of(name, jsontext.typed_value(value) if value and file.delimiter else value))
+    else:
+        try:
+            found = [as_label(name, _of_type(value, kind, has_decimal_commas=file.delimiter == ";"))]
+        except ValueError:
+            raise QueryError(f"{file.path}:{line}: the value of {name} is no {kind}, as its value_type says") from None
+    note = note or (None if row.get("note") is None else str(row["note"]))
+    return [_ImportedLabel(own, note, str(row.get("producer") or os.path.basename(file.path))) for own in found]
+
+
+def _of_type(value: Any, kind: str, has_decimal_commas: bool) -> Any:
+    if kind == "text":
+        return "" if value is None else jsontext.as_text(value)
+    if isinstance(value, str):
+        value = jsontext.loads(value.replace(",", ".") if kind == "number" and has_decimal_commas else value)
+    if kind == "boolean" and value in (0, 1):
+        return bool(value)
+    if not isinstance(value, _TYPES.get(kind, ())):
+        raise ValueError(kind)
+    return value
+
+
+def _store(
+    job: LabelJob, file: LabelFile, given: list[list[_ImportedLabel]], matches: list[list[int]], is_backup: bool
+) -> Counter[str]:
+    """Store each row's labels on its rollouts, and count the rollouts by label. Two values for one are an error."""
+    refs = list({ref for own in matches for ref in own})
+    if not refs:
+        return Counter()
+    chosen: dict[tuple[int, str], tuple[int, _ImportedLabel]] = {}
+    with one_transaction(job.runner.path, job.runner.observer.notify) as db:
+        check_refs_exist(db, refs)
+        # In a backup from an earlier release, each row of an episode may have a value of its own
+        owners = dict(zip(refs, refs if is_backup else rollouts_of(db, refs), strict=True))
+        for (line, _), of_row, own_refs in zip(file.rows, given, matches, strict=True):
+            for ref, imported in product(own_refs, of_row):
+                name = imported.label.name
+                if chosen.setdefault((owners[ref], name), (ref, imported))[1].label != imported.label:
+                    raise QueryError(f"{file.path}:{line}: an earlier row has given the same rollout another {name}")
+        labels.add(db, [(ref, *imported) for ref, imported in chosen.values()])
+    return Counter(name for _, name in chosen)
+
+
+def _about_unmatched(job: LabelJob, path: str, on: list[str], rows: list[Row], is_backup: bool) -> str:
+    keys = (
+        " ".join(jsontext.as_text("(empty)" if row.get(name) is None else row[name]) for name in on) for row in rows
     )
-
-
-def _matches(job: LabelJob, on: str, keys: set[str]) -> dict[str, list[int]]:
-    """An id may be cut short, as tables print it, if it is still that of only one."""
-    found: dict[str, list[int]] = {}
-    full_keys: dict[str, set[str]] = {}
-    with job.runner.listing(job.chosen._replace(with_earlier_attempts=True), job.order, [on]) as listed:
-        field, refs = listed.filtered.fields.field(on), list(listed.refs)
-        lengths = {len(key) for key in keys if len(key) >= _SHORTEST_ID} if field.kind is Kind.ID else {None}
-        for ref, row in zip(refs, load_records(listed.filtered.db, refs, [field]), strict=True):
-            full_key = _key(row[on], on)
-            for key in {full_key[:length] for length in lengths} & keys if full_key else ():
-                found.setdefault(key, []).append(ref)
-                full_keys.setdefault(key, set()).add(full_key)
-    return {key: own for key, own in found.items() if len(full_keys[key]) == 1}
-
-
-def _rows(path: str, on: str, report: Report) -> list[tuple[int, Row]]:
-    """Read all rows of a file, with their lines. One bad row is an error, so that nothing is half labelled."""
-    try:
-        with ExitStack() as cleanup:
-            source = Source(path if path != STDIN and os.path.isfile(path) else spooled(path, cleanup), was_named=True)
-            values = list(plain_values(source))
-    except NotRolloutsError as error:
-        raise QueryError(f"can't read {path}: {error.reason}") from error
-    except OSError as error:
-        raise QueryError(f"can't read {path}: {error.strerror or error}") from error
-    for line, row, replaced in values:
-        if replaced or not isinstance(row, dict):
-            fault = row.reason if isinstance(row, Rejected) else "not valid UTF-8" if replaced else "not a JSON object"
-            raise QueryError(f"{path}:{line}: {fault}")
-    if source.unfinished or not values:
-        raise QueryError(f"{path} {'is cut short' if source.unfinished else 'has no rows'}")
-    rows = [
-        (line, {on if key.lower() == on.lower() else key: cell for key, cell in row.items()}) for line, row, _ in values
-    ]
-    if not any(on in row for _, row in rows):
-        raise QueryError(f"{path} has no column {on}, but {listing(rows[0][1])}. Name the one to join on with --on")
-    if source.container is CSV:
-        _type_columns(rows, on, source.cursor["delimiter"] == ";", report)
-    return [(line, {on: None} | row) for line, row in rows]
-
-
-def _type_columns(rows: list[tuple[int, Row]], on: str, has_decimal_commas: bool, report: Report) -> None:
-    """Give each column of a CSV file a type.
-
-    One in which most cells are text is all text; in another, text gets a note.
-    """
-    for column in [column for column in rows[0][1] if column != on]:
-        cells = [(row.get(column) or "").strip() for _, row in rows]
-        values = [
-            typed_value(cell.replace(",", ".") if has_decimal_commas else cell) if cell else None for cell in cells
-        ]
-        texts = [at for at, value in enumerate(values) if isinstance(value, str)]
-        if column == "value" and rows[0][1].keys() == _LABELS_VIEW_COLUMNS:
-            pass  # It holds every kind
-        elif 2 * len(texts) > sum(map(bool, cells)):
-            texts = [at for at, cell in enumerate(cells) if cell]
-        elif texts:
-            line, _ = rows[texts[0]]
-            report.note(
-                f"{column} is mostly numbers or truths, but text in {plural(len(texts), 'row')}, as at line {line}."
-            )
-        for at in texts:
-            values[at] = cells[at][1:] if _GUARDED_CELL.match(cells[at]) else cells[at]
-        for (_, row), value in zip(rows, values, strict=True):
-            row[column] = value
+    advice = " If their run has another name here, or has a file that another run has too, name it with --run."
+    examples = listing([job.mask.text(key)[:40] for key in dict.fromkeys(keys)], 3)
+    return f"{plural(len(rows), 'row')} of {path} matched nothing, by {', '.join(on)}: {examples}.{advice * is_backup}"

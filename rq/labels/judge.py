@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Generator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from rq.core.errors import Error, QueryError, import_extra
@@ -15,7 +15,6 @@ from rq.labels.judge_prompt import question_about, read_verdict
 from rq.labels.outcomes import GONE, Outcome, records_of
 from rq.labels.request import LabelRequest
 from rq.labels.values import labels_of
-from rq.query.fields.field import RECORD_FIELDS
 from rq.query.runner import QueryRunner
 from rq.store.texts import total_chars
 from rq.workers.threads import ticks_while_running
@@ -32,7 +31,23 @@ _REFUSALS = {
     405: "",
     429: "",
 }
-_TOO_LONG = re.compile(r"context[ _](?:length|size|window)|too long|too large|maximum model length", re.IGNORECASE)
+# Servers have no common code for a text that is too long, so their words are all there is to go by
+_TOO_LONG = re.compile(
+    r"context[ _](?:length|size|window)|too long|too large|max(?:imum)? (?:model|allowed|sequence) length"
+    r"|max_tokens.? must be at least 1|exceeds the (?:maximum|limit)|too many tokens|tokens.{0,30}must be <=",
+    re.IGNORECASE,
+)
+_UNFINISHED = {
+    "length": "the judge ran out of tokens before it had answered",
+    "content_filter": "the server's content filter stopped the answer",
+    "abort": "the server aborted the answer",
+}
+_HEADERS = ("host", "content-type", "content-length", "accept", "accept-encoding")
+
+
+class _Reply(NamedTuple):
+    text: str
+    finish_reason: str
 
 
 class _FailedError(Exception):
@@ -55,7 +70,10 @@ class Judge:
         if not (self._key.isascii() and self._key.isprintable()):
             raise QueryError("OPENAI_API_KEY has characters that no key has")
         timeout = self._openai.Timeout(request.timeout or _SECONDS_FOR_A_REQUEST, connect=_SECONDS_TO_CONNECT)
-        self._client = self._openai.OpenAI(base_url=url, api_key=self._key or "none", timeout=timeout)
+        # A redirect would take the rollouts to a server that the user has not agreed to
+        http = self._openai.DefaultHttpxClient(event_hooks={"request": [self._strip_headers]}, follow_redirects=False)
+        self._client = self._openai.OpenAI(base_url=url, api_key=self._key or "none", timeout=timeout, http_client=http)
+        self._has_password = "@" in urlsplit(url).netloc
         self._settings: dict[str, Any] = {"temperature": 0}
         self._failures_in_a_row, self._last_failure = 0, ""
         self._has_answered = False
@@ -80,15 +98,23 @@ class Judge:
         if self._failures_in_a_row and not self._has_answered:
             raise Error(f"{self._server} answered none of the requests: {self._last_failure}")
 
+    def _strip_headers(self, request: Any) -> None:
+        """Keep back what the client adds by itself: facts about this machine, and whatever OPENAI_* variables hold."""
+        for name in list(request.headers):
+            if name not in _HEADERS and not (name == "authorization" and self._has_password):
+                del request.headers[name]
+        request.headers["User-Agent"] = "rq"
+        if self._key and not self._has_password:
+            request.headers["Authorization"] = f"Bearer {self._key}"
+
     def _work_through(self, left: deque[int], done: deque[Outcome]) -> None:
-        fields = [RECORD_FIELDS[key] for key in ("input", "output", "ground_truth")]
         while True:
             try:
                 ref = left.popleft()
             except IndexError:
                 return
             with self._runner.connected() as db:
-                [(_, record)] = records_of(db, [ref], fields)
+                [(_, record)] = records_of(db, [ref], ())
             try:
                 done.append(self._outcome(ref, record))
             except Error:
@@ -99,20 +125,22 @@ class Judge:
         if record is None or record["output"] is None:
             return Outcome(ref, failure="it has no text" if record else GONE)
         try:
-            reply, left_out = self._reply_about(record)
+            (reply, finish_reason), left_out = self._reply_about(record)
         except _FailedError as failure:
             self._failures_in_a_row, self._last_failure = self._failures_in_a_row + 1, str(failure)
             if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
                 raise Error(f"{self._server} failed {self._failures_in_a_row} requests in a row: {failure}") from None
             return Outcome(ref, failure=str(failure))
         self._failures_in_a_row, self._has_answered = 0, True
-        verdict, reason = read_verdict(self._without_key(reply))
+        if finish_reason in _UNFINISHED:  # What it had written by then may be only its thinking
+            return Outcome(ref, failure=_UNFINISHED[finish_reason])
+        verdict, reason = read_verdict(self._without_key(reply), record["output"])
         if verdict is None:
             return Outcome(ref, failure=f"{NEITHER}: {' '.join(reason.split())[:80]!r}")
         cut = f"(The judge did not see {left_out:,} characters, cut from the middle.)" if left_out else ""
         return Outcome(ref, list(labels_of(self._name, verdict)), f"{reason} {cut}".strip() or None)
 
-    def _reply_about(self, record: Row) -> tuple[str, int]:
+    def _reply_about(self, record: Row) -> tuple[_Reply, int]:
         """Ask about one rollout, and return the reply and how many characters had to be left out.
 
         Only the server knows how many tokens fit, so the text is halved for as long as it answers that it is too long.
@@ -126,15 +154,15 @@ class Judge:
                 answer = self._client.chat.completions.create(
                     model=self.producer, messages=question.messages, **settings
                 )
-                return _text_of(answer), question.left_out
+                return _reply_in(answer), question.left_out
             except self._openai.APIStatusError as error:
                 status, said = error.status_code, self._said_in(error)
-                if status in _REFUSALS:
-                    raise Error(f"{self._server} refused ({status}): {said}{_REFUSALS[status]}") from None
-                if status == 400 and settings and "temperature" in said:  # Reasoning models take only their own
-                    self._settings = {}
-                elif (status == 413 or _TOO_LONG.search(said)) and most > _LEAST_CHARS:
+                if _is_too_long(status, said) and most > _LEAST_CHARS:
                     most //= 2
+                elif status in _REFUSALS:
+                    raise Error(f"{self._server} refused ({status}): {said}{_REFUSALS[status]}") from None
+                elif status == 400 and settings and "temperature" in said:  # Reasoning models take only their own
+                    self._settings = {}
                 else:
                     raise _FailedError(f"the server answered {status}: {said}") from None
             except self._openai.APITimeoutError:
@@ -167,10 +195,17 @@ def _server_of(url: str) -> str:
     raise QueryError("--base-url takes an address such as http://localhost:8000/v1")
 
 
-def _text_of(answer: Any) -> str:
-    """Get the text of a reply. The client doesn't check its shape, so anything may have come with a status of 200."""
+def _is_too_long(status: int, said: str) -> bool:
+    if status == 429:  # One request may be more than the limit on tokens for a whole minute, and then no wait helps
+        return "too large" in said
+    return status == 413 or (status not in _REFUSALS and _TOO_LONG.search(said) is not None)
+
+
+def _reply_in(answer: Any) -> _Reply:
+    """The client doesn't check an answer's shape, so anything may have come with a status of 200."""
     try:
-        message = answer.choices[0].message
-        return str(message.content or getattr(message, "refusal", None) or "")
+        choice = answer.choices[0]
+        text = choice.message.content or getattr(choice.message, "refusal", None) or ""
+        return _Reply(str(text), str(getattr(choice, "finish_reason", None)))
     except (AttributeError, LookupError, TypeError):
         raise _FailedError("the reply was no chat completion") from None

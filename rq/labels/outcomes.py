@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from rq.core.report import Row
 from rq.query.fields.field import Field
-from rq.query.listing import load_records
+from rq.query.whole_rollouts import load_rollouts
 from rq.store.connection import Connection
 from rq.store.entries import existing_refs
 from rq.store.labels import Label
@@ -31,9 +31,9 @@ class Labeller(Protocol):
 
 
 def records_of(db: Connection, refs: list[int], fields: Sequence[Field]) -> Iterator[tuple[int, Row | None]]:
-    """Yield each ref with its fields, or with None if it is gone. No snapshot is held while the caller works."""
+    """Yield each ref with its whole rollout, or with None if it is gone. No snapshot is held between them."""
     for some in chunked(refs, _ROWS_AT_ONCE):
         with db.snapshot():
             present = sorted(existing_refs(db, some))
-            records = dict(zip(present, load_records(db, present, fields), strict=True))
+            records = dict(zip(present, load_rollouts(db, present, fields), strict=True))
         yield from ((ref, records.get(ref)) for ref in some)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rq.core.errors import QueryError
+from rq.core.mask import Mask
 from rq.core.report import Kind, Report
 from rq.query.filters.filter import Filter
 from rq.query.ordering import Order
@@ -63,6 +64,7 @@ class LabelJob(NamedTuple):
     runner: QueryRunner
     chosen: Filter
     order: Order
+    mask: Mask  # For what a judge is sent. The runner has none, since joins and functions need the true text
 
 
 class Labelled(Report):

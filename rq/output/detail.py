@@ -15,7 +15,7 @@ from rq.core import jsontext
 from rq.core.report import Kind, Row
 from rq.core.wording import number, plural, step_range
 from rq.output.tables import cell, one_line
-from rq.output.text import displayable, inert, masked
+from rq.output.text import inert, with_pads_counted
 from rq.output.transcript import Transcript, marked, rule, shown_segments, with_tags_styled
 from rq.query.filters.ranges import Choice
 from rq.query.text.highlight import Highlighter
@@ -37,7 +37,6 @@ class Detail:
 
     width: int = 110
     id_length: int = 16
-    mask: str | None = None
     marked_by: Filter = field(default_factory=Filter)  # What its text filters match is highlighted
     hidden: Collection[str] = ()  # Record keys and `extra` fields
     is_for_reading: bool = False  # Otherwise an output stays as it was written, for grep
@@ -109,7 +108,7 @@ class Detail:
 
     def first_difference(self, first: Row, second: Row) -> Iterator[Text]:
         """Say where two outputs first differ, and show each from just before that place."""
-        both = [shown_segments(record, self.mask) for record in (first, second)]
+        both = [shown_segments(record) for record in (first, second)]
         inputs = "" if first["input"] == second["input"] else " Their inputs differ."
         if (parted := first_difference_of(*both)) is None:
             yield Text(f"The outputs are the same.{inputs}", "bold")
@@ -149,10 +148,10 @@ class Detail:
         yield from self._pairs(record["extra"])
 
     def labels(self, record: Row) -> Iterator[Text]:
-        for name, value, note, producer in jsontext.loads(record[LABELS]):
-            line = Text.assemble(("label ", "dim"), (f"{inert(name)} ", "green"), self.value(jsontext.loads(value)))
+        for name, value, note, producer in record[LABELS]:
+            line = Text.assemble(("label ", "dim"), (f"{inert(name)} ", "green"), self.value(value))
             line.append(inert(f" ({producer})"), "dim")
-            yield Text.assemble(line, "  ", inert(displayable(note, self.mask))) if note else line
+            yield Text.assemble(line, "  ", inert(with_pads_counted(note))) if note else line
 
     def rule(self, title: str) -> Text:
         return rule(title, self.width)
@@ -160,9 +159,9 @@ class Detail:
     def input(self, record: Row, before: Row | None = None) -> Text:
         if not record["input"]:
             return _missing(record["input"])
-        text = displayable(record["input"], self.mask)
+        text = with_pads_counted(record["input"])
         whole = with_tags_styled(marked(text, self.highlighter.in_input(text)))
-        earlier = displayable(before["input"] or "", self.mask) if before else ""
+        earlier = with_pads_counted(before["input"] or "") if before else ""
         if text == earlier:
             return Text("(as above)", "dim")
         shared = shared_start(text, earlier).rfind("\n") + 1
@@ -172,7 +171,7 @@ class Detail:
 
     def question(self, record: Row) -> Text | None:
         """The user's question, to stand for a folded input. None if the input is short, or has a match to show."""
-        text = displayable(record["input"] or "", self.mask)
+        text = with_pads_counted(record["input"] or "")
         room = _QUESTION_LINES * self.width
         is_short = len(text) <= room and text.count("\n") <= _QUESTION_LINES
         if is_short or self.highlighter.in_input(text) or self.is_wanted(text):
@@ -184,7 +183,7 @@ class Detail:
         """Draw an output as pieces of text, each with the number of its turn."""
         if not record["output"]:
             return [(0, _missing(record["output"]))]
-        transcript = Transcript(record, self.width, self.mask, self.highlighter, self.is_wanted)
+        transcript = Transcript(record, self.width, self.highlighter, self.is_wanted)
         is_laid_out = self.is_outline or (self.is_for_reading and transcript.is_an_exchange)
         if self.is_outline:
             blocks = list(transcript.outline())
@@ -205,7 +204,7 @@ class Detail:
             )
         if isinstance(value, list) and (turns := as_turns(value)):
             return Text(f"({plural(len(turns), 'message')})", "dim")
-        text = jsontext.as_text(masked(value, self.mask))
+        text = with_pads_counted(jsontext.as_text(value))
         longest = _LONGEST_VALUE if isinstance(value, str) and " " in text[:1000] else 400
         rest = f"… ({len(text):,} characters)" if len(text) > longest else ""
         return Text.assemble(inert(text[:longest]), (rest, "dim"))

@@ -1,16 +1,15 @@
-"""JSON, CSV, TSV and Markdown, and writing any format to a file."""
+"""Write rows as JSON, CSV, TSV or Markdown."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
 from typing import IO
 
 from rq.core import jsontext
-from rq.core.errors import Error
+from rq.core.data_sets import JSON_MARK
 from rq.core.report import Row
+from rq.core.spreadsheets import with_guard, with_tsv_escapes
 from rq.output.text import inert
 
 FORMATS = ("table", "jsonl", "json", "csv", "tsv", "markdown", "parquet", "html")
@@ -18,39 +17,29 @@ SUFFIXES = {f".{name}": name for name in FORMATS[1:]} | {".md": "markdown", ".nd
 _MARKDOWN_ROWS_AT_ONCE = 32
 
 
-@contextmanager
-def replacing(path: str) -> Iterator[IO[bytes]]:
-    """Open a draft beside a file, which takes the file's place only if writing succeeds."""
-    target = os.path.realpath(path)
-    is_device = os.path.exists(path) and not os.path.isfile(path)
-    draft = path if is_device else f"{target}.{os.getpid()}.tmp"
-    try:
-        with open(draft, "wb") as file:
-            yield file
-        if not is_device:
-            os.replace(draft, target)
-    except OSError as error:
-        raise Error(f"can't write {path}: {error.strerror or error}") from error
-    finally:
-        if not is_device:
-            with suppress(OSError):
-                os.unlink(draft)
-
-
-def write_rows(name: str, columns: Sequence[str], rows: Iterable[Row], file: IO[bytes]) -> None:
+def write_rows(
+    name: str, columns: Sequence[str], rows: Iterable[Row], file: IO[bytes], is_data_set: bool = False
+) -> None:
     if name == "jsonl":
-        for row in rows:
-            file.write(jsontext.dump_bytes(row) + b"\n")
+        for line in _json_lines(rows, is_data_set):
+            file.write(line + b"\n")
     elif name == "json":
         separator = b"["
-        for row in rows:
-            file.write(separator + b"\n" + jsontext.dump_bytes(row))
+        for line in _json_lines(rows, is_data_set):
+            file.write(separator + b"\n" + line)
             separator = b","
         file.write(b"[]\n" if separator == b"[" else b"\n]\n")
     elif name == "markdown":
         _write_markdown(columns, rows, file)
     else:
         _write_delimited(name, columns, rows, file)
+
+
+def _json_lines(rows: Iterable[Row], is_data_set: bool) -> Iterator[bytes]:
+    lines = map(jsontext.dump_bytes, rows)
+    if is_data_set:
+        yield from (JSON_MARK + first.removeprefix(b"{") for first in islice(lines, 1))
+    yield from lines
 
 
 def _write_markdown(columns: Sequence[str], rows: Iterable[Row], file: IO[bytes]) -> None:
@@ -74,20 +63,16 @@ def _write_delimited(name: str, columns: Sequence[str], rows: Iterable[Row], fil
     writer = csv.writer(SimpleNamespace(write=lambda line: file.write(line.encode()[:-2] + b"\n")))
     for values in lines:
         if name == "csv":
-            writer.writerow([_spreadsheet_cell(value, "=+-@") for value in values])
-        else:  # One row per line, escaped as by jq's @tsv. A spreadsheet would strip a leading quote
-            cells = (_spreadsheet_cell(value, '=+-@"').translate(_TSV_ESCAPES) for value in values)
+            writer.writerow([_spreadsheet_cell(value, is_tsv=False) for value in values])
+        else:
+            cells = (with_tsv_escapes(_spreadsheet_cell(value, is_tsv=True)) for value in values)
             file.write("\t".join(cells).encode() + b"\n")
 
 
-_TSV_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
-
-
-def _spreadsheet_cell(value: object, starts_formula: str) -> str:
+def _spreadsheet_cell(value: object, is_tsv: bool) -> str:
     if not isinstance(value, str):
         return "" if value is None else inert(jsontext.dumps(value))
-    is_formula = value.startswith(("\t", "\r")) or value.lstrip().startswith(tuple(starts_formula))
-    return inert(f"'{value}" if is_formula else value, keep="\r")
+    return inert(with_guard(value, is_tsv), keep="\r")
 
 
 def _markdown_cell(value: object) -> str:

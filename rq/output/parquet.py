@@ -3,9 +3,10 @@
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO
 
 from rq.core import jsontext
+from rq.core.data_sets import PARQUET_MARK
 from rq.core.errors import import_extra
 from rq.core.report import Kind, Kinds, Row
 from rq.core.values import INT64
@@ -22,34 +23,31 @@ _TYPES = {
 }
 
 
-def write_parquet(kinds: Kinds, rows: Iterable[Row], file: IO[bytes], are_guessed: bool) -> None:
+def write_parquet(kinds: Kinds, rows: Iterable[Row], file: IO[bytes], are_guessed: bool, is_data_set: bool) -> None:
     """Write the rows. A column whose kind is guessed or unknown is typed by its values, unless they are all null."""
     arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
     types = {column: _TYPES[kind] for column, kind in kinds.items()}
     groups: Iterable[list[Row]] = _row_groups(rows)
     with tempfile.TemporaryFile() as spool:
-        if unsure := [column for column, kind in kinds.items() if are_guessed or kind is Kind.UNKNOWN]:
-            seen, groups = _types_seen(unsure, groups, spool)
+        if unsure := [column for column, kind in kinds.items() if are_guessed or kind in (Kind.UNKNOWN, Kind.MESSAGES)]:
+            seen, groups = _types_seen({column: kinds[column] for column in unsure}, groups, spool)
             types |= seen
         arrow_types = {"text": arrow.string(), "integer": arrow.int64(), "float": arrow.float64()}
-        arrow_types |= {"boolean": arrow.bool_(), "json": arrow.json_(), "messages": _messages_type(arrow)}
+        arrow_types |= {"boolean": arrow.bool_(), "json": arrow.json_(), "messages": arrow.list_(arrow.json_())}
+        arrow_types["plain messages"] = arrow.list_(arrow.struct({"role": arrow.string(), "content": arrow.string()}))
         schema = arrow.schema([(column, arrow_types[name]) for column, name in types.items()])
+        plain_types = arrow_types | {"messages": arrow.list_(arrow.string())}  # Arrow can't build a list of JSON
+        plain_schema = arrow.schema([(column, plain_types[name]) for column, name in types.items()])
         with parquet.ParquetWriter(file, schema, compression="zstd") as writer:
             for group in groups:
                 arrays = [[_stored(row[column], name) for row in group] for column, name in types.items()]
-                writer.write_table(arrow.table(arrays, schema=schema))
-
-
-def _messages_type(arrow: Any) -> Any:
-    text = arrow.string()
-    call = arrow.struct({"id": text, "type": text, "function": arrow.struct({"name": text, "arguments": text})})
-    return arrow.list_(
-        arrow.struct({"role": text, "content": text, "tool_calls": arrow.list_(call), "tool_call_id": text})
-    )
+                writer.write_table(arrow.table(arrays, schema=plain_schema).cast(schema))
+            if is_data_set:
+                writer.add_key_value_metadata(PARQUET_MARK)
 
 
 def _types_seen(
-    columns: list[str], groups: Iterable[list[Row]], spool: IO[bytes]
+    columns: Kinds, groups: Iterable[list[Row]], spool: IO[bytes]
 ) -> tuple[dict[str, str], Iterator[list[Row]]]:
     """Find the types of these columns, and return them with the rows.
 
@@ -60,8 +58,9 @@ def _types_seen(
     for group in groups:
         pickle.dump(group, spool)
         count += 1
-        for column in columns:
-            seen[column].update(_type_of(row[column]) for row in group if row[column] is not None)
+        for column, kind in columns.items():
+            type_of = _type_of_messages if kind is Kind.MESSAGES else _type_of
+            seen[column].update(type_of(row[column]) for row in group if row[column] is not None)
     spool.seek(0)
     types = {column: _common_type(found) for column, found in seen.items() if found}
     return types, (pickle.load(spool) for _ in range(count))
@@ -90,6 +89,15 @@ def _type_of(value: object) -> str:
     return "float" if isinstance(value, float) else "json"
 
 
+def _type_of_messages(messages: list[Row]) -> str:
+    """Messages that differ in their keys are kept as JSON.
+
+    A struct would give each of them every key, and chat templates take a null `tool_calls` for a call.
+    """
+    are_plain = all(own.keys() == {"role", "content"} and isinstance(own["content"], str) for own in messages)
+    return "plain messages" if are_plain else "messages"
+
+
 def _common_type(types: set[str]) -> str:
     """The plain type that holds values of all these types without loss, or else JSON."""
     fits = {
@@ -97,6 +105,8 @@ def _common_type(types: set[str]) -> str:
         "integer": {"integer", "wide integer"},
         "text": {"text", "not finite"},
         "float": {"integer", "float", "not finite"},
+        "plain messages": {"plain messages"},
+        "messages": {"plain messages", "messages"},
     }
     return next((name for name, held in fits.items() if types <= held), "json")
 
@@ -104,4 +114,6 @@ def _common_type(types: set[str]) -> str:
 def _stored(value: object, column_type: str) -> object:
     if column_type == "float" and isinstance(value, int | str):
         return float(value)
+    if column_type == "messages" and isinstance(value, list):
+        return list(map(jsontext.dumps, value))
     return jsontext.dumps(value) if column_type == "json" and value is not None else value

@@ -13,7 +13,7 @@ from rq.core.report import Kind, Kinds
 from rq.core.wording import number, share, signed, step_range
 from rq.output import blocks
 from rq.output.blocks import TableStyle
-from rq.output.text import displayable, inert, masked
+from rq.output.text import inert, with_pads_counted
 
 MATCH_STYLE = "bold black on yellow"
 _LONGEST_CELL = 2000
@@ -24,7 +24,7 @@ def one_line(text: str) -> str:
     return inert(text[:_LONGEST_CELL]).replace("\n", "↵").replace("\t", " ")
 
 
-def cell(kind: Kind, value: object, id_length: int = 16, mask: str | None = None) -> Text:
+def cell(kind: Kind, value: object, id_length: int = 16) -> Text:
     if value is None:
         return Text("-", "dim")
     if isinstance(value, bool):
@@ -32,10 +32,10 @@ def cell(kind: Kind, value: object, id_length: int = 16, mask: str | None = None
     if isinstance(value, int | float):
         return _number_cell(kind, value)
     if not isinstance(value, str):
-        return Text(one_line(jsontext.dumps(masked(value, mask))))
+        return Text(one_line(with_pads_counted(jsontext.dumps(value))))
     if kind is Kind.ID and len(value) == 16:
         return Text(one_line(value[:id_length]), "cyan")
-    return Text(one_line(displayable(last_user_turn(value) if kind is Kind.PROMPT else value, mask)))
+    return Text(one_line(with_pads_counted(last_user_turn(value) if kind is Kind.PROMPT else value)))
 
 
 def _number_cell(kind: Kind, value: float) -> Text:
@@ -48,16 +48,12 @@ def _number_cell(kind: Kind, value: float) -> Text:
     return Text(number(round(value) if kind is Kind.LENGTH else value))
 
 
-def build_table(
-    block: blocks.Table, kinds: Kinds, width: int, id_length: int, mask: str | None
-) -> tuple[Table, list[str]]:
+def build_table(block: blocks.Table, kinds: Kinds, width: int, id_length: int) -> tuple[Table, list[str]]:
     """Lay out these columns of a table. Also return the names of those that there was no room for."""
     rows, style = block.rows, block.style or TableStyle()
     drawn = style.stretchy if style.draw else None
     cells = {
-        name: _cells(kind, [row[name] for row in rows], id_length, mask)
-        for name, kind in kinds.items()
-        if name != drawn
+        name: _cells(kind, [row[name] for row in rows], id_length) for name, kind in kinds.items() if name != drawn
     }
     if block.has_step_ranges and "last_step" in cells:
         cells["step"] = [Text(step_range(row["step"], row["last_step"])) for row in rows]
@@ -89,9 +85,9 @@ def build_table(
     return table, left_out
 
 
-def _cells(kind: Kind, values: list[object], id_length: int, mask: str | None) -> list[Text]:
+def _cells(kind: Kind, values: list[object], id_length: int) -> list[Text]:
     """Draw a column. Its numbers get the same decimals, so that their points line up."""
-    texts = [cell(kind, value, id_length, mask) for value in values]
+    texts = [cell(kind, value, id_length) for value in values]
     plain = [
         text
         for text, value in zip(texts, values, strict=True)

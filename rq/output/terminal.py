@@ -14,7 +14,7 @@ from rq.core.commands import command_line
 from rq.output import terminal_charts
 from rq.output.blocks import Block, Charts, Command, Example, Lines, Medium, Paragraph, Rollouts, Table
 from rq.output.tables import MATCH_STYLE, build_table, one_line
-from rq.output.text import displayable, inert
+from rq.output.text import inert, with_pads_counted
 
 _STYLES = {"plain": "", "heading": "bold", "note": "dim", "warning": "yellow"}
 _FEWEST_BINS = 10
@@ -33,9 +33,9 @@ def make_console(file: IO[str] | None = None, stderr: bool = False) -> Console:
 
 
 class Terminal:
-    def __init__(self, file: IO[str], database: str, id_length: int, mask: str | None) -> None:
+    def __init__(self, file: IO[str], database: str, id_length: int) -> None:
         self._console, self._may_page = make_console(file), file.isatty()
-        self._database, self._id_length, self._mask = database, id_length, mask
+        self._database, self._id_length = database, id_length
         self._previous: Block | None = None
         self._chart_lines = 0
 
@@ -52,7 +52,7 @@ class Terminal:
             case Table():
                 self._table(block)
             case Command(arguments, indent):
-                self._command(displayable(command_line(arguments, self._database), self._mask), indent)
+                self._command(command_line(arguments, self._database), indent)
             case Example():
                 self._example(block)
             case Rollouts(kind, records, detail):
@@ -67,7 +67,7 @@ class Terminal:
     def _paragraph(self, block: Paragraph) -> None:
         if block.style == "heading" and self._previous is not None:
             self._console.print()
-        text = Text(inert(displayable(block.text, self._mask)), _STYLES[block.style])
+        text = Text(inert(with_pads_counted(block.text)), _STYLES[block.style])
         self._console.print(Padding(text, (0, 0, 0, block.indent), expand=False) if block.indent else text)
 
     def _table(self, block: Table) -> None:
@@ -80,7 +80,7 @@ class Terminal:
                 block = block._replace(kinds=binned.kinds, rows=binned)
                 notes.append(f"In bins of {' or '.join(map(str, used))} steps; --bin 1 shows every step.")
         title, kinds = block.title_and_columns()
-        table, left_out = build_table(block, kinds, self._console.width, self._id_length, self._mask)
+        table, left_out = build_table(block, kinds, self._console.width, self._id_length)
         if unexpected := [name for name in left_out if not (block.style and name in block.style.spare)]:
             names = ", ".join(reversed(unexpected))
             notes.insert(0, f"No room for {names}. Widen the window, or use --fields or --json.")
@@ -102,7 +102,7 @@ class Terminal:
 
     def _excerpt(self, *parts: str) -> Text:
         """Fit an excerpt on one line, with about as much text before its marked part as after it."""
-        before, marked, after = (one_line(displayable(part, self._mask)) for part in parts)
+        before, marked, after = (one_line(with_pads_counted(part)) for part in parts)
         room = max(10, self._console.width - 3 - len(marked))
         kept = max(room // 2, room - len(after))
         before = before if len(before) <= kept else f"…{before[1 - kept :]}"

@@ -22,22 +22,9 @@ def inert(text: str, keep: str = "") -> str:
     return jsontext.valid_text(text).translate(table)
 
 
-def displayable(text: str, mask: str | None) -> str:
-    """Collapse runs of a pad token, and replace the matches of --mask with *."""
-    if mask:
-        from rq.query.text.patterns import compile_pattern, with_pcre2
-
-        text = with_pcre2(compile_pattern(mask, True, False), lambda regex: regex.sub("*", text))
+def with_pads_counted(text: str) -> str:
+    """Shorten each run of a pad token to the token and its count."""
     return re.sub(_PAD_RUN, lambda run: f"{run[1]}×{run[0].count(run[1])}", text)
-
-
-def masked(value: object, mask: str | None) -> object:
-    """Apply `displayable` to every text within a value."""
-    if isinstance(value, dict):
-        return {key: masked(item, mask) for key, item in value.items()}
-    if isinstance(value, list):
-        return [masked(item, mask) for item in value]
-    return displayable(value, mask) if isinstance(value, str) else value
 
 
 def say(message: str) -> None:

@@ -10,16 +10,16 @@ from rich.text import Text
 
 from rq.api import PARTS
 from rq.conversation.calls import Call, decoded_call, lines_of, parse_call
-from rq.conversation.cutting import Conversation
 from rq.conversation.parts import CALL, ERROR, MESSAGE, REASONING, RESULT, TEXT, unpacked
 from rq.conversation.segments import MARKUP, Segment, is_an_exchange, segments_of
 from rq.conversation.turns import ROLES
 from rq.core.jsontext import as_text
+from rq.core.mask import Span
 from rq.core.report import Row
 from rq.core.wording import plural
 from rq.output.tables import MATCH_STYLE
-from rq.output.text import displayable, inert, masked
-from rq.query.text.highlight import Highlighter, Span
+from rq.output.text import inert, with_pads_counted
+from rq.query.text.highlight import Highlighter
 
 _INDENT = "  "
 _STYLES = {CALL: "cyan", RESULT: "yellow", ERROR: "red"}
@@ -89,26 +89,19 @@ def with_tags_styled(text: Text) -> Text:
     return text
 
 
-def shown_segments(record: Row, mask: str | None) -> list[Segment]:
-    output = record["output"] or ""
-    data = output.encode()
-    segments = segments_of(data, unpacked(record[PARTS]))
-    edited = [segment._replace(text=displayable(segment.text, mask)) for segment in segments]
-    if mask and (whole := displayable(output, mask)) != "".join(segment.text for segment in edited):
-        return segments_of(whole.encode(), Conversation(whole.encode(), None).parts)  # A match lay across parts
-    return edited
+def shown_segments(record: Row) -> list[Segment]:
+    segments = segments_of((record["output"] or "").encode(), unpacked(record[PARTS]))
+    return [segment._replace(text=with_pads_counted(segment.text)) for segment in segments]
 
 
 class Transcript:
     """Draws one output. Nothing that is highlighted, or for which `is_wanted` holds, is ever folded or dropped."""
 
-    def __init__(
-        self, record: Row, width: int, mask: str | None, highlighter: Highlighter, is_wanted: Callable[[str], bool]
-    ) -> None:
-        self.segments = shown_segments(record, mask)
+    def __init__(self, record: Row, width: int, highlighter: Highlighter, is_wanted: Callable[[str], bool]) -> None:
+        self.segments = shown_segments(record)
         self.is_an_exchange = is_an_exchange(self.segments)
         self.has_folded = False
-        self._width, self._mask, self._highlighter, self._is_wanted = width, mask, highlighter, is_wanted
+        self._width, self._highlighter, self._is_wanted = width, highlighter, is_wanted
         self._marks = highlighter.in_output(self.segments)
 
     def as_written(self) -> Iterator[tuple[int, Text]]:
@@ -176,18 +169,14 @@ class Transcript:
     def _call(self, place: int) -> Text | None:
         """Draw a call decoded. Returns None if what was searched for shows only in the call as it is written."""
         text, highlighter = self.segments[place].text, self._highlighter
-        call = self._parsed(text)
-        decoded = "\n".join(lines_of(call)) if call else displayable(decoded_call(text.encode()), self._mask)
+        call = parse_call(text.encode())
+        decoded = "\n".join(lines_of(call)) if call else with_pads_counted(decoded_call(text.encode()))
         spans = highlighter.spans(decoded) if self._marks[place] or highlighter.decodes_calls else []
         if (self._marks[place] and not spans) or (self._is_wanted(text) and not self._is_wanted(decoded)):
             return None
         if call:
             return draw_call(call, spans, self._width)
         return Text.assemble(("→ ", "cyan"), ("(malformed) ", "red"), marked(decoded, spans)) if spans else None
-
-    def _parsed(self, text: str) -> Call | None:
-        call = parse_call(text.encode())
-        return call and call._replace(arguments=masked(call.arguments, self._mask))
 
     def _has_match(self, place: int) -> bool:
         kind, text, _, _ = self.segments[place]
@@ -212,7 +201,7 @@ class Transcript:
         return Text.assemble(head, (f"\n  … {hidden} …\n", "dim"), tail)
 
     def _call_in_brief(self, segment: Segment, answer: Segment | None) -> Text:
-        call = self._parsed(segment.text)
+        call = parse_call(segment.text.encode())
         name = (inert(call.name), "bold cyan") if call else ("(malformed)", "red")
         values = call.arguments.values() if call and isinstance(call.arguments, dict) else [segment.text]
         arguments = ", ".join(_opening(as_text(value)) for value in values)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from rq.store.episodes import OPENING_PROMPT
 from rq.store.record import COLUMNS, of_group
 from rq.store.sql import in_refs
 
@@ -12,8 +13,8 @@ GROUP = "+e.grp"
 EACH_VALUE = "each.value"
 
 ID, SCORE, CHARS = COLUMNS["id"].sql, COLUMNS["score"].sql, COLUMNS["chars"].sql
-ENTRY, WORDING, OUTPUT_HASH = "e.ref", "e.prompt", "e.output_hash"
-HAS_INPUT = "+e.prompt NOT IN (SELECT ref FROM prompts WHERE ifnull(input, '') = '')"
+ENTRY, WORDING, OUTPUT_HASH = "e.ref", OPENING_PROMPT, "e.output_hash"
+HAS_INPUT = f"{OPENING_PROMPT} NOT IN (SELECT ref FROM prompts WHERE ifnull(input, '') = '')"
 TRUNCATED = "e.truncated"  # NULL where the dump does not say how a rollout ended
 # Of the whole group, whatever the filter. NULL where there is none
 GROUP_ID, GROUP_SCORED, GROUP_MEAN = of_group("id"), of_group("scored"), of_group("score_mean")

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from rq.conversation.parts import edited
 from rq.core import jsontext
 from rq.core.errors import RemovedMeanwhileError
+from rq.core.mask import Mask
 from rq.core.report import Kind, Row
 from rq.query.fields.field import RECORD_FIELDS, Field
 from rq.query.filtered_rows import FilteredRows
@@ -12,19 +14,33 @@ from rq.query.hints import hint_about
 from rq.query.ordering import Order, ordered_refs
 from rq.store.connection import Connection
 from rq.store.conversations import PARTS
-from rq.store.labels import ALL_LABELS, LABELS
+from rq.store.labels import LABELS, all_labels_sql
 from rq.store.sql import IN_LIST, as_list, chunked
 from rq.store.texts import LONG_OUTPUT, OUTPUT, PARTS_SQL, SHORT_OUTPUT
 
+if TYPE_CHECKING:
+    from rq.query.text.highlight import Highlighter
+
 _ROWS_AT_ONCE = 128
+_SNIPPET = "snippet"
 
 
-# What a screen needs of a rollout, beside the record's keys
-FIELDS_TO_DRAW = [Field(PARTS, Kind.UNKNOWN, PARTS_SQL), Field(LABELS, Kind.UNKNOWN, ALL_LABELS)]
+PARTS_FIELD = Field(PARTS, Kind.UNKNOWN, PARTS_SQL)
+
+
+def labels_field(db: Connection) -> Field:
+    """A field with a list of a rollout's labels, each as its name, value, note and producer."""
+    sql = all_labels_sql(db)
+    return Field(LABELS, Kind.JSON, sql, f"'[' || {sql} || ']'")
+
+
+def fields_to_draw(db: Connection) -> list[Field]:
+    """What a screen needs of a rollout, beside the record's keys."""
+    return [PARTS_FIELD, labels_field(db)]
 
 
 def load_records(db: Connection, refs: Iterable[int], fields: Sequence[Field], most: int = -1) -> Iterator[Row]:
-    """Yield these fields of each entry. A very long output is cut short after `most` bytes, unless that is -1."""
+    """Yield these fields of each entry, masked. A very long output is cut after `most` bytes, unless that is -1."""
     names = [field.name for field in fields]
     json_names = [field.name for field in fields if field.json]
     output_names = [field.name for field in fields if field.sql == OUTPUT]
@@ -39,14 +55,20 @@ def load_records(db: Connection, refs: Iterable[int], fields: Sequence[Field], m
             for name in json_names:
                 record[name] = record[name] and jsontext.loads(record[name], depth=0)[0]
             if (chars or 0) > LONG_OUTPUT:
-                record |= {name: db.outputs.read(ref, most) for name in output_names}
-            yield record
+                record |= {name: db.outputs.read(ref, -1 if db.mask else most) for name in output_names}
+            yield _masked(db.mask, record, fields) if db.mask else record
 
 
-if TYPE_CHECKING:
-    from rq.query.text.highlight import Highlighter
-
-_SNIPPET = "snippet"
+def _masked(mask: Mask, record: Row, fields: Sequence[Field]) -> Row:
+    """Mask all of a record but rq's own ids. The parts of the output move with its text."""
+    masked = dict(record)
+    for field in fields:
+        value = record[field.name]
+        if field.name == "output" and value and PARTS in record:
+            masked["output"], masked[PARTS] = edited(value, record[PARTS], mask.pieces)
+        elif field.kind is not Kind.ID and field.name != PARTS:
+            [masked[field.name]] = mask.value({field.name: value}).values()
+    return masked
 
 
 class Listing:
@@ -73,7 +95,9 @@ class Listing:
         db = self.filtered.db
         fields = self._fields | {side: RECORD_FIELDS[side] for side in ("input", "output")}
         highlighter = self.highlighter() if self._has_snippet else None
-        for record in load_records(db, self.refs, [*fields.values(), *FIELDS_TO_DRAW], LONG_OUTPUT if preview else -1):
+        for record in load_records(
+            db, self.refs, [*fields.values(), *fields_to_draw(db)], LONG_OUTPUT if preview else -1
+        ):
             yield record | {_SNIPPET: highlighter.snippet(record)} if highlighter else record
 
     def hint(self, found_any: bool) -> str | None:

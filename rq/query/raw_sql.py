@@ -9,7 +9,11 @@ from rq.core import jsontext
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds, Row
 from rq.core.wording import listing
-from rq.query.fields.sql_tokens import tokens
+from rq.query.fields.expressions import add_to_views, mentions_a_view, unknown_column
+from rq.query.fields.field import Field
+from rq.query.fields.resolver import FieldResolver
+from rq.query.fields.sql_tokens import tokens, with_name_quoted
+from rq.query.steps import all_steps
 from rq.store.connection import Connection, explaining_sql_errors, sql_folder
 from rq.store.record import RECORD_KINDS
 from rq.store.word_index import OUTPUT_WORDS
@@ -60,17 +64,46 @@ def run_sql(db: Connection, query: str, parameters: Mapping[str, object]) -> tup
         raise QueryError(f"the query has no parameter named {unused[0]}")
     if sql.lstrip().lower().startswith(_WRITING_WORDS):
         raise QueryError(_ONLY_READS)
-    db.set_authorizer(partial(_authorise, db))
     db.text_factory = lambda text: text.decode(errors="replace")
+    sql = _with_fields(db, sql, bound)
     with explaining_sql_errors(db, "SQL"):
-        strict = "".join(token.strict for token in tokens(sql))
-        if strict != sql and not sql.lstrip().lower().startswith("explain"):
-            db.execute(f"EXPLAIN {strict}", bound).fetchall()
         cursor = db.execute(sql, bound)
     columns: list[str] = []
     for name, *_ in cursor.description or ():
         columns.append(f"{name}_{len(columns) + 1}" if name in columns else name)
     return {name: _likely_kind(name) for name in columns}, _rows(db, cursor, columns)
+
+
+def _with_fields(db: Connection, sql: str, parameters: Mapping[str, object]) -> str:
+    """Compile a query, and give the views a column for each field that it names and they lack. Returns it respelled.
+
+    Only a name that means nothing otherwise becomes a field, so no alias and no other table's column is hidden.
+    """
+    while True:
+        db.set_authorizer(partial(_authorise, db))
+        try:
+            with explaining_sql_errors(db, "SQL"):
+                if not sql.lstrip().lower().startswith("explain"):
+                    db.execute(f"EXPLAIN {''.join(token.strict for token in tokens(sql))}", parameters).fetchall()
+            return sql
+        except QueryError as error:
+            if not (unknown_column(error) and mentions_a_view(sql)):
+                raise
+            db.set_authorizer(None)
+            respelled, field = _find_field(db, sql, unknown_column(error))
+            if field.name in db.view_columns and respelled == sql:
+                raise
+            add_to_views(db, {field.name: field.sort_key})
+            sql = respelled
+
+
+def _find_field(db: Connection, sql: str, name: str) -> tuple[str, Field]:
+    """Find the field that `name` or `table.name` means. A name with dots has to be quoted in the query."""
+    resolver = FieldResolver(db, (step.ref for step in all_steps(db)))
+    for spelling in (name, name.partition(".")[2]):
+        if spelling and (field := resolver.find(spelling) or resolver.look_for(spelling)):
+            return with_name_quoted(sql, spelling) if "." in spelling else sql, field
+    raise QueryError(f"SQL: {resolver.unknown(name)}")
 
 
 def _likely_kind(column: str) -> Kind:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rq.core.errors import QueryError, refusing_odd_values
+from rq.core.mask import NO_MASK, Mask
 from rq.core.observer import SILENT, Observer
 from rq.query.filtered_rows import FilteredRows
 from rq.query.filters.filter import Filter
@@ -19,9 +20,11 @@ if TYPE_CHECKING:
     from rq.query.selection import Selection
 
 
-class QueryRunner:
-    def __init__(self, path: str, observer: Observer = SILENT, workers: Workers = THIS_MACHINE) -> None:
-        self.path, self.observer, self.workers = path, observer, workers
+class QueryRunner(NamedTuple):
+    path: str
+    observer: Observer = SILENT
+    workers: Workers = THIS_MACHINE
+    mask: Mask = NO_MASK
 
     @contextmanager
     def connected(self) -> Iterator[Connection]:
@@ -32,7 +35,7 @@ class QueryRunner:
             explaining_sql_errors(db, "the query failed"),
         ):
             add_functions(db)
-            db.name, db.observer, db.workers = self.path, self.observer, self.workers
+            db.name, db.observer, db.workers, db.mask = self.path, self.observer, self.workers, self.mask
             yield db
 
     @contextmanager

@@ -113,13 +113,13 @@ class Selection:
         values = f"SELECT DISTINCT {value} AS value FROM entries AS e WHERE {self._leads_to_rollouts} AND value NOTNULL"
         return int(self.db.value(f"SELECT count(*) FROM ({values} LIMIT {up_to})"))
 
-    def first_row_by_step(self) -> dict[int, int]:
-        """The ref of each step's first rollout, in file order.
+    def first_rows(self, each: str | None = None) -> dict[tuple[int, int], int]:
+        """The ref of each step's first rollout in file order, by its value in the table `each`, or 0, and its step.
 
         For an episode it is the first row that passes the whole filter by itself, or else the last row.
         """
-        firsts = self._first_rows(self._rollouts)
-        return firsts | self._first_rows(self.rows.table) if self.has_episodes else firsts
+        firsts = self._first_rows(self._rollouts, each)
+        return firsts | self._first_rows(self.rows.table, each) if self.has_episodes else firsts
 
     def key_by_step(self, keys: Mapping[int, int]) -> str:
         """SQL for a key that depends only on a rollout's step, given the key of each step's ref."""
@@ -161,7 +161,7 @@ class Selection:
 
         Then stored summaries describe it, and workers can read it.
         """
-        return self.filter.takes_whole_steps and not self.db.reward
+        return self.filter.takes_whole_steps and not (self.db.reward or self.db.view_columns)
 
     @property
     def includes(self) -> str:
@@ -213,10 +213,13 @@ class Selection:
         return has_episodes(self.db)
 
     def _score_by(self, reward: str) -> None:
+        from rq.query.fields.expressions import mentions_a_view
         from rq.store.rescoring import rescore
 
-        with_attempts = self.filter._replace(with_earlier_attempts=True)  # A side of a comparison may name one
-        steps = [step.ref for step in steps_of_runs(all_steps(self.db), with_attempts)]
+        in_reach = self.filter._replace(with_earlier_attempts=True)  # A side of a comparison may name one
+        if any(name == "where" and mentions_a_view(typed) for name, typed in self.filter.typed):
+            in_reach = Filter(with_earlier_attempts=True)  # A subquery may ask about any run
+        steps = [step.ref for step in steps_of_runs(all_steps(self.db), in_reach)]
         rescore(self.db, steps, self.rows.field(reward, "--reward").number)
         self.db.reward = reward
         if steps and not self.db.value(f"SELECT 1 FROM entries WHERE step {in_refs(steps)} AND score NOTNULL"):
@@ -261,12 +264,14 @@ class Selection:
                 self.db.execute(f"DELETE FROM {table} WHERE NOT EXISTS ({passes})")
         return table
 
-    def _first_rows(self, table: str) -> dict[int, int]:
-        rows = f"entries AS e WHERE e.ref {in_table(table)} AND {ROLLOUT} {in_table(self._rollouts)}"
-        by_file = self.db.execute(f"SELECT +e.step, min(+e.ref) FROM {rows} GROUP BY 1, +e.file").fetchall()
+    def _first_rows(self, table: str, each: str | None) -> dict[tuple[int, int], int]:
+        rows = f"entries AS e CROSS JOIN {each} AS each ON each.ref = {ROLLOUT}" if each else "entries AS e"
+        rows += f" WHERE e.ref {in_table(table)} AND {ROLLOUT} {in_table(self._rollouts)}"
+        keys = f"{'each.value' if each else 0}, +e.step"
+        by_file = self.db.execute(f"SELECT {keys}, min(+e.ref) FROM {rows} GROUP BY 1, 2, +e.file").fetchall()
         return {
-            step: in_file_order(self.db, as_list(ref for _, ref in firsts))[0]
-            for step, firsts in groupby(by_file, itemgetter(0))
+            key: in_file_order(self.db, as_list(ref for *_, ref in firsts))[0]
+            for key, firsts in groupby(by_file, itemgetter(0, 1))
         }
 
     def _rows_of(self, rollouts: str, chosen: Filter) -> FilteredRows:

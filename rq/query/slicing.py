@@ -4,7 +4,7 @@ A slice is what --where 'FIELD = value' selects. `slices_of_rollouts` has the ru
 """
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from rq.core import jsontext
@@ -14,11 +14,10 @@ from rq.core.values import NUMERIC_TEXT, natural_key
 from rq.query import columns
 from rq.query.fields.field import Field
 from rq.query.fields.sql_tokens import spelled_name
-from rq.query.filters.conditions import Condition, Lookup
 from rq.query.selection import Selection
-from rq.store.episodes import IS_ROLLOUT, is_row_of
+from rq.store.episodes import IS_ROLLOUT
 from rq.store.record import COLUMNS
-from rq.store.sql import literal
+from rq.store.sql import literal, temporary_name
 
 MOST_LISTED_NUMBERS = 24
 _NARROWEST_BIN = 1e-100
@@ -118,14 +117,30 @@ class Slicing(NamedTuple):
             raise QueryError(f"--by takes at most {MOST_SLICES:,} values, and {self.field.name} has more")
         return sorted(distinct, key=_rank)
 
-    def slices(self, selection: Selection) -> Iterator[tuple[Key, Condition]]:
-        """Yield each key, with a condition that selects its rollouts without working the key out again."""
-        db, table = selection.db, selection.slices_table(self.key)
-        db.execute(f"CREATE INDEX {table}_by_value ON {table} (value, ref)")
-        places = dict(db.execute(f"SELECT value, min(rowid) FROM {table} GROUP BY value LIMIT {MOST_SLICES + 1}"))
-        for key in self.in_order(places):
-            rollouts = f"SELECT ref FROM {table} WHERE value IS (SELECT value FROM {table} WHERE rowid = {places[key]})"
-            yield key, Lookup(is_row_of(rollouts) if selection.has_episodes else f"e.ref IN ({rollouts})")
+    def slices(self, selection: Selection) -> "Slices":
+        """Work out the slices of a selection's rollouts once, so that one query can go over all of them."""
+        db, table, places = selection.db, selection.slices_table(self.key), temporary_name()
+        examples = dict(db.execute(f"SELECT value, min(rowid) FROM {table} GROUP BY value LIMIT {MOST_SLICES + 1}"))
+        keys = self.in_order(examples)
+        db.execute(f"CREATE TEMP TABLE {places} (value UNIQUE, place INTEGER)")
+        db.executemany(
+            f"INSERT INTO {places} SELECT value, ? FROM {table} WHERE rowid = ?",
+            [(place, examples[key]) for place, key in enumerate(keys)],
+        )
+        db.execute(f"UPDATE {table} SET value = (SELECT place FROM {places} WHERE value IS {table}.value)")
+        db.execute(f"CREATE INDEX {table}_by_ref ON {table} (ref, value)")
+        return Slices(table, keys)
+
+
+class Slices(NamedTuple):
+    """A temporary table with the `ref` of each rollout and, as `value`, the place in `keys` of each slice it is in."""
+
+    table: str
+    keys: list[Key]
+
+    def includes(self, place: int) -> str:
+        """SQL for whether a rollout `e` is in one slice."""
+        return f"EXISTS (SELECT 1 FROM {self.table} WHERE ref = e.ref AND value = {place})"
 
 
 def key_of_rollout(field: Field, key: str) -> str:

@@ -40,7 +40,7 @@ def add_functions(db: Connection) -> None:
 
     db.create_function("regexp", 2, regexp, deterministic=True)
     db.create_function("regexp_extract", 2, regexp_extract, deterministic=True)
-    db.create_function("number", 1, _number, deterministic=True)
+    db.create_function("number", 1, _number_or_truth, deterministic=True)
     db.create_function("rq_member", 2, _member, deterministic=True)
     db.create_function("rq_bounded_number", 1, _bounded_number, deterministic=True)
 
@@ -51,6 +51,11 @@ def _number(value: object) -> float | None:
     if number is not None and 2**53 <= abs(number) < 2**63 and str(value).strip().lstrip("-").isdigit():
         return int(str(value))  # A float would round it
     return number
+
+
+def _number_or_truth(value: object) -> float | None:
+    """Also reads "yes" and "no", so that a dump's text can be compared with a label."""
+    return {"yes": 1, "no": 0}.get(value.lower(), _number(value)) if isinstance(value, str) else _number(value)
 
 
 def _bounded_number(value: object) -> float | None:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from rq.core.errors import DatabaseError, QueryError
+from rq.core.mask import NO_MASK
 from rq.core.observer import SILENT
 from rq.core.paths import main_file
 from rq.store.sql import temporary_name
@@ -36,6 +37,7 @@ class Connection(sqlite3.Connection):
     outputs: "Outputs"
     workers = THIS_MACHINE
     observer = SILENT
+    mask = NO_MASK  # For the text that is read to be shown. Filters see the true text
     function_error: Exception | None = None  # Raised inside a SQL function or the authoriser, which SQLite would hide
     reward: str | None = None  # The field that --reward has made the score. Stored summaries of scores then do not hold
 
@@ -48,6 +50,11 @@ class Connection(sqlite3.Connection):
     def labels_used(self) -> set[str]:
         """The names of the labels that the current question has used, so that its answer can count them."""
         return set()
+
+    @cached_property
+    def view_columns(self) -> dict[str, str]:
+        """The columns that this connection has added to the views, which a worker's connection lacks."""
+        return {}
 
     def close(self) -> None:
         self.cleanup.close()

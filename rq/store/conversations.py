@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rq.store.connection import Connection
-from rq.store.episodes import ROLLOUT, has_episodes
+from rq.store.episodes import ROLLOUT, has_episodes, sliced_rollouts
 from rq.store.sql import in_refs
 
 MEASURES = ("turns", "tool_calls", "tool_errors", "repeated_calls")
@@ -34,13 +34,12 @@ def callers(db: Connection, step: int, counted: str, key: str | None) -> Iterabl
 
     `counted` and `key` are SQL over an entry `e`. The tools come as one line of JSON for each row of the rollout.
     """
-    tools = "e.tools"
-    if has_episodes(db):
+    tools, with_episodes, keys = "e.tools", has_episodes(db), "1, 2, 3" if key else "2, 3"
+    if with_episodes:
         tools = f"(SELECT group_concat(own.tools, char(10)) {_OF_THE_EPISODE.format('')})"
     figures = "count(*), count(e.score), total(e.score), min(+e.ref)"
-    rows = f"entries AS e WHERE e.step = ? AND {counted}"
-    keys = "1, 2, 3" if key else "2, 3"
-    sql = f"SELECT {key or 'NULL'}, +e.grp, {tools}, {figures} FROM {rows} GROUP BY {keys} ORDER BY {keys}"
+    key, rows = sliced_rollouts(key, counted, with_episodes)
+    sql = f"SELECT {key}, +e.grp, {tools}, {figures} FROM {rows} GROUP BY {keys} ORDER BY {keys}"
     return db.execute(sql, [step]).fetchall()
 
 

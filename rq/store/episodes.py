@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from rq.store.connection import Connection
@@ -85,3 +85,24 @@ def slices_of_rollouts(key: str, among: str) -> str:
     values = f"SELECT DISTINCT {ROLLOUT} AS ref, {key} AS value FROM entries AS e WHERE {among}"
     counted = f"SELECT ref, value, count(value) OVER (PARTITION BY ref) AS known FROM ({values})"
     return f"SELECT ref, value FROM ({counted}) WHERE value NOTNULL OR NOT known"
+
+
+def rollouts_of(db: Connection, refs: list[int]) -> list[int]:
+    """For each of these rows, the ref of the row that stands for its rollout."""
+    leads = dict(db.execute(f"SELECT ref, lead FROM entries WHERE +lead NOTNULL AND ref {IN_LIST}", [as_list(refs)]))
+    return [leads.get(ref, ref) for ref in refs]
+
+
+def earlier_rows(db: Connection, rollouts: list[int]) -> dict[int, list[int]]:
+    """For each of these rollouts that has several rows, the refs of all but the last, in order."""
+    sql = f"SELECT lead, ref FROM entries WHERE lead {IN_LIST} ORDER BY lead, ifnull(turn, 0), ref"
+    rows = db.execute(sql, [as_list(rollouts)])
+    return {lead: [ref for _, ref in own] for lead, own in groupby(rows, itemgetter(0))}
+
+
+def sliced_rollouts(key: str | None, counted: str, with_episodes: bool) -> tuple[str, str]:
+    """Two pieces of SQL: the key of a slice, and what follows FROM for the rollouts `e` of step ?1 in each slice."""
+    if not (key and with_episodes):
+        return key or "NULL", f"entries AS e WHERE e.step = ?1 AND {counted}"
+    slices = slices_of_rollouts(key, "e.step = ?1")
+    return "sliced.value", f"({slices}) AS sliced CROSS JOIN entries AS e ON e.ref = sliced.ref WHERE {counted}"

@@ -195,3 +195,12 @@ def _is_a_batch(sizes: dict[int, int]) -> bool:
 
 def steps_with_unreliable_groups(db: Connection, steps: list[int]) -> list[int]:
     return db.column(f"SELECT DISTINCT step FROM groups WHERE void AND step {in_refs(steps)}")
+
+
+def whole_groups(db: Connection, rollouts: list[int]) -> list[list[int]]:
+    """The refs of all rollouts in each group that has one of these. A rollout without a group is one by itself."""
+    group = "(SELECT ref FROM groups WHERE ref = e.grp AND NOT void)"
+    groups = dict(db.execute(f"SELECT e.ref, {group} FROM entries AS e WHERE e.ref {IN_LIST}", [as_list(rollouts)]))
+    members = f"SELECT ref FROM entries AS e WHERE grp = ? AND {IS_ROLLOUT} ORDER BY ref"
+    alone = [[ref] for ref in rollouts if groups.get(ref) is None]
+    return [db.column(members, group) for group in dict.fromkeys(filter(None, map(groups.get, rollouts)))] + alone

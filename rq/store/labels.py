@@ -1,17 +1,33 @@
-"""Read and write labels."""
+"""Read and write labels.
 
+A label is stored on a row. In an episode of several rows it holds for all of them, whichever row it is stored on.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from rq.core.values import LARGEST_NUMBER
 from rq.store.connection import Connection
-from rq.store.episodes import IS_ROLLOUT
+from rq.store.episodes import ROLLOUT, has_episodes, rollouts_of
 from rq.store.record import of_group
 from rq.store.sql import IN_LIST, as_list, in_refs, literal
 
 LABELS = "(labels)"  # The key under which a record carries them to where it is drawn
 
-# SQL over an entry `e`: a JSON array with each label's name, value as JSON, note and producer
-ALL_LABELS = "(SELECT json_group_array(json_array(name, value, note, producer)) FROM label_values WHERE entry = e.ref)"
+GROUND_TRUTH_LABELS = ("ground_truth", "reward_model.ground_truth")  # The second is as verl's data sets have it
+
+# SQL over an entry `e`: the labels `l` on any row of its episode. Earlier releases may have left one on several rows
+_OF_THE_EPISODE = (
+    "main.entries AS own CROSS JOIN label_values AS l ON l.entry = own.ref"
+    f" WHERE (own.ref = {ROLLOUT} OR own.lead = {ROLLOUT})"
+)
+_PLACE_IN_THE_EPISODE = "ifnull(own.turn, 0) * 1e12 + own.ref"
+
+# The rows of the rollouts that the second parameter lists
+_EVERY_ROW = (
+    "SELECT value FROM json_each(?2) UNION ALL SELECT ref FROM json_each(?2) CROSS JOIN entries ON lead = value"
+)
 
 
 class Label(NamedTuple):
@@ -39,24 +55,37 @@ def types_by_name(db: Connection) -> dict[str, set[str]]:
     return found
 
 
-def json_sql(name: str) -> str:
+def json_sql(db: Connection, name: str) -> str:
     """SQL for a label's value as JSON, over an entry `e`."""
-    return f"(SELECT value FROM label_values WHERE entry = e.ref AND name = {literal(name)})"
+    own = f"(SELECT value FROM label_values WHERE entry = e.ref AND name = {literal(name)})"
+    if not has_episodes(db):
+        return own
+    latest = f"SELECT l.value FROM {_OF_THE_EPISODE} AND l.name = {literal(name)} ORDER BY {_PLACE_IN_THE_EPISODE} DESC"
+    return f"(CASE WHEN e.episode ISNULL THEN {own} ELSE ({latest}) END)"
+
+
+def all_labels_sql(db: Connection) -> str:
+    """SQL over an entry `e` for a JSON array with each label's name, value, note and producer."""
+    labels = "label_values WHERE entry = e.ref"
+    if has_episodes(db):
+        columns = f"l.name, l.value, l.note, l.producer, max({_PLACE_IN_THE_EPISODE})"
+        labels = f"(SELECT {columns} FROM {_OF_THE_EPISODE} GROUP BY l.name)"
+    return f"(SELECT json_group_array(json_array(name, json(value), note, producer)) FROM {labels})"
 
 
 def coverage(db: Connection, name: str, steps: list[int]) -> int:
     """How many rollouts of these steps have a label."""
     rows = "label_values AS l CROSS JOIN entries AS e ON e.ref = l.entry"
     return int(
-        db.value(f"SELECT count(*) FROM {rows} WHERE name = ? AND +step {in_refs(steps)} AND {IS_ROLLOUT}", name)
+        db.value(f"SELECT count(DISTINCT {ROLLOUT}) FROM {rows} WHERE name = ? AND +step {in_refs(steps)}", name)
     )
 
 
 def counts(db: Connection, among: str) -> Iterator[tuple[str, str, int]]:
     """Count the labels of the entries `e` for which `among` holds, by name and producer."""
     rows = "label_values AS l CROSS JOIN entries AS e ON e.ref = l.entry"
-    sql = f"SELECT l.name, l.producer, count(*) FROM {rows} WHERE {among} GROUP BY +l.name, 2 ORDER BY 1, 3 DESC, 2"
-    return db.execute(sql)
+    columns = f"l.name, l.producer, count(DISTINCT {ROLLOUT})"
+    return db.execute(f"SELECT {columns} FROM {rows} WHERE {among} GROUP BY +l.name, 2 ORDER BY 1, 3 DESC, 2")
 
 
 def count_waiting(db: Connection) -> int:
@@ -65,31 +94,39 @@ def count_waiting(db: Connection) -> int:
 
 
 def holders(db: Connection, name: str) -> set[int]:
-    """The entries that have the label NAME, or any label NAME.KEY."""
-    sql = f"SELECT entry FROM label_values WHERE {_with_its_keys('name')}"
-    return set(db.column(sql, name))
+    """The rollouts that have the label NAME, or any label NAME.KEY."""
+    rows = "label_values AS l CROSS JOIN entries AS e ON e.ref = l.entry"
+    return set(db.column(f"SELECT {ROLLOUT} FROM {rows} WHERE {_with_its_keys('name')}", name))
 
 
 def rescored(db: Connection, name: str, refs: list[int]) -> Iterator[Rescored]:
     """Yield, by group, those of these rollouts that have both a score and a number for this label."""
-    rows = "entries AS e CROSS JOIN label_values AS l ON l.entry = e.ref AND l.name = ?"
-    have_both = f"e.score NOTNULL AND l.type IN ('number', 'boolean') AND {IS_ROLLOUT}"
-    columns = f"e.score, json_extract(l.value, '$'), e.ref, {of_group('ref')}, {of_group('scored')}"
-    sql = f"SELECT {columns} FROM {rows} WHERE e.ref {IN_LIST} AND {have_both} ORDER BY +e.grp"
-    return map(Rescored._make, db.execute(sql, [name, as_list(refs)]))
+    value = json_sql(db, name)
+    have_both = f"e.score NOTNULL AND json_type({value}) IN ('integer', 'real', 'true', 'false')"
+    columns = f"e.score, json_extract({value}, '$') AS new, e.ref, {of_group('ref')}, {of_group('scored')}"
+    rows = f"entries AS e WHERE e.ref {IN_LIST} AND {have_both} AND abs(new + 0.0) <= {LARGEST_NUMBER!r}"
+    return map(Rescored._make, db.execute(f"SELECT {columns} FROM {rows} ORDER BY +e.grp", [as_list(refs)]))
 
 
 def remove(db: Connection, name: str, entries: Iterable[int]) -> int:
-    """Remove the label NAME and every NAME.KEY from these entries. Returns how many entries had any."""
-    where = f"entry IN (SELECT value FROM json_each(?2)) AND {_with_its_keys('+name')}"
-    parameters = name, as_list(entries)
-    count = int(db.value(f"SELECT count(DISTINCT entry) FROM label_values WHERE {where}", *parameters))
+    """Take the label NAME and every NAME.KEY off the rollouts of these rows. Returns how many rollouts had any."""
+    where = f"entry IN ({_EVERY_ROW}) AND {_with_its_keys('+name')}"
+    parameters = name, as_list(rollouts_of(db, list(entries)))
+    rows = "label_values CROSS JOIN entries AS e ON e.ref = entry"
+    count = int(db.value(f"SELECT count(DISTINCT {ROLLOUT}) FROM {rows} WHERE {where}", *parameters))
     db.execute(f"DELETE FROM label_values WHERE {where}", parameters)
     return count
 
 
-def add(db: Connection, rows: Iterable[tuple[int, Label, str | None, str]]) -> None:
-    """Store labels, replacing any of the same name. Each row is an existing entry, a label, a note and a producer."""
+def add(db: Connection, rows: list[tuple[int, Label, str | None, str]]) -> None:
+    """Store labels in place of any of the same name. Each row is an existing entry, a label, a note and a producer."""
+    if has_episodes(db):
+        by_name: defaultdict[str, list[int]] = defaultdict(list)
+        for entry, label, _, _ in rows:
+            by_name[label.name].append(entry)
+        for name, entries in by_name.items():
+            rollouts = as_list(rollouts_of(db, entries))
+            db.execute(f"DELETE FROM label_values WHERE +name = ?1 AND entry IN ({_EVERY_ROW})", [name, rollouts])
     values = ((entry, *label, note, producer) for entry, label, note, producer in rows)
     db.executemany("REPLACE INTO label_values VALUES (?, ?, ?, ?, ?, ?)", values)
 

@@ -11,7 +11,9 @@ from rq.conversation.measures import measure
 from rq.conversation.parts import FOREIGN, Known, packed
 from rq.core.paths import is_folder
 from rq.store.connection import APPLICATION_ID, FORMAT, Connection, format_of, sql_folder
+from rq.store.files import current_files
 from rq.store.groups import summarise_groups
+from rq.store.orphaned_labels import reclaim
 
 _PAGE_SIZE = 8192
 
@@ -30,6 +32,9 @@ def migrate(db: Connection) -> None:
         db.execute("CREATE TEMP TABLE changed_groups (ref INTEGER)")  # For a script that changes scores to fill
         migrations.apply(database)
         summarise_groups(db, set(db.column("SELECT ref FROM changed_groups")), set())
+        for path in db.column("SELECT DISTINCT path FROM files WHERE attempt"):  # Format 2 left their labels behind
+            for file in current_files(db, path=path):
+                reclaim(db, file)
         if is_new and is_folder(db.path):
             db.execute("UPDATE state SET is_catalogue = 1")
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")

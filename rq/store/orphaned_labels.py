@@ -1,11 +1,11 @@
-"""Carry labels over when their rollouts are removed to be read again, or are replaced by a better copy.
+"""Keep labels with their rollouts when those are read again, replaced by a better copy, or in a rewritten file.
 
-Such a label waits in the table `waiting`, through any interruption, until a new row is plainly the same rollout. If
-none is, it goes on waiting.
+The label of a removed row waits in the table `waiting`, through any interruption, until a new row is plainly the same
+rollout. If none is, it goes on waiting.
 """
 
-from collections import Counter
-from collections.abc import Callable, Hashable
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 import orjson
@@ -117,14 +117,68 @@ def _new_refs(waiting: list[_Rollout], present: list[_Rollout], match_key: _Matc
     return {old.entry: new.entry for old, new in pairs if new and match_key.agree(old, new)}
 
 
+def reclaim(db: Connection, file: KnownFile) -> None:
+    """Move labels from a rewritten file's earlier attempts to the same rollouts in the file as it is now."""
+    attempts = db.column("SELECT ref FROM files WHERE path = ? AND attempt ORDER BY attempt DESC", file.path)
+    labelled_steps = (
+        "SELECT DISTINCT s.split, s.step FROM entries AS e JOIN steps AS s ON s.ref = e.step"
+        f" WHERE e.file {IN_LIST} AND EXISTS (SELECT 1 FROM label_values WHERE entry = e.ref)"
+    )
+    for split, step in db.execute(labelled_steps, [as_list(attempts)]).fetchall() if attempts else ():
+        new, *olds = (_contents(db, ref, split, step) for ref in (file.ref, *attempts))
+        # Where both rows have a label of one name, each keeps its own
+        db.executemany("UPDATE OR IGNORE label_values SET entry = ?2 WHERE entry = ?1", _same_rollouts(olds, new))
+
+
+class _Content(NamedTuple):
+    prompt: int
+    output_hash: int | None
+    request_id: str | None
+    score: float | None
+    extra: str
+
+    def texts(self) -> Hashable:
+        """What stays the same when only a score or a field is mended. None without an output."""
+        return None if self.output_hash is None else (self.prompt, self.output_hash, self.request_id)
+
+
+def _contents(db: Connection, file: int | None, split: str, step: int | None) -> dict[int, _Content]:
+    in_step = "e.step IN (SELECT ref FROM steps WHERE split = ? AND step IS ?)"
+    sql = f"SELECT ref, {', '.join(_Content._fields)} FROM entries AS e WHERE {in_step} AND +file = ? ORDER BY ref"
+    return {ref: _Content(*content) for ref, *content in db.execute(sql, [split, step, file])}
+
+
+def _same_rollouts(olds: list[dict[int, _Content]], new: dict[int, _Content]) -> list[tuple[int, int]]:
+    """Pair the rows of each attempt with the new rows that are equal, or else that have only been mended."""
+    equal = [pair for old in olds for pair in _paired(old, new, tuple)]
+    taken = {ref for pair in equal for ref in pair}
+    left, *left_of_olds = ({ref: own for ref, own in rows.items() if ref not in taken} for rows in (new, *olds))
+    return equal + [pair for old in left_of_olds for pair in _paired(old, left, _Content.texts)]
+
+
+def _paired(
+    old: dict[int, _Content], new: dict[int, _Content], key: Callable[[_Content], Hashable]
+) -> Iterator[tuple[int, int]]:
+    """Yield the refs of an old and a new row with the same key. Rows that it can't tell apart are paired in order."""
+    unpaired: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+    for ref, content in new.items():
+        unpaired[key(content)].append(ref)
+    for ref, content in old.items():
+        if key(content) and (alike := unpaired[key(content)]):
+            yield ref, alike.popleft()
+
+
 def redirect(db: Connection, old_path: str, new_path: str) -> None:
     db.execute("UPDATE waiting SET heir = ? WHERE heir = ?", [new_path, old_path])
 
 
-def stop_waiting(db: Connection, file: KnownFile) -> None:
-    """Stop waiting for this file's old rollouts, after giving their labels to any that were read again."""
+def wait_by_content(db: Connection, file: KnownFile) -> None:
+    """Prepare for a rewritten file, in which a rollout's position or twin key no longer says that it is the same.
+
+    Labels go first to any of the file's old rollouts that were read again.
+    """
     reattach(db, file)
-    db.execute("UPDATE waiting SET heir = NULL WHERE heir = ?", [file.path])
+    db.execute("UPDATE waiting SET numbering = NULL, twin = NULL WHERE heir = ?", [file.path])
 
 
 def forget(db: Connection, run: str) -> None:

@@ -25,8 +25,13 @@ def of_group(expression: str) -> str:
 
 
 NARROW_EXTRA = "e.extra"  # With its bulky values emptied
-_PIECED_TOGETHER = "(SELECT extra FROM all_rollouts WHERE id = e.id)"
+_PIECED_TOGETHER = "(SELECT extra FROM records WHERE id = e.id)"
 WHOLE_EXTRA = f"CASE WHEN EXISTS (SELECT 1 FROM bulk WHERE ref = e.ref) THEN {_PIECED_TOGETHER} ELSE {NARROW_EXTRA} END"
+# As the view `labels` has it
+PLACE = (
+    f"json_array({_of_step('run')}, {_of_step('split')}, (SELECT name FROM files WHERE ref = e.file), e.position,"
+    " e.output_hash)"
+)
 _ADVANTAGE = f"coalesce(e.advantage, {of_group('(e.score - score_mean) / (score_std + 1e-6)')})"
 
 

@@ -10,6 +10,7 @@ from rq.store.connection import Connection
 from rq.store.episodes import IS_ROLLOUT
 from rq.store.groups import GroupScores
 from rq.store.sql import in_refs
+from rq.store.views import shadow_views
 
 
 def rescore(db: Connection, steps: list[int], score: str) -> None:
@@ -27,6 +28,7 @@ def rescore(db: Connection, steps: list[int], score: str) -> None:
     )
     _shadow(db, "entries", {"score": _looked_up("new_scores", "score"), "advantage": "NULL"})
     _shadow(db, "groups", {column: _looked_up("new_groups", column) for column in GroupScores._fields})
+    shadow_views(db)
 
 
 def _looked_up(table: str, column: str) -> str:

@@ -42,10 +42,10 @@ def insert_many(db: sqlite3.Connection, table: str, columns: Mapping[str, Sequen
     row = "(" + ", ".join("CAST(? AS TEXT)" if name == "output" else "?" for name in columns) + ")"
     sql = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES "
     rows = list(zip(*columns.values(), strict=True))
-    whole = len(rows) - len(rows) % _ROWS_PER_STATEMENT
-    starts = range(0, whole, _ROWS_PER_STATEMENT)
-    statements = (list(chain.from_iterable(rows[start : start + _ROWS_PER_STATEMENT])) for start in starts)
-    inserted = db.executemany(sql + ", ".join([row] * _ROWS_PER_STATEMENT), statements).rowcount
+    at_once = min(_ROWS_PER_STATEMENT, db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(columns))
+    whole = len(rows) - len(rows) % at_once
+    statements = (list(chain.from_iterable(rows[start : start + at_once])) for start in range(0, whole, at_once))
+    inserted = db.executemany(sql + ", ".join([row] * at_once), statements).rowcount
     return inserted + db.executemany(sql + row, rows[whole:]).rowcount
 
 

@@ -47,6 +47,25 @@ def read_texts(db: Connection, scope: str, refs: list[int]) -> Texts:
     return texts_of_outputs(scope, refs, partial(db.outputs.select, refs))
 
 
+def read_masked_texts(db: Connection, scope: str, refs: list[int]) -> Texts:
+    """Like `read_texts`, for text of which some may be quoted.
+
+    A match may begin outside the scope, so the whole output is masked before the scope is cut out of it.
+    """
+    if not db.mask:
+        return read_texts(db, scope, refs)
+    if needs_prompts(scope) or scope == "output":
+        return ((ref, text and db.mask.text(text.decode()).encode()) for ref, text in read_texts(db, scope, refs))
+    from rq.conversation.parts import edited
+
+    def masked_outputs(columns: str) -> Iterator[tuple[int, bytes, bytes | None]]:
+        for ref, parts, output in db.outputs.select(refs, columns):
+            text, parts = edited((output or b"").decode(), parts, db.mask.pieces)
+            yield ref, parts, output and text.encode()
+
+    return texts_of_outputs(scope, refs, masked_outputs)
+
+
 def texts_of_outputs(scope: str, refs: list[int], select: Callable[[str], Iterator[Any]]) -> Texts:
     """Like `read_texts`, for a scope within the output. `select` reads these entries' columns of `outputs`."""
     if scope == "output":
@@ -54,6 +73,11 @@ def texts_of_outputs(scope: str, refs: list[int], select: Callable[[str], Iterat
     from rq.conversation import scopes
 
     return scopes.texts_in(scope, _every_one(select("ifnull(parts, x''), CAST(output AS BLOB)"), refs))
+
+
+def masked_opening(db: Connection, ref: int, most_bytes: int) -> str:
+    """The start of an output. With a mask all of it has to be read, since a match may end anywhere."""
+    return db.mask.text(db.outputs.read(ref, -1 if db.mask else most_bytes))[:most_bytes]
 
 
 def _every_one(rows: Iterator[Any], refs: list[int]) -> Iterator[Any]:
@@ -90,6 +114,6 @@ def canonical_prompts(db: Connection) -> list[tuple[int, int]]:
 
 
 def prompt_text(db: Connection, prompt_id: str | None) -> str | None:
-    """The text of a prompt. For a task with several wordings, it is one of them."""
+    """The masked text of a prompt. For a task with several wordings, it is one of them."""
     text: str | None = db.value(f"SELECT input FROM prompts WHERE {starts_with('id', '?1')}", prompt_id)
-    return text
+    return text and db.mask.text(text)

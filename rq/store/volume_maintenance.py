@@ -28,6 +28,7 @@ def maintaining_volumes(session: WriteSession, index: bool) -> Iterator[Lost]:
     if not folder:
         yield {}
         return
+    inventory.claim(db, folder)
     inventory.delete_unlisted(db, folder)
     lost, touched = inventory.inspect(db, folder)
     for volume in touched:

@@ -61,7 +61,7 @@ class Writer:
 
     def retire(self, file: KnownFile) -> str | None:
         """Move a rewritten file's rollouts to the run NAME~N, and return that name if it had any."""
-        orphaned_labels.stop_waiting(self.db, file)
+        orphaned_labels.wait_by_content(self.db, file)
         if not self.db.value("SELECT 1 FROM entries WHERE file = ?", file.ref):
             self.remove_file(file, None)
             return None

@@ -13,14 +13,12 @@ from textual.containers import Horizontal
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
-from rq.api import LABELS, RECORD_KEYS, Database, Filter, Keywords
+from rq.api import LABELS, RECORD_KEYS, Database, Filter, Keywords, parse_mask
 from rq.api.browser import Move, View
-from rq.core import jsontext
 from rq.core.errors import Error, QueryError
 from rq.core.jsontext import typed_value
 from rq.output.detail import Detail
 from rq.output.tables import one_line
-from rq.output.text import displayable
 from rq.viewer import dialogs, keys, panels
 from rq.viewer.dialogs import Bar
 from rq.viewer.finder import Finder
@@ -49,7 +47,6 @@ class Viewer(App[None]):
         chosen: Filter,
         parse_filter: Callable[[str], Filter],
         filter_text: str = "",
-        mask: str | None = None,
         start_at: str | None = None,
         first_id: str | None = None,
     ) -> None:
@@ -63,7 +60,7 @@ class Viewer(App[None]):
         self.page, self.pinned = RolloutPane(self._pane_style), RolloutPane(self._pane_style)
         self.pinned.display = self.pinned.can_focus = False
         self._finder = Finder(self._browser, self.page, self._move, lambda error: self._say(str(error), "bold red"))
-        self._answers = {"filter": filter_text, "mask": mask or "", "label": ""}
+        self._answers = {"filter": filter_text, "mask": database.mask.regex, "label": ""}
         self._fields = dict.fromkeys(key for key in RECORD_KEYS if key not in _ALWAYS_SHOWN)
         self.hidden_fields: set[str] = set()
 
@@ -105,9 +102,9 @@ class Viewer(App[None]):
     def _draw(self, view: View) -> None:
         self.view, record = view, view.record
         self._fields |= dict.fromkeys(record["extra"] if record else ())
-        self._heading.update(panels.heading(view, self._answers["filter"]))
+        self._heading.update(panels.heading(view, self._browser.mask.text(self._answers["filter"])))
         self._strip.update(panels.score_strip(view, self.size.width - 2))
-        detail = Detail(80, view.id_length, self._mask, view.chosen, self.hidden_fields)
+        detail = Detail(80, view.id_length, view.chosen, self.hidden_fields)
         self.page.display_record(record, detail)
         self.pinned.display_record(self.pinned.record, detail)
         self._say(view.message or panels.first_difference(self.pinned.record, record, detail), "yellow")
@@ -117,10 +114,6 @@ class Viewer(App[None]):
         self._group.set_options([Option(panels.member_line(member, view.id_length)) for member in view.group])
         self._group.highlighted = ids.index(record["id"]) if record and record["id"] in ids else None
         self._finder.show_count()
-
-    @property
-    def _mask(self) -> str | None:
-        return self._answers["mask"] or None
 
     def _say(self, message: str, style: str = "") -> None:
         self._status.styles.height = "auto" if message else 1
@@ -183,7 +176,7 @@ class Viewer(App[None]):
 
     def action_pick(self, name: str) -> None:
         try:
-            title, lines, current, go = MENUS[name](self._browser, self.view, self._mask)
+            title, lines, current, go = MENUS[name](self._browser, self.view)
         except Error as error:
             return self._say(str(error), "bold red")
         if lines:
@@ -235,7 +228,8 @@ class Viewer(App[None]):
         """Act on what was typed in the bar. The answer is remembered only once it has worked."""
         view = self._browser.view
         if question == "mask":
-            displayable("", answer)
+            view = self._browser.set_mask(parse_mask(answer))
+            self.pinned.record = self.pinned.record and self._browser.record(self.pinned.record["id"])
         elif question == "filter":
             view = self._browser.set_filter(self._parse_filter(answer))
         elif answer.strip():
@@ -245,15 +239,15 @@ class Viewer(App[None]):
 
     def _label(self, typed: str) -> str:
         """Set a label on the current rollout, or take it off. Returns what to tell the reader."""
-        record, found = self._browser.view.record, _TYPED_LABEL.fullmatch(typed)
-        if not (found and record):
+        step, record, found = self._browser.view.step, self._browser.view.record, _TYPED_LABEL.fullmatch(typed)
+        if not (found and step and record):
             raise QueryError("Type NAME VALUE and any note, or NAME --remove." if record else "There is no rollout.")
         name, value = found[1].removeprefix("labels."), found[2] or found[3] or found[4]
-        only_this: Keywords = {"run": record["run"], "id": record["id"]}
+        only_this: Keywords = {"run": step.run, "id": record["id"]}
         if value != "--remove":
             self._database.label(found[1], typed_value(value), note=found[5] or None, **only_this)
             return f"Set {name} to {value}."
-        if not any(f"{own}.".startswith(f"{name}.") for own, *_ in jsontext.loads(record[LABELS])):
+        if not any(f"{own}.".startswith(f"{name}.") for own, *_ in record[LABELS]):
             return f"It has no {name}."
         self._database.label(name, remove=True, **only_this)
         return f"Took {name} off."

@@ -7,7 +7,7 @@ from rq.core.report import Kind, Row
 from rq.core.wording import number, step_range
 from rq.output.detail import Detail
 from rq.output.tables import cell, one_line
-from rq.output.text import displayable
+from rq.output.text import with_pads_counted
 
 _BARS = "▁▂▃▄▅▆▇█"
 _QUESTION_WIDTH = 28
@@ -15,7 +15,7 @@ _QUESTION_WIDTH = 28
 
 def heading(view: View, filter_text: str) -> Text:
     step = view.step
-    if step is None:
+    if step is None or view.record is None:
         return Text.assemble("no rollouts  ", (one_line(filter_text), "yellow"))
     in_run = [other.order for other, _ in view.means]
     place = f" ({in_run.index(step.order) + 1}/{len(in_run)})" if step.order in in_run else ""
@@ -24,7 +24,7 @@ def heading(view: View, filter_text: str) -> Text:
         Text(f"rollout {view.place + 1:,}/{len(view.refs):,}", "bold"),
         Text(SORTS[view.sort] if view.sort else ""),
         Text(one_line(filter_text), "yellow"),
-        Text(f"{step.split} · {one_line(step.run)}"),
+        Text(f"{step.split} · {one_line(view.record['run'])}"),
     ]
     return Text("  ").join(part for part in parts if part)
 
@@ -67,9 +67,9 @@ def member_line(row: Row, id_length: int) -> Text:
     return Text(" ").join([Text(row["id"][:id_length]), score, advantage])
 
 
-def rollout_line(place: int, row: Row, id_length: int, mask: str | None) -> Text:
+def rollout_line(place: int, row: Row, id_length: int) -> Text:
     size = f" {cell(Kind.INTEGER, row['chars']).plain:>7} "
-    question = _words(row["input"], mask)
+    question = _words(row["input"])
     question.truncate(_QUESTION_WIDTH, overflow="ellipsis", pad=True)
     return Text.assemble(
         f"{place + 1:>5} ",
@@ -77,18 +77,18 @@ def rollout_line(place: int, row: Row, id_length: int, mask: str | None) -> Text
         (size, "dim"),
         (question.plain, "cyan"),
         " ",
-        _words(row["output"], mask),
+        _words(row["output"]),
         (f" {one_line(row['request_id'] or '')}", "dim"),
     )
 
 
-def visit_line(row: Row, id_length: int, mask: str | None) -> Text:
+def visit_line(row: Row, id_length: int) -> Text:
     where = one_line(f"{step_range(row['step'], None):>6} {row['run']} · {row['split']} ")
-    return Text.assemble(where, member_line(row, id_length), " ", (_words(row["output"], mask).plain, "dim"))
+    return Text.assemble(where, member_line(row, id_length), " ", (_words(row["output"]).plain, "dim"))
 
 
-def _words(text: str, mask: str | None) -> Text:
-    return Text(one_line(" ".join(displayable(text, mask).split())))
+def _words(text: str) -> Text:
+    return Text(one_line(" ".join(with_pads_counted(text).split())))
 
 
 def step_line(step_number: int | None, mean: float | None) -> Text:

@@ -103,11 +103,14 @@ def serve() -> None:
     results: queue.Queue[bytes] = queue.Queue(_RESULTS_AHEAD)
     pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A library that prints must not write into the results
+    # A process that a task forks closes sys.stdin, and would wait for ever if a thread were reading that
+    task_pipe = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
     def receive() -> None:
         try:
             while True:
-                tasks.put(pickle.load(sys.stdin.buffer))
+                tasks.put(pickle.load(task_pipe))
         except EOFError:
             pass  # The parent is gone
         except BaseException:
@@ -130,6 +133,7 @@ def serve() -> None:
     threading.stack_size(512 << 10)  # Address space counts under `ulimit -v`
     for tend in (receive, send):
         threading.Thread(target=tend, daemon=True).start()
+    threading.stack_size(0)  # The threads of a task get the usual size
     while True:
         function, task = tasks.get()
         try:

@@ -12,7 +12,7 @@ from rq.analysis.diagnosis.run_data import RunData
 from rq.analysis.inference.arrays import Floats, Integers
 from rq.store.groups import id_of_group
 from rq.store.sql import chunked
-from rq.store.texts import read_texts
+from rq.store.texts import read_masked_texts
 
 _MARKED = re.compile(
     rb"<answer>([^<]{1,200})</answer>|\\boxed\{((?:[^{}]|\{[^{}]{0,99}\}){1,200})\}|#### *([^\s#]{1,50})\s*\Z"
@@ -52,8 +52,9 @@ def _answers(run: RunData, places: Integers) -> dict[int, dict[bytes, list[int]]
     place_of = dict(zip(frame.refs[places].tolist(), places.tolist(), strict=True))
     answers: defaultdict[int, dict[bytes, list[int]]] = defaultdict(dict)
     for refs in chunked(sorted(place_of)):
-        for ref, text in read_texts(frame.db, "output", refs):
-            if marked := _MARKED.findall((text or b"")[-_TAIL:]):
+        for ref, text in read_masked_texts(frame.db, "output", refs):
+            marked = _MARKED.findall((text or b"")[-_TAIL:])
+            if marked and not (frame.db.mask and b"*" in b"".join(marked[-1])):  # Masked answers only look equal
                 place = place_of[ref]
                 answers[int(frame.units[place])].setdefault(b"".join(marked[-1]).strip(), []).append(place)
     return answers

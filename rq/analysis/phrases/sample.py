@@ -9,7 +9,7 @@ from rq.analysis.inference.arrays import Floats, Integers, Mask
 from rq.analysis.phrases.counting import rows_of
 from rq.analysis.phrases.index import PhraseIndex, shortened
 from rq.analysis.phrases.overlaps import Candidate, merge_overlapping
-from rq.store.texts import read_texts
+from rq.store.texts import read_masked_texts
 
 _CANDIDATES = 1000
 _ROLLOUTS_AT_ONCE = 250
@@ -85,8 +85,10 @@ def _read(frame: Frame, scope: str, places: Integers, most_bytes: int) -> dict[i
         refs, owners = rows_of(frame, places[start : start + _ROLLOUTS_AT_ONCE])
         owner_of = dict(zip(refs.tolist(), owners.tolist(), strict=True))
         turns: defaultdict[int, list[bytes]] = defaultdict(list)
-        for ref, text in read_texts(frame.db, scope, list(owner_of)):
-            turns[owner_of[ref]].append(shortened(text or b""))
+        for ref, text in read_masked_texts(frame.db, scope, list(owner_of)):
+            # Phrases are counted in the true text, which has no * where this one does. None crosses a line
+            own = (text or b"").replace(b"*", b"\n") if frame.db.mask else text or b""
+            turns[owner_of[ref]].append(shortened(own))
         texts |= {place: shortened(b"\n".join(own)) for place, own in turns.items()}
         if sum(map(len, texts.values())) >= most_bytes:
             break

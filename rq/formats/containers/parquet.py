@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rq.core import jsontext
+from rq.core.data_sets import PARQUET_MARK
 from rq.core.errors import Error, import_extra
 from rq.formats.containers.to_json import ToJson
 from rq.formats.records import Rejected
@@ -26,6 +27,7 @@ def _values(source: Source, _: bytes) -> Iterator[Value]:
         number = 0
         try:
             reader = parquet.ParquetFile(file, arrow_extensions_enabled=True, buffer_size=1 << 20, pre_buffer=False)
+            source.is_data_set = PARQUET_MARK.items() <= (reader.metadata.metadata or {}).items()
             for batch in reader.iter_batches(_ROWS_AT_ONCE, use_threads=False):
                 with_json = [field for field in batch.schema if "arrow.json" in str(field.type)]
                 for row in _rows(batch, arrow):

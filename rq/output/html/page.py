@@ -15,7 +15,7 @@ from rq.output.blocks import Block, Charts, Command, Example, Lines, Medium, Par
 from rq.output.detail import Detail
 from rq.output.html.svg import COLOURS, chart_svg
 from rq.output.tables import MATCH_STYLE, cell
-from rq.output.text import displayable, inert
+from rq.output.text import inert
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _PARAGRAPHS = {"plain": "<p>{}</p>", "heading": "<h2>{}</h2>", "note": '<p class="note">{}</p>', "warning": "<p>{}</p>"}
@@ -28,8 +28,8 @@ def _text(text: str) -> str:
 
 
 class Page:
-    def __init__(self, title: str, database: Database, id_length: int, mask: str | None) -> None:
-        self._title, self._database, self._id_length, self._mask = title, database, id_length, mask
+    def __init__(self, title: str, database: Database, id_length: int) -> None:
+        self._title, self._database, self._id_length = title, database, id_length
         self._parts = [f"<h1>{_text(title)}</h1>"]
 
     def as_html(self) -> str:
@@ -49,16 +49,16 @@ class Page:
     def draw(self, block: Block) -> None:
         match block:
             case Paragraph(text, style):
-                self._parts.append(_PARAGRAPHS[style].format(self._masked(text)))
+                self._parts.append(_PARAGRAPHS[style].format(_text(text)))
             case Charts(charts, undrawn):
                 self._charts(charts, undrawn)
             case Table():
                 self._table(block)
             case Command(arguments):
                 line = command_line(arguments, self._database.path)
-                self._parts.append(f'<pre class="command">{self._masked(line)}</pre>')
+                self._parts.append(f'<pre class="command">{_text(line)}</pre>')
             case Example():
-                detail = Detail(mask=self._mask, marked_by=block.marked_by)
+                detail = Detail(marked_by=block.marked_by)
                 self._rollout(self._database.example(block.id), detail, block.remark or "example", block.is_open)
             case Rollouts(kind, records, detail):
                 if kind == "pair":
@@ -71,16 +71,14 @@ class Page:
     def _charts(self, charts: Sequence[Chart], undrawn: Sequence[str]) -> None:
         charts = [chart for chart in charts if chart.is_drawable]
         figures = [
-            f"<figure><figcaption>{self._masked(chart.title)}</figcaption>"
+            f"<figure><figcaption>{_text(chart.title)}</figcaption>"
             f"{chart_svg(chart, salt=f'{len(self._parts)}-{place}')}</figure>"
             for place, chart in enumerate(charts)
         ]
         self._parts.append(f'<div class="charts">{"".join(figures)}</div>')
         if charts and len(charts[0].lines) > 1:
             pairs = zip(charts[0].lines, COLOURS, strict=False)
-            keys = (
-                f'<span><b style="color: {colour}">━━</b> {self._masked(line.name)}</span>' for line, colour in pairs
-            )
+            keys = (f'<span><b style="color: {colour}">━━</b> {_text(line.name)}</span>' for line, colour in pairs)
             self._parts.append(f'<p class="legend">{" ".join(keys)}</p>')
         if charts and undrawn:
             self.draw(Paragraph(f"Not drawn: {listing(undrawn)}.", "note"))
@@ -107,7 +105,7 @@ class Page:
             f"<dt>{_text(key)}</dt><dd>{_text(detail.value(value).plain)}</dd>" for key, value in facts.items()
         )
         self._parts += [
-            f'<details class="rollout"{" open" if is_open else ""}><summary>{self._masked(title)}</summary>',
+            f'<details class="rollout"{" open" if is_open else ""}><summary>{_text(title)}</summary>',
             *(f"<p>{_text(line.plain)}</p>" for line in detail.labels(record)),
             f"<details><summary>Fields</summary><dl>{pairs}</dl></details>",
             _input(detail.input(record)),
@@ -115,13 +113,10 @@ class Page:
             "</details>",
         ]
 
-    def _masked(self, text: str) -> str:
-        return _text(displayable(text, self._mask))
-
     def _cell(self, block: Table, name: str, row: Row) -> str:
         if name == "step" and block.has_step_ranges:
             return step_range(row["step"], row["last_step"])
-        return _text(cell(block.kinds[name], row[name], self._id_length, self._mask).plain)
+        return _text(cell(block.kinds[name], row[name], self._id_length).plain)
 
 
 def _matches(text: Text) -> list[tuple[int, int]]:

@@ -37,11 +37,17 @@ class Coercion:
         wanted = self._wanted(field, at, at + 1)
         if wanted is Wanted.NUMBER and field.has_text:
             return f"number({name})"
+        if wanted is Wanted.TEXT and "boolean" in field.types and "number" not in field.types:
+            return f"CASE {name} WHEN 1 THEN {self._spelling('yes')} WHEN 0 THEN {self._spelling('no')} ELSE {name} END"
         if wanted is Wanted.TEXT and "number" in field.types:
             return f"CAST({name} AS TEXT)"
         if wanted is Wanted.NO_CLUE and field.is_numeric and field.has_text and self._word(at - 1) != "as":
             return f"CAST(number({name}) AS NUMERIC)"  # The cast's affinity lets it equal '5' as well as 5
         return name
+
+    def _spelling(self, word: str) -> str:
+        """A label of yes or no is stored as a truth, which as text is that word, however the expression spells it."""
+        return next((token.text for token in self._tokens if token.text.lower() == f"'{word}'"), f"'{word}'")
 
     def _word(self, at: int) -> str:
         return self._tokens[at].text.lower() if 0 <= at < len(self._tokens) else ""

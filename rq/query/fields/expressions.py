@@ -5,24 +5,24 @@ from there by its own rules, in subqueries too.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from rq.core.errors import QueryError
 from rq.core.report import Kind
 from rq.core.values import INT64
 from rq.query.fields.coercion import Coercion
-from rq.query.fields.field import Field
+from rq.query.fields.field import RECORD_FIELDS, Field
 from rq.query.fields.resolver import FieldResolver
 from rq.query.fields.sql_tokens import Token, tokens
-from rq.store.connection import explaining_sql_errors
+from rq.store.connection import Connection, explaining_sql_errors
 from rq.store.sql import identifier, literal
+from rq.store.views import VIEW_NAMES, shadow_views
 
 _OPERATORS = frozenset(
     "and or not is null isnull notnull in like glob regexp match between case when then else end escape true false"
     " distinct from as collate exists".split()
 )
-_NO_SUCH_COLUMN = "no such column: "
 _NUMBER_OR_TEXT = frozenset({"number", "text"})
 _LIKE_A_NAME = r"[\w./]*"
 
@@ -52,6 +52,22 @@ def parse_field(resolver: FieldResolver, typed: str, flag: str) -> Field:
         raise
 
 
+def mentions_a_view(sql: str) -> bool:
+    return any(token.is_name and token.name.lower() in VIEW_NAMES for token in tokens(sql))
+
+
+def unknown_column(error: QueryError) -> str:
+    """The name that SQLite could not resolve, or an empty text. It has no code for this error, only these words."""
+    return str(error).partition("no such column: ")[2].strip("\"'`")
+
+
+def add_to_views(db: Connection, columns: Mapping[str, str]) -> None:
+    """Give `rollouts` and `all_rollouts` these columns, less any whose name they have."""
+    taken = {name.lower() for name in (*RECORD_FIELDS, *db.view_columns)}
+    if new := {name: sql for name, sql in columns.items() if name.lower() not in taken}:
+        shadow_views(db, new)
+
+
 class _Parser:
     def __init__(self, resolver: FieldResolver, typed: str, flag: str) -> None:
         self._resolver, self._flag, self._typed = resolver, flag, typed
@@ -63,12 +79,14 @@ class _Parser:
         quote_all = False
         while True:
             sql, scope = self._spelled(quote_all)
+            if mentions_a_view(self._typed):  # Or a field in a subquery would be that of the outer rollout
+                add_to_views(self._resolver.db, {alias: field.sql for alias, field in scope.items()})
             try:
                 self._check(sql, scope)
                 break
             except QueryError as error:
-                if name := str(error).partition(_NO_SUCH_COLUMN)[2]:
-                    self._look_for(name.strip("\"'`"))
+                if name := unknown_column(error):
+                    self._look_for(name)
                 elif not quote_all:
                     quote_all = True  # A field may be named `index` or `group`, which SQL reserves
                 else:

@@ -94,7 +94,7 @@ class FieldResolver:
 
     def _label(self, name: str, stored: str) -> Field:
         self.db.labels_used.add(stored)
-        json = labels.json_sql(stored)
+        json = labels.json_sql(self.db, stored)
         return Field(
             name, Kind.UNKNOWN, f"json_extract({json}, '$')", f"'[' || {json} || ']'", frozenset(self._labels[stored])
         )

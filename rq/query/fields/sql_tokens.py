@@ -39,3 +39,12 @@ def tokens(sql: str) -> list[Token]:
 def spelled_name(name: str) -> str:
     """Spell a field's name as it has to be typed in an expression."""
     return name if all(part.isidentifier() for part in name.split(".")) else '"' + name.replace('"', '""') + '"'
+
+
+def with_name_quoted(sql: str, dotted: str) -> str:
+    """Quote a name with dots wherever a statement has it, so that SQLite takes it for one column."""
+    words, length = [token.text for token in tokens(sql)], 2 * dotted.count(".") + 1
+    for at in range(len(words)):
+        if "".join(words[at : at + length]) == dotted and words[at]:
+            words[at : at + length] = [identifier(dotted), *[""] * (length - 1)]
+    return "".join(words)

@@ -10,7 +10,7 @@ from rq.core.values import Texts
 from rq.query.filters.filter import Filter
 from rq.query.text.matching import can_run_away, matcher
 from rq.query.text.patterns import Pattern, capture_of, compile_pattern, with_pcre2
-from rq.query.text.scan import Chunk, scan
+from rq.query.text.scan import Chunk, scan, scan_masked
 from rq.store.connection import Connection
 
 
@@ -22,7 +22,8 @@ def captures(db: Connection, entries: Iterable[list[int]], regex: str, chosen: F
     pattern = compile_pattern(regex, True, chosen.ignore_case)
     chunks = [Chunk(refs, partial(_extract, pattern)) for refs in entries]
     for scope in ("input", "output") if chosen.scope == "any" else (chosen.scope,):
-        yield from chain.from_iterable(scan(db, scope, chunks, None, risky=[pattern]))
+        results = scan_masked(db, scope, chunks, [pattern]) if db.mask else scan(db, scope, chunks, None, [pattern])
+        yield from chain.from_iterable(results)
 
 
 def _extract(pattern: Pattern, texts: Texts) -> list[tuple[int, str]]:

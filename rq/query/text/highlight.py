@@ -12,13 +12,13 @@ from rq.conversation.parts import ERROR, MESSAGE, RESULT, ROLE_LINE
 from rq.conversation.segments import Segment
 from rq.conversation.turns import last_user_turn
 from rq.core.errors import QueryError
+from rq.core.mask import Span
 from rq.core.report import Row
 from rq.query.filters.filter import SCOPES_OF_PARTS, Filter
 from rq.query.text.patterns import Pattern, compile_pattern, escape, with_pcre2
 from rq.query.text.search_syntax import Term, parse_search, wanted_terms
 from rq.store.conversations import PARTS
 
-Span = tuple[int, int]
 _MOST_SPANS = 2000
 _SNIPPET_CHARS = 160
 _IN_A_WORD = r"\p{L}\p{N}\p{Mn}\p{Mc}"

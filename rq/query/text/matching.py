@@ -1,11 +1,17 @@
 """Test texts against patterns with the quickest engine that is right for them, and stop one that runs away."""
 
 import signal
+import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+import pcre2
+
+from rq.core.jsontext import valid_text
+from rq.core.mask import Mask, Span
 from rq.core.values import Texts
 from rq.query.text import hyperscan_engine
 from rq.query.text.patterns import Pattern, capture_of, compile_pattern, runaway, with_pcre2
@@ -14,6 +20,7 @@ if TYPE_CHECKING:
     from rq.workers.process import Worker
 
 Matcher = Callable[[bytes], bool]  # Of valid UTF-8
+Result = TypeVar("Result")
 _SECONDS_PER_TEXT = 5
 
 
@@ -73,6 +80,7 @@ class GuardedMatching:
     def __init__(self) -> None:
         self._matcher = lru_cache(maxsize=16)(self._new_matcher)
         self._worker: Worker | None = None
+        self._lock = threading.Lock()
 
     def matches(self, regex: str, text: bytes) -> bool:
         return self._matcher(regex)(text)
@@ -82,25 +90,40 @@ class GuardedMatching:
         pattern = compile_pattern(regex, is_regex=True, ignore_case=False)
         if not (can_run_away(pattern) or self.matches(regex, text)):
             return None
-        return self._ask_worker(pattern, text).capture
+        return self._in_worker(_search_on_the_clock, pattern, text).capture
+
+    def spans(self, regex: str, text: str) -> list[Span]:
+        """The places of all matches. Any thread may ask."""
+        pattern = compile_pattern(regex, is_regex=True, ignore_case=False)
+        with self._lock:
+            if not (can_run_away(pattern) or self.matches(regex, text.encode())):
+                return []
+            return self._in_worker(_spans_on_the_clock, pattern, text.encode())
 
     def close(self) -> None:
         if self._worker:
             self._worker.stop()
+            self._worker = None
 
     def _new_matcher(self, regex: str) -> Matcher:
         pattern = compile_pattern(regex, is_regex=True, ignore_case=False)
         if can_run_away(pattern):
-            return lambda text: self._ask_worker(pattern, text).is_found
+            return lambda text: self._in_worker(_search_on_the_clock, pattern, text).is_found
         return matcher(pattern)
 
-    def _ask_worker(self, pattern: Pattern, text: bytes) -> "_Answer":
-        from rq.workers.process import Worker
+    def _in_worker(
+        self, work: Callable[[tuple[Pattern, bytes]], list[Result]], pattern: Pattern, text: bytes
+    ) -> Result:
+        from rq.workers.process import Worker, WorkerDiedError
 
         self._worker = self._worker or Worker()
         with blaming([pattern]):
-            self._worker.send(_search_on_the_clock, (pattern, text))
-            answers: list[_Answer] = list(self._worker.results())
+            try:
+                self._worker.send(work, (pattern, text))
+                answers: list[Result] = list(self._worker.results())
+            except WorkerDiedError:
+                self.close()
+                raise
         return answers[0]
 
 
@@ -110,10 +133,26 @@ class _Answer(NamedTuple):
 
 
 def _search_on_the_clock(task: tuple[Pattern, bytes]) -> list[_Answer]:
-    pattern, text = task
+    match = _on_the_clock(*task, lambda regex, text: regex.search(text))
+    return [_Answer(False, None) if match is None else _Answer(True, capture_of(match))]
+
+
+def _spans_on_the_clock(task: tuple[Pattern, bytes]) -> list[list[Span]]:
+    return [_on_the_clock(*task, lambda regex, text: [match.span() for match in regex.finditer(text)])]
+
+
+def _on_the_clock(pattern: Pattern, text: bytes, use: Callable[[pcre2.Pattern, str], Result]) -> Result:
     start_clock(text)
     try:
-        match = with_pcre2(pattern, lambda regex: regex.search(text.decode()))
+        return with_pcre2(pattern, lambda regex: use(regex, text.decode()))
     finally:
         stop_clock()
-    return [_Answer(False, None) if match is None else _Answer(True, capture_of(match))]
+
+
+def mask_for(regex: str) -> Mask:
+    """Make the mask for a regex. It has the time limit of a filter, and its worker ends when it is dropped."""
+    compile_pattern(regex, is_regex=True, ignore_case=False)  # A bad regex is an error now
+    matching = GuardedMatching()
+    mask = Mask(regex, lambda text: matching.spans(regex, valid_text(text)))
+    weakref.finalize(mask, matching.close)
+    return mask

@@ -15,7 +15,7 @@ from rq.store.connection import Connection, explained, explaining_sql_errors
 from rq.store.opening import open_reader
 from rq.store.outputs import Outputs, SelectOutputs
 from rq.store.sql import CHUNK_ROWS, chunked
-from rq.store.texts import needs_prompts, read_texts, texts_of_outputs
+from rq.store.texts import needs_prompts, read_masked_texts, read_texts, texts_of_outputs
 
 Result = TypeVar("Result")
 PatternTest = tuple[Pattern, bool]  # And whether it is wanted
@@ -57,6 +57,20 @@ def scan(
             yield from db.workers.here().run(_scan_in_database, tasks)
         else:
             yield from _scan_outputs(db.outputs, scope, remaining, bool(risky))
+
+
+def scan_masked(
+    db: Connection, scope: str, chunks: Iterable[Chunk[Result]], risky: Sequence[Pattern]
+) -> Iterator[Result]:
+    """Like `scan`, for work whose results quote the texts. This process masks those, and sends them to the workers."""
+    tasks = ((chunk, list(read_masked_texts(db, scope, chunk.refs))) for chunk in chunks)
+    with blaming(risky):
+        yield from db.workers.here(most=1).run(_work_on_texts, tasks)
+
+
+def _work_on_texts(task: tuple[Chunk[Result], list[tuple[int, bytes | None]]]) -> list[Result]:
+    chunk, texts = task
+    return [chunk.worked(iter(texts), is_risky=True)]
 
 
 _connection = cache(open_reader)

@@ -107,6 +107,15 @@ def measure_fields(
     return summaries
 
 
+def measure_values(db: Connection, json: str, condition: str) -> FieldSummary:
+    """Summarise one field of the entries `e` for which a condition holds. `json` is SQL for an array with its value."""
+    summary, score = FieldSummary(), f"CASE WHEN {IS_ROLLOUT} THEN e.score END"
+    cursor = db.execute(f"SELECT {json} AS own, {score}, e.ref FROM entries AS e WHERE {condition} AND own NOTNULL")
+    while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+        summary.add(_summary_of([(_loaded(value)[0], score, ref) for value, score, ref in rows]))
+    return summary
+
+
 def _measure_members(db: Connection, summaries: FieldSummaries, parent: KeyPath, objects: list[_Cell]) -> None:
     columns: defaultdict[str, list[_Cell]] = defaultdict(list)
     for members, score, ref in objects:

@@ -8,7 +8,7 @@ import orjson
 
 from rq.core.stats import Moments
 from rq.store.connection import Connection
-from rq.store.episodes import IS_ROLLOUT, slices_of_rollouts
+from rq.store.episodes import IS_ROLLOUT, sliced_rollouts
 from rq.store.summaries.health import Health
 from rq.store.summaries.lengths import Lengths
 
@@ -70,16 +70,8 @@ def _groups_by_outcome(db: Connection, step: int) -> dict[tuple[int, ...], list[
     return {row[:4]: _numbers(row[4]) for row in db.execute(sql, [step])}
 
 
-def _rows(request: SliceRequest) -> tuple[str, str]:
-    """Two pieces of SQL: a rollout's key, and what follows FROM for the rollouts of step ?1."""
-    if not (request.key and request.has_episodes):
-        return request.key or "NULL", f"entries AS e WHERE e.step = ?1 AND {request.counted}"
-    slices = slices_of_rollouts(request.key, "e.step = ?1")
-    return "sliced.value", f"({slices}) AS sliced CROSS JOIN entries AS e ON e.ref = sliced.ref WHERE {request.counted}"
-
-
 def _figures(db: Connection, step: int, request: SliceRequest) -> Iterator[tuple[Any, ...]]:
-    key, rows = _rows(request)
+    key, rows = sliced_rollouts(request.key, request.counted, request.has_episodes)
     counts = "count(*), count(e.truncated), total(e.truncated), group_concat(e.chars), group_concat(e.grp)"
     scores = "count(e.score), avg(e.score), total(e.score * e.score), min(e.score), max(e.score)"
     sums = "".join(f", count({value}), total({value})" for value in request.summed)
@@ -99,7 +91,7 @@ def _moments(db: Connection, step: int, request: SliceRequest, key: object, *fig
     spread = squares - n * mean * mean
     if request.key and spread > 1e-4 * squares:
         return Moments(n, mean, spread, low, high)
-    key_sql, rows = _rows(request)
+    key_sql, rows = sliced_rollouts(request.key, request.counted, request.has_episodes)
     return Moments.of(db.column(f"SELECT e.score FROM {rows} AND {key_sql} IS ?2 AND +e.score NOTNULL", step, key))
 
 

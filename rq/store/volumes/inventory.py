@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
+from rq.core.errors import DatabaseError
+from rq.core.paths import CATALOGUE, main_file, volumes_folder
 from rq.store.connection import Connection
 from rq.store.volumes import WEIGHT_OF_A_ROW, Volume, VolumeError, listed_volumes, volume_files
-from rq.store.volumes.writing import checksum_of
+from rq.store.volumes.reading import check_volume
 
 _ITS_ENTRIES = "FROM entries WHERE ref BETWEEN ? AND ?"
 
@@ -50,17 +52,33 @@ def inspect(db: Connection, folder: str) -> tuple[dict[Volume, VolumeError], lis
     for volume in listed_volumes(db):
         path = os.path.join(folder, volume.name)
         try:
-            status = os.stat(path)
+            if check_volume(path, volume):
+                touched.append(volume)
         except FileNotFoundError:
             lost[volume] = VolumeError(path, "missing")
-            continue
-        if (status.st_size, status.st_mtime_ns) == (volume.size, volume.modified):
-            continue
-        if checksum_of(path) == volume.checksum:
-            touched.append(volume)
-        else:
+        except VolumeError:
             lost[volume] = VolumeError(path, "damaged")
     return lost, touched
+
+
+def claim(db: Connection, folder: str) -> None:
+    """Refuse to change volumes that belong to another catalogue, of which this one is a copy.
+
+    The copy would delete every volume that the other has written since. Volumes belong to the catalogue beside their
+    folder. If the folder has been moved away and linked to, a link in it leads back to the catalogue.
+    """
+    own, named_folder = main_file(db.path), volumes_folder(db.path)
+    link_back = os.path.join(folder, "catalogue")
+    owners = [os.path.join(os.path.dirname(each), CATALOGUE) for each in (named_folder, folder)]
+    for owner in (*owners, link_back):
+        if os.path.exists(owner) and not os.path.samefile(owner, own):
+            raise DatabaseError(
+                f"{db.path} is a copy of {os.path.realpath(owner)}, and was left alone, since it shares those volumes."
+                " Name that folder with --db, or copy all of it"
+            )
+    if named_folder != folder and not os.path.exists(link_back):
+        delete(folder, ["catalogue"])
+        os.symlink(os.path.realpath(own), link_back)
 
 
 def delete_unlisted(db: Connection, folder: str) -> None:

@@ -17,6 +17,7 @@ from rq.core.errors import DatabaseError, RemovedMeanwhileError
 from rq.store.connection import Connection, connect_for_reading
 from rq.store.outputs import Outputs, SelectOutputs, read_output
 from rq.store.sql import in_refs, insert_many
+from rq.store.views import shadow_views
 from rq.store.volumes import Volume, VolumeError, listed_volumes
 from rq.store.volumes.reading import VolumeFiles, VolumeRows
 from rq.store.word_index import WordIndex
@@ -50,10 +51,9 @@ class FolderOutputs(Outputs):
         self._last: Volume | None = None
         for name, select in _CELLS.items():
             db.create_function(name, 1, partial(self._cell, select), deterministic=True)
-        # A stored view looks only at stored tables, so the stored views are made again as temporary ones
-        stored = db.column("SELECT sql FROM sqlite_master WHERE name IN ('all_rollouts', 'rollouts')")
-        for view in (*_VIEWS, *(sql.removeprefix("CREATE VIEW ") for sql in stored)):
+        for view in _VIEWS:
             db.execute(f"CREATE TEMP VIEW {view}")
+        shadow_views(db)
 
     def select(self, refs: list[int], columns: str) -> Iterator[tuple[Any, ...]]:
         for rows in self._by_volume(refs):

@@ -3,7 +3,8 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 from rq.core.errors import DatabaseError
@@ -64,9 +65,33 @@ class VolumeFiles:
 
     def _connect(self, volume: Volume) -> sqlite3.Connection:
         path = self.path_of(volume)
+        with suppress(OSError):  # Opening it will say why
+            check_volume(path, volume)
         db = sqlite3.connect(uri_of(path, "mode=ro&immutable=1"), uri=True, check_same_thread=False)  # Takes no lock
-        if os.path.exists(path) and (size := os.path.getsize(path)) != volume.size:
-            db.close()
-            raise VolumeError(path, f"damaged ({size:,} bytes instead of {volume.size:,})")
         db.execute("PRAGMA cache_size = 8")  # The same few buffers stay in the processor's cache
         return db
+
+
+def check_volume(path: str, volume: Volume) -> bool:
+    """Raise VolumeError if a volume has changed. Returns whether its time has, which makes this read all of it."""
+    status = os.stat(path)
+    if status.st_size != volume.size:
+        raise VolumeError(path, f"damaged ({status.st_size:,} bytes instead of {volume.size:,})")
+    was_touched = status.st_mtime_ns != volume.modified
+    if was_touched and _checksum_as_of(path, status.st_ctime_ns) != volume.checksum:
+        raise VolumeError(path, "damaged (its checksum differs)")
+    return was_touched
+
+
+@cache
+def _checksum_as_of(path: str, changed_at: int) -> str:
+    return checksum_of(path)
+
+
+def checksum_of(path: str) -> str:
+    import hashlib
+
+    from xxhash import xxh3_64
+
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, xxh3_64).hexdigest()

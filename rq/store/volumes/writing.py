@@ -1,19 +1,16 @@
 """Write a volume. Until a commit lists it nobody reads it, so it needs no journal."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
-
-from xxhash import xxh3_64
 
 from rq.store.connection import connect, explained, uri_of
 from rq.store.outputs import insert_outputs
 from rq.store.packed_rows import PackedRows
 from rq.store.sql import IN_LIST, as_list
 from rq.store.volumes import WEIGHT_OF_A_ROW, Volume, VolumeError, new_name
-from rq.store.volumes.reading import VolumeRows
+from rq.store.volumes.reading import VolumeRows, checksum_of
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -104,11 +101,6 @@ def rewritten(task: tuple[VolumeSettings, list[VolumeRows]]) -> Iterator[Volume]
 
 def weight_of(rows: PackedRows) -> int:
     return WEIGHT_OF_A_ROW * len(rows.member_of) + sum(filter(None, rows.entries.get("chars", ())))
-
-
-def checksum_of(path: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, xxh3_64).hexdigest()
 
 
 def _sync(path: str) -> None:

@@ -1,0 +1,77 @@
+"""Load rollouts as a trainer, a function or a judge must get them: an episode whole, and with what labels add to it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from rq.conversation.joining import EpisodeRow, joined
+from rq.conversation.own_messages import own_completion, own_prompt
+from rq.conversation.parts import unpacked
+from rq.conversation.templates import prompt_messages
+from rq.conversation.unflattening import output_messages
+from rq.core.report import Row
+from rq.query.fields.field import RECORD_FIELDS, Field
+from rq.query.listing import PARTS_FIELD, labels_field, load_records
+from rq.store.connection import Connection
+from rq.store.conversations import PARTS
+from rq.store.episodes import earlier_rows
+from rq.store.labels import GROUND_TRUTH_LABELS, LABELS
+from rq.store.sql import chunked
+
+LAST_ROW = "(last row)"  # The key under which a whole episode has its last row's input and output
+_TEXTS = (RECORD_FIELDS["input"], RECORD_FIELDS["output"], PARTS_FIELD)
+_ROLLOUTS_AT_ONCE = 128
+
+
+def load_rollouts(db: Connection, refs: Iterable[int], fields: Sequence[Field] = ()) -> Iterator[Row]:
+    """Yield each rollout's input, output, parts, ground truth and labels, and these other fields.
+
+    An episode of several rows has its task as the input, all that followed as the output, and otherwise the fields of
+    its last row. A ground truth that was attached as a label takes the place of the dump's.
+    """
+    wanted = {field.name: field for field in (*_TEXTS, RECORD_FIELDS["ground_truth"], labels_field(db), *fields)}
+    for some in chunked(refs, _ROLLOUTS_AT_ONCE):
+        earlier = earlier_rows(db, some)
+        for ref, record in zip(some, load_records(db, some, list(wanted.values())), strict=True):
+            if ref in earlier:
+                record = _whole_episode([*load_records(db, earlier[ref], _TEXTS), record])
+            for name, value, *_ in record[LABELS]:
+                if name in GROUND_TRUTH_LABELS:
+                    record["ground_truth"] = value
+            yield record
+
+
+def _whole_episode(rows: list[Row]) -> Row:
+    first, last = rows[0], rows[-1]
+    output, parts = joined([EpisodeRow(row["input"] or "", row["output"] or "", row[PARTS]) for row in rows])
+    last_row = {"input": last["input"], "output": last["output"]}
+    return last | {"input": first["input"], "output": output, PARTS: parts, LAST_ROW: last_row}
+
+
+def prompt_of(rollout: Row) -> list[Row]:
+    """Return the messages of a rollout that was loaded with its `extra`. Raises UnclearMessagesError."""
+    return own_prompt(rollout["extra"], rollout["input"]) or prompt_messages(rollout["input"])[0]
+
+
+def completion_of(rollout: Row) -> list[Row]:
+    """Return the messages that follow a rollout's prompt: the dump's own, or else as they are cut from the text."""
+    extra, last = rollout["extra"], rollout.get(LAST_ROW, rollout)
+    task, history = (own_prompt(extra, row["input"] or "") for row in (rollout, last))
+    if own := own_completion(extra, last["output"] or ""):
+        if last["output"] == rollout["output"]:
+            return own
+        if task and history and history[: len(task)] == task and len(history) > len(task):
+            return history[len(task) :] + own
+    begun = "" if task else prompt_messages(rollout["input"])[1]
+    return output_messages(rollout["output"].encode(), unpacked(rollout[PARTS]), begun)
+
+
+def labels_as_fields(rollout: Row) -> Row:
+    """Return a rollout's labels as the nested values that they were made from: `a.b` becomes {"a": {"b": ...}}."""
+    fields: dict[str, Any] = {}
+    for name, value, *_ in sorted(rollout[LABELS], key=lambda label: label[0], reverse=True):
+        *parents, key = name.split(".")
+        holder = fields
+        for parent in parents:
+            holder = holder.setdefault(parent, {})
+        holder.setdefault(key, value)
+    return fields
