@@ -114,3 +114,11 @@ def test_the_index_has_every_phrase_and_its_holders(texts, least):
     index = PhraseIndex([text.encode() for text in texts], least, 2)
     found = {text: set(index.texts_with(at).tolist()) for at, text in enumerate(index.spelled(np.arange(len(index))))}
     assert found == {text: holders for text, holders in expected.items() if len(holders) >= least}
+
+
+def test_validation_and_a_run_on_one_side_only_are_no_change(project):
+    for name, steps, text in (("exp/train", (1, 2), "same"), ("exp/val", (2,), "held out"), ("late", (2,), "other")):
+        rows = [{"input": f"q{n}", "output": text, "step": step} for step in steps for n in range(20)]
+        project.load(rows, f"{name}/all.jsonl")
+    report = project.db.diff(1, 2)
+    assert report == [] and "the rollouts of exp (train);" in report.notes[-1]

@@ -143,3 +143,26 @@ def test_a_function_sees_the_true_text(project):
 def test_a_mask_that_runs_away_is_stopped(project):
     project.load([{"output": "0" * 600_000 + " a@b.com"}])
     assert "backtracks" in project.run("find", "--mask", r"\w+@\w+\.com", exit=2).err
+
+
+def test_sql_cuts_only_masked_text_and_its_conditions_see_the_true_one(project):
+    project.load([{"output": f"key {SECRET}"}])
+    query = "select substr(output, 1, 8), upper(output) as u from rollouts where substr(output, 5, 3) = 'hun'"
+    assert project.rows("sql", query, *MASK) == [{"substr(output, 1, 8)": "key *", "u": "KEY *"}]
+    assert project.rows("tally", "substr(output, 1, 8)", *MASK)[0]["value"] == "key *"
+    assert "hun" not in project.run("steps", "--by", "regexp_extract(output, ' (...)')", *MASK).out
+
+
+def test_every_mask_counts_and_an_empty_one_is_refused(project):
+    project.load([{"output": "a b c"}])
+    assert project.rows("find", "--fields", "output", "--mask", "a", "--mask", "(?i)C") == [{"output": "* b *"}]
+    assert "is empty" in project.run("find", "--mask", "", exit=2).err
+
+
+def test_token_ids_are_hidden_until_they_are_spelled_out(project, tokenizer_file):
+    project.write("exp/1.jsonl", [{"query_tensor": [3, 4], "response_tensor": [5, 6, 7]}])
+    project.ingest(tokenizer=tokenizer_file)
+    [row] = project.rows("find", "--mask", "plus")
+    assert (row["output"], row["extra"]["response_tensor"]) == ("two * three", "*")
+    tokens = project.rows("show", row["id"], "--tokens", "--json", "--mask", "plus")
+    assert [(own["id"], own["token"]) for own in tokens[2:]] == [(5, "two"), (None, "*"), (7, "three")]

@@ -136,3 +136,11 @@ def test_lists_of_any_length(project):
     for keyword, key in lists.items():
         assert project.db.count(**{keyword: project.values(key)}) == 1500
     assert project.db.count(where=[f"score != {n}" for n in range(1100)]) == 400
+
+
+def test_a_float32_equals_the_decimal_that_it_stands_for(project):
+    tenth = 0.10000000149011612
+    project.load([{"score": score, "part": score} for score in (tenth, 0.1, -tenth, 0.1001)])
+    for name in ("score", "part"):
+        conditions = ("= 0.1", "<= 0.1", "> 0.1", "in (-0.1, 0.3)", "between 0 and 0.1", f"= {tenth}")
+        assert [project.db.count(where=f"{name} {condition}") for condition in conditions] == [2, 3, 1, 1, 2, 1]

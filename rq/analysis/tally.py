@@ -102,7 +102,7 @@ def _counting(selection: Selection, request: TallyRequest) -> _Counting:
 
         found = captures(selection.db, selection.every_row.unordered(), request.extract, selection.filter)
         return _Counting(EACH_VALUE, {"value": Kind.TEXT}, _as_it_is, each=selection.values_table(found))
-    field = selection.rows.field(request.field or "score", "tally")
+    field = selection.rows.shown_field(request.field or "score", "tally")
     wants_bins = is_continuous(selection, field) if request.bins is None else request.bins > 0
     if wants_bins and (width := bin_width(selection, field, request.bins or _BINS, is_asked_for=bool(request.bins))):
         key, each = _key_and_table(selection, field, columns.bin_index(field.number, width))

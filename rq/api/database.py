@@ -405,8 +405,10 @@ class Database:
         from rq.analysis.row_order import in_order
         from rq.analysis.tokens import tokens
 
+        # Token ids can be masked only once they are spelled out
+        true_record = Database(self.path, ray="").example(record["id"]) if self.mask else record
         with self._runner.connected() as db:
-            return in_order(tokens(record, tokenizer, entries.tokenizer_of(db, record["id"]), self.mask), order)
+            return in_order(tokens(true_record, tokenizer, entries.tokenizer_of(db, record["id"]), self.mask), order)
 
     @contextmanager
     def data_set(
@@ -543,9 +545,9 @@ def parse_keywords(keywords: Keywords, text: str | None = None, query: str | Non
     return parse_filter(filters, text, query), order.checked()
 
 
-def parse_mask(regex: str | None) -> Mask:
-    if not regex:
+def parse_mask(regexes: Sequence[str]) -> Mask:
+    if not regexes:
         return NO_MASK
     from rq.query.text.matching import mask_for
 
-    return mask_for(regex)
+    return mask_for(regexes)

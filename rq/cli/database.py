@@ -29,11 +29,11 @@ def silent_database(context: click.Context | None = None) -> Database:
     return Database(database_path(_option("db", context)), _option("jobs", context), ray="", mask=mask(context))
 
 
-def remember_mask(context: click.Context, parameter: click.Parameter, regex: str | None) -> None:
-    if regex is not None and valid_text(regex) != regex:
+def remember_mask(context: click.Context, parameter: click.Parameter, regexes: tuple[str, ...]) -> None:
+    if any(valid_text(regex) != regex for regex in regexes):
         raise click.BadParameter("it is not valid UTF-8.")
     if not context.resilient_parsing:
-        remember_option(context, parameter, parse_mask(regex))
+        remember_option(context, parameter, parse_mask(regexes))
 
 
 def mask(context: click.Context | None = None) -> Mask:

@@ -77,7 +77,8 @@ _JSON = _output(["--json"], is_flag=True, help="The same as --format jsonl.")
 MASK_OPTION = _output(
     ["--mask"],
     metavar="REGEX",
-    help="Replace matches with *, in every format.",
+    multiple=True,
+    help="Replace matches with *, in every format. Repeatable.",
     callback=remember_mask,
     expose_value=False,
 )

@@ -13,6 +13,7 @@ Span = tuple[int, int]
 
 _ESCAPE = r'\\(?:["\\/bfnrt]|u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|u[0-9a-fA-F]{4})'
 _LEVELS_OF_ESCAPES = 2  # A call's arguments may be JSON text within JSON
+_TOKENS_KEY = re.compile(r"(?:tokens|(?:token|input|prompt|response|completion|output)_ids|(?:query|response)_tensor)$")
 _SHORT_TEXT = 100
 
 
@@ -68,9 +69,16 @@ class Mask:
             name = self.text(key)
             if name != key and (name in masked or name in members):
                 name = f"{name} ({len(masked) + 1})"
-            is_tokens = key.endswith("tokens") and isinstance(item, list) and all(type(own) is str for own in item)
-            masked[name] = self.value(self.pieces(item) if is_tokens else item)
+            is_tokens = isinstance(item, list) and _TOKENS_KEY.search(key)
+            masked[name] = self._tokens(item) if is_tokens else self.value(item)
         return masked
+
+    def _tokens(self, tokens: list[Any]) -> Any:
+        """Mask a text that is given in pieces. Token ids are hidden whole, since no regex can see what they spell."""
+        if all(type(token) is str for token in tokens):
+            return self.value(self.pieces(tokens))
+        flat = tokens[0] if isinstance(tokens[0], list) else tokens
+        return "*" if all(type(token) is int for token in flat) else self.value(tokens)
 
     def _spans(self, text: str) -> list[Span]:
         """Return the ranges to hide, in order and without overlaps."""

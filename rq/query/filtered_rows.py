@@ -44,6 +44,15 @@ class FilteredRows:
 
         return parse_field(self.fields, typed, flag)
 
+    def shown_field(self, typed: str, flag: str) -> "Field":
+        """Like `field`, for one whose values will be shown. Under a mask an expression cuts only masked text."""
+        from rq.query.fields.masking import with_shown_text_masked
+
+        field = self.field(typed, flag)
+        if not self.db.mask or self.fields.find(typed):
+            return field
+        return self.field(with_shown_text_masked(typed), flag)._replace(name=typed)
+
     @cached_property
     def in_steps(self) -> str:
         # Where other conditions follow, a list of steps lets the index seek to a score

@@ -110,5 +110,5 @@ class Listing:
 
     def _field(self, name: str) -> Field:
         if name in self._sorted_by:  # It may be an expression
-            return self.filtered.field(name, "--sort")
+            return self.filtered.shown_field(name, "--sort")
         return RECORD_FIELDS.get(name) or self.filtered.fields.field(name)

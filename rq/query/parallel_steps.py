@@ -27,7 +27,8 @@ def for_each_step(selection: Selection, work: Work[Result]) -> Iterator[tuple[St
 
 def run_step_jobs(db: Connection, jobs: list[StepJob[Result]], is_as_stored: bool) -> Iterator[Result]:
     """Yield each job's result. They all describe this connection's snapshot, even while an ingest goes on."""
-    if not (is_as_stored and has_more_than(db, [step for _, step in jobs], _ROWS_WORTH_WORKERS)):
+    # A worker has no mask, which an expression may call for
+    if db.mask or not (is_as_stored and has_more_than(db, [step for _, step in jobs], _ROWS_WORTH_WORKERS)):
         yield from _worked(db, jobs)
         return
     pool = db.workers.here()

@@ -11,6 +11,7 @@ from rq.core.report import Kind, Kinds, Row
 from rq.core.wording import listing
 from rq.query.fields.expressions import add_to_views, mentions_a_view, unknown_column
 from rq.query.fields.field import Field
+from rq.query.fields.masking import as_typed, with_shown_text_masked
 from rq.query.fields.resolver import FieldResolver
 from rq.query.fields.sql_tokens import tokens, with_name_quoted
 from rq.query.steps import all_steps
@@ -65,11 +66,11 @@ def run_sql(db: Connection, query: str, parameters: Mapping[str, object]) -> tup
     if sql.lstrip().lower().startswith(_WRITING_WORDS):
         raise QueryError(_ONLY_READS)
     db.text_factory = lambda text: text.decode(errors="replace")
-    sql = _with_fields(db, sql, bound)
+    sql = _with_fields(db, with_shown_text_masked(sql) if db.mask else sql, bound)
     with explaining_sql_errors(db, "SQL"):
         cursor = db.execute(sql, bound)
     columns: list[str] = []
-    for name, *_ in cursor.description or ():
+    for name in (as_typed(column[0]) for column in cursor.description or ()):
         columns.append(f"{name}_{len(columns) + 1}" if name in columns else name)
     return {name: _likely_kind(name) for name in columns}, _rows(db, cursor, columns)
 

@@ -66,7 +66,7 @@ class Slicing(NamedTuple):
     @classmethod
     def by(cls, selection: Selection, typed: str, taken: Collection[str] = ()) -> "Slicing":
         """Parse --by. `taken` are the columns that the report has already, whose names the field must not have."""
-        field = selection.rows.field(typed, "--by")
+        field = selection.rows.shown_field(typed, "--by")
         slicing = cls(field, bin_width(selection, field, _BINS) if is_continuous(selection, field) else None)
         if clash := next((name for name in slicing.kinds if name in taken), None):
             raise QueryError(f"these rows have a key named {clash} already. Use --by '({typed})'")

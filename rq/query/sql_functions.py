@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rq.core import jsontext
 from rq.core.values import LARGEST_NUMBER, as_number
@@ -38,6 +38,14 @@ def add_functions(db: Connection) -> None:
     def regexp_extract(text: object, pattern: object) -> str | None:
         return guarded(matching().first_capture, pattern, text)
 
+    def masked(value: object) -> Any:
+        try:
+            return db.mask.value(value)
+        except Exception as error:
+            db.function_error = error
+            raise
+
+    db.create_function("rq_mask", 1, masked, deterministic=True)
     db.create_function("regexp", 2, regexp, deterministic=True)
     db.create_function("regexp_extract", 2, regexp_extract, deterministic=True)
     db.create_function("number", 1, _number_or_truth, deterministic=True)

@@ -228,7 +228,7 @@ class Viewer(App[None]):
         """Act on what was typed in the bar. The answer is remembered only once it has worked."""
         view = self._browser.view
         if question == "mask":
-            view = self._browser.set_mask(parse_mask(answer))
+            view = self._browser.set_mask(parse_mask([answer] if answer else []))
             self.pinned.record = self.pinned.record and self._browser.record(self.pinned.record["id"])
         elif question == "filter":
             view = self._browser.set_filter(self._parse_filter(answer))

@@ -1,10 +1,13 @@
 """Decide from its place in an expression whether a field is read as a number. Dumps write some as "0.5" or "True"."""
 
+import re
+from array import array
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
 from rq.query.fields.field import Field
 from rq.query.fields.sql_tokens import Token
+from rq.store.sql import literal
 
 _COMPARISONS = frozenset("= == != <> < <= > >= is in between".split())
 _TEXT_OPERATORS = frozenset("|| like glob regexp -> ->> collate".split())
@@ -35,8 +38,8 @@ class Coercion:
         """Wrap the name of the field at this token in whatever makes it read as it should there."""
         field = self._fields[at]
         wanted = self._wanted(field, at, at + 1)
-        if wanted is Wanted.NUMBER and field.has_text:
-            return f"number({name})"
+        if wanted is Wanted.NUMBER:
+            return self._without_float32_error(at, f"number({name})" if field.has_text else name)
         if wanted is Wanted.TEXT and "boolean" in field.types and "number" not in field.types:
             return f"CASE {name} WHEN 1 THEN {self._spelling('yes')} WHEN 0 THEN {self._spelling('no')} ELSE {name} END"
         if wanted is Wanted.TEXT and "number" in field.types:
@@ -44,6 +47,22 @@ class Coercion:
         if wanted is Wanted.NO_CLUE and field.is_numeric and field.has_text and self._word(at - 1) != "as":
             return f"CAST(number({name}) AS NUMERIC)"  # The cast's affinity lets it equal '5' as well as 5
         return name
+
+    def _without_float32_error(self, at: int, value: str) -> str:
+        """Make a value that a trainer computed in float32 equal to the decimal that it is compared with.
+
+        Then `score = 0.1` holds for 0.10000000149011612, as --score 0.1 does, and `score > 0.1` doesn't.
+        """
+        if not {self._word(at - 1), self._word(at + 1), self._word(at + 2)} & _COMPARISONS:
+            return value
+        decimals = {float(token.text) for token in self._tokens if re.fullmatch(r"\d*\.\d+", token.text)}
+        rounded = {array("f", [own])[0]: own for decimal in sorted(decimals) for own in (decimal, -decimal)}
+        cases = [
+            f"WHEN {literal(single)} THEN {literal(own)}"
+            for single, own in rounded.items()
+            if single not in decimals and -single not in decimals
+        ]
+        return f"(CASE {value} {' '.join(cases)} ELSE {value} END)" if cases else value
 
     def _spelling(self, word: str) -> str:
         """A label of yes or no is stored as a truth, which as text is that word, however the expression spells it."""

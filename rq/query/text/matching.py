@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import pcre2
 
+from rq.core.errors import QueryError
 from rq.core.jsontext import valid_text
 from rq.core.mask import Mask, Span
 from rq.core.values import Texts
@@ -149,10 +150,15 @@ def _on_the_clock(pattern: Pattern, text: bytes, use: Callable[[pcre2.Pattern, s
         stop_clock()
 
 
-def mask_for(regex: str) -> Mask:
-    """Make the mask for a regex. It has the time limit of a filter, and its worker ends when it is dropped."""
-    compile_pattern(regex, is_regex=True, ignore_case=False)  # A bad regex is an error now
+def mask_for(regexes: Sequence[str]) -> Mask:
+    """Make the mask for some regexes. It has the time limit of a filter, and its worker ends when it is dropped."""
+    for regex in regexes:
+        if not regex:
+            raise QueryError("--mask is empty, as from a variable that was never set, so it would hide nothing")
+        compile_pattern(regex, is_regex=True, ignore_case=False)  # A bad regex is an error now
     matching = GuardedMatching()
-    mask = Mask(regex, lambda text: matching.spans(regex, valid_text(text)))
+    mask = Mask(
+        "|".join(regexes), lambda text: [own for regex in regexes for own in matching.spans(regex, valid_text(text))]
+    )
     weakref.finalize(mask, matching.close)
     return mask
