@@ -433,3 +433,10 @@ def test_a_subquery_sees_fields_and_the_reward(run):
     above = "score > (select avg(score) from rollouts where run = '{}')"
     counts = [run.db.steps(run="exp", reward="n", where=above.format(name))[0]["rollouts"] for name in ("exp", "other")]
     assert counts == [4, 1]
+
+
+def test_a_backup_whose_header_was_restyled_and_numbers_with_separators(run):
+    first = run.values("id")[0]
+    run.run("label", "--from", "-", stdin=f"ID,Name,Value,Value Type\n{first},mark,1,boolean\n".encode())
+    assert marks(run)[0] is True
+    assert "read as text" in run.run("label", "--from", "-", "--on", "n", stdin=b'n,w\n1,"1,250.5"\n').err

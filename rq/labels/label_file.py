@@ -11,6 +11,7 @@ from rq.core.report import Report, Row
 from rq.core.spreadsheets import could_be_escaped, without_guard, without_tsv_escapes
 from rq.core.wording import plural
 from rq.formats.containers.delimited import CSV
+from rq.formats.homemade.key_names import normalise_key
 from rq.formats.reading import plain_values
 from rq.formats.records import Rejected
 from rq.formats.source import NotRolloutsError, Source
@@ -18,7 +19,7 @@ from rq.ingest.discovery import spooled
 from rq.store.files import STDIN
 from rq.store.labels import GROUND_TRUTH_LABELS
 
-_BACKUP_COLUMNS = {"id", "name", "value", "note", "producer"}
+_GROUPED_DIGITS = re.compile(r"-?\d{1,3}(?:[,.\s]\d{3})+(?:[.,]\d+)?")
 
 
 class LabelFile(NamedTuple):
@@ -29,7 +30,8 @@ class LabelFile(NamedTuple):
     @property
     def is_backup(self) -> bool:
         """Whether it is a copy of the view `labels`."""
-        return self.rows[0][1].keys() >= _BACKUP_COLUMNS
+        columns = set(map(normalise_key, self.rows[0][1]))
+        return columns >= {"id", "name", "value"} and not columns.isdisjoint({"producer", "value_type"})
 
 
 def read_label_file(path: str) -> LabelFile:
@@ -50,6 +52,8 @@ def read_label_file(path: str) -> LabelFile:
         raise QueryError(f"{path} {'is cut short' if source.unfinished else 'has no rows'}")
     delimiter = source.cursor["delimiter"] if source.container is CSV else None
     file = LabelFile(path, [(line, row) for line, row, _ in values], delimiter)
+    if file.is_backup:
+        file = file._replace(rows=[(at, {normalise_key(key): row[key] for key in row}) for at, row in file.rows])
     if delimiter:
         _undo_escapes(file)
     return file
@@ -82,6 +86,8 @@ def type_columns(file: LabelFile, columns: list[str], report: Report) -> None:
         ]
         texts = [at for at, value in enumerate(values) if isinstance(value, str)]
         if 2 * len(texts) > sum(map(bool, cells)) or column in GROUND_TRUTH_LABELS:
+            if column not in GROUND_TRUTH_LABELS and all(_GROUPED_DIGITS.fullmatch(cells[at]) for at in texts):
+                report.note(f"{column} is read as text, since it has {cells[texts[0]]}. Write a number as in -1250.5.")
             texts = [at for at, cell in enumerate(cells) if cell]
         elif texts:
             line, _ = file.rows[texts[0]]

@@ -18,6 +18,7 @@ from rq.core.wording import plural
 from rq.output.detail import Detail
 from rq.output.tables import MATCH_STYLE, one_line
 
+_SHORTEST_CUT_OUTPUT = 1 << 20
 _KEY_WIDTH = 13
 _CURRENT_MATCH = Style.parse("bold black on dark_orange")
 _MOST_MATCHES = 2000
@@ -134,7 +135,8 @@ class RolloutPane(ScrollView, can_focus=True):
             yield block._replace(text=block.text[:room]) if len(block.text) > room else block
             if (room := room - len(block.text)) <= 0:
                 break
-        if room <= 0 or len(record["output"] or "") < (record["chars"] or 0):
+        is_cut = _SHORTEST_CUT_OUTPUT < len(record["output"] or "") < (record["chars"] or 0)  # A mask shortens it too
+        if room <= 0 or is_cut:
             yield _Block(Text(f"… 'rq show {record['id']}' has the rest of this very long output.", "yellow"))
 
     def _for_reading(self, record: Row, detail: Detail) -> Iterator[_Block]:
