@@ -440,3 +440,12 @@ def test_a_backup_whose_header_was_restyled_and_numbers_with_separators(run):
     run.run("label", "--from", "-", stdin=f"ID,Name,Value,Value Type\n{first},mark,1,boolean\n".encode())
     assert marks(run)[0] is True
     assert "read as text" in run.run("label", "--from", "-", "--on", "n", stdin=b'n,w\n1,"1,250.5"\n').err
+
+
+def test_removing_a_label_everywhere_takes_it_off_rollouts_that_wait(run):
+    mark_by_number(run)
+    with dying(4):
+        run.ingest(group_size=2)
+    run.db.label("mark", remove=True)
+    run.ingest(group_size=2)
+    assert all_labels(run) == []

@@ -66,13 +66,15 @@ def _list(job: LabelJob) -> Report:
 
 
 def _chosen_refs(job: LabelJob, report: Report) -> list[int]:
-    """One row of each chosen rollout."""
+    """Return the first chosen row of each rollout."""
+    first_rows: dict[int, int] = {}
     with job.runner.listing(job.chosen, job.order, ["id"]) as listing:
-        rows = list(listing.refs)[::-1]
-        refs = list(dict(zip(rollouts_of(listing.filtered.db, rows), rows, strict=True)).values())
-        if not refs:
+        rows = list(listing.refs)
+        for row, rollout in zip(rows, rollouts_of(listing.filtered.db, rows), strict=True):
+            first_rows.setdefault(rollout, row)
+        if not rows:
             report.note(why_empty(listing.filtered))
-    return refs
+    return list(first_rows.values())
 
 
 def _takes_everything(job: LabelJob) -> bool:

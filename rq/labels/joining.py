@@ -1,8 +1,9 @@
 """Find the rollouts that each row of a file of labels is about."""
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from rq.query.listing import load_records
 from rq.store.record import PLACE
 
 _SHORTEST_ID = 6
+_LONG_INTEGER = re.compile("-?[1-9][0-9]{18,99}")  # Such as a hash, which `typed_value` leaves as text
 # Any other key may come again in an earlier attempt, for another rollout
 _SAME_IN_EVERY_ATTEMPT = {"id", "group_id", "prompt_id", "input", "run"}
 
@@ -29,16 +31,14 @@ def join_on_fields(job: LabelJob, on: list[str], rows: list[Row]) -> list[list[i
         refs_by_key: defaultdict[tuple[Hashable, ...], list[int]] = defaultdict(list)
         for ref, record in zip(refs, load_records(listing.filtered.db, refs, fields), strict=True):
             refs_by_key[tuple(_key(record[name]) for name in on)].append(ref)
-    ids = {
-        at: sorted({str(key[at]) for key in refs_by_key}) for at, field in enumerate(fields) if field.kind is Kind.ID
-    }
+    id_fields = [(at, field.name) for at, field in enumerate(fields) if field.kind is Kind.ID]
+    ids = {name: sorted({str(key[at]) for key in refs_by_key}) for at, name in id_fields}
 
-    def keys_of(row: Row) -> Iterator[tuple[Hashable, ...]]:
-        return product(
-            *(_whole_id(row.get(name), ids[at]) if at in ids else _keys(row.get(name)) for at, name in enumerate(on))
-        )
+    def refs_of(row: Row) -> list[int]:
+        choices = [_whole_id(row.get(name), ids[name]) if name in ids else _keys(row.get(name)) for name in on]
+        return [ref for key in product(*choices) for ref in refs_by_key.get(key, ())]
 
-    return [[ref for key in keys_of(row) for ref in refs_by_key.get(key, ())] for row in rows]
+    return list(map(refs_of, rows))
 
 
 def _key(value: Any) -> Hashable:
@@ -52,7 +52,7 @@ def _keys(cell: Any) -> set[Hashable]:
     A text in the dump must be spelled just so: "1.10" is not "1.1".
     """
     if isinstance(cell, str):
-        return {cell, _key(jsontext.typed_value(cell))}
+        return {cell, int(cell) if _LONG_INTEGER.fullmatch(cell) else _key(jsontext.typed_value(cell))}
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
     return set() if cell is None else {_key(cell), jsontext.dumps(cell)}

@@ -94,9 +94,9 @@ def count_waiting(db: Connection) -> int:
 
 
 def holders(db: Connection, name: str) -> set[int]:
-    """The rollouts that have the label NAME, or any label NAME.KEY."""
-    rows = "label_values AS l CROSS JOIN entries AS e ON e.ref = l.entry"
-    return set(db.column(f"SELECT {ROLLOUT} FROM {rows} WHERE {_with_its_keys('name')}", name))
+    """The rollouts that have the label NAME, or any label NAME.KEY, even those that wait to be read again."""
+    rows = "label_values AS l LEFT JOIN entries AS e ON e.ref = l.entry"
+    return set(db.column(f"SELECT coalesce(e.lead, l.entry) FROM {rows} WHERE {_with_its_keys('name')}", name))
 
 
 def rescored(db: Connection, name: str, refs: list[int]) -> Iterator[Rescored]:
