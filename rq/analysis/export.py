@@ -21,7 +21,7 @@ from rq.query.filters.ranges import parse_rates
 from rq.query.listing import load_records
 from rq.query.ordering import Order
 from rq.query.selection import Selection
-from rq.query.whole_rollouts import completion_of, load_rollouts, prompt_of
+from rq.query.whole_rollouts import FIELDS_FOR_MESSAGES, completion_of, load_rollouts, prompt_of
 from rq.store.groups import SOLVED_FROM
 
 _WHY_NONE = {
@@ -87,9 +87,11 @@ class DataSet:
 
     def rows(self) -> Iterator[Row]:
         """Yield the planned rows, less any whose messages can't be recovered. Raises if that leaves none."""
-        db, extra = self._selection.db, [RECORD_FIELDS[key] for key in ("id", "extra") if self._request.messages]
-        rollouts = load_rollouts(db, (row[_OWN] for row in self.plan), [*extra, *self._added])
-        others = load_rollouts(db, (row[_OTHER] for row in self.plan if _OTHER in row), extra)
+        db = self._selection.db
+        needed = [RECORD_FIELDS["id"], *FIELDS_FOR_MESSAGES] if self._request.messages else []
+        needed += [RECORD_FIELDS["ground_truth"]] if "ground_truth" in self.kinds else []
+        rollouts = load_rollouts(db, (row[_OWN] for row in self.plan), [*needed, *self._added])
+        others = load_rollouts(db, (row[_OTHER] for row in self.plan if _OTHER in row), needed)
         example = ""
         for planned, rollout in zip(self.plan, rollouts, strict=True):
             try:

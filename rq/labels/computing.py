@@ -26,11 +26,11 @@ def compute(job: LabelJob, name: str, request: LabelRequest) -> Report:
     report = Labelled()
     with job.runner.listing(job.chosen, job.order._replace(limit=None), ["id"]) as listing:
         chosen = list(dict.fromkeys(rollouts_of(listing.filtered.db, list(listing.refs))))
-        had_it = labels.holders(listing.filtered.db, name)
+        had_it = set() if request.again else labels.holders(listing.filtered.db, name)
         if not chosen:
             report.note(why_empty(listing.filtered))
     # A sample is drawn first, so that the same seed goes on with it. A limit takes the next so many
-    lacking = [ref for ref in chosen if request.again or ref not in had_it]
+    lacking = [ref for ref in chosen if ref not in had_it]
     refs = lacking[: job.order.limit or None]
     labeller: Labeller
     if request.judge is not None:
@@ -54,8 +54,8 @@ def compute(job: LabelJob, name: str, request: LabelRequest) -> Report:
     report.add(name, **counts, **changes)
     if without := len(refs) - keeper.labelled - keeper.failures.total():
         report.note(f"The function gave None or NaN for {plural(without, 'rollout')}, so those got no label.")
-    if request.again and (kept := len(keeper.unlabelled & had_it)):
-        report.note(f"{plural(kept, 'rollout')} got no new value, so the old one stays. --remove takes it off.")
+    if request.again and keeper.unlabelled:
+        report.note(f"{plural(len(keeper.unlabelled), 'rollout')} got no new value, so any old one stays.")
     return report
 
 

@@ -8,11 +8,11 @@ import os
 import sys
 import traceback
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from functools import cache, partial
 from importlib.machinery import SourceFileLoader
-from itertools import islice, repeat
+from itertools import islice
 from typing import Any, NamedTuple
 
 from rq.core.errors import QueryError
@@ -23,7 +23,8 @@ from rq.labels.event_loop import awaited
 from rq.labels.outcomes import GONE, Outcome, records_of
 from rq.labels.signatures import caller_of, signature_of
 from rq.labels.values import labels_of
-from rq.query.fields.field import RECORD_FIELDS, Field
+from rq.query.fields.field import RECORD_FIELDS
+from rq.query.listing import fields_to_draw
 from rq.query.runner import QueryRunner
 from rq.store.connection import Connection
 from rq.store.groups import whole_groups
@@ -42,47 +43,54 @@ class _Call(NamedTuple):
     given: list[int]
 
 
+# The calls to make, by the first rollout that each is to label. None stands for a call with that rollout alone
+_Calls = dict[int, _Call | None]
+
+
+def _plan_calls(db: Connection, refs: list[int], takes_lists: bool) -> _Calls:
+    if not takes_lists:
+        return dict.fromkeys(refs)
+    wanted = set(refs)
+    calls = (_Call([ref for ref in group if ref in wanted], group) for group in whole_groups(db, refs))
+    return {call.wanted[0]: call for call in calls}
+
+
+def _spelled_out(calls: _Calls, keys: Iterable[int]) -> Iterator[_Call]:
+    return (calls[key] or _Call([key], [key]) for key in keys)
+
+
+def _given_in(calls: _Calls, keys: Iterable[int]) -> list[int]:
+    return [ref for call in _spelled_out(calls, keys) for ref in call.given]
+
+
 class Caller:
     def __init__(self, function: Callable[..., Any], name: str) -> None:
-        self._call, self._name, self._signature = caller_of(function), name, signature_of(function)
-        self.fields = [RECORD_FIELDS[key] for key in self._signature.fields]
+        self._call, self._name, self.signature = caller_of(function), name, signature_of(function)
 
-    def outcomes(self, call: _Call, records: dict[int, Row | None], failures: type[BaseException]) -> list[Outcome]:
-        rollouts = {ref: record for ref in call.given if (record := records[ref])}
-        if len(rollouts) < len(call.given):
+    def load(self, db: Connection, calls: _Calls, keys: list[int]) -> Iterator[tuple[_Call, list[Row | None]]]:
+        """Yield each call with the rollouts that it is given."""
+        records = (record for _, record in records_of(db, _given_in(calls, keys), self.signature.fields(db)))
+        return ((call, list(islice(records, len(call.given)))) for call in _spelled_out(calls, keys))
+
+    def outcomes(self, call: _Call, records: list[Row | None], failures: type[BaseException]) -> list[Outcome]:
+        rollouts = list(filter(None, records))
+        if len(rollouts) < len(records):
             return [Outcome(ref, failure=GONE) for ref in call.wanted]
         try:
-            values = dict(zip(rollouts, self._values(list(rollouts.values())), strict=True))
+            result = self._call(rollouts)
+            if inspect.isawaitable(result):
+                result = awaited(result)
+            values = _by_rollout(result, call.given) if self.signature.takes_lists else {call.given[0]: result}
             return [Outcome(ref, list(labels_of(self._name, values[ref]))) for ref in call.wanted]
         except failures as error:
             return [Outcome(ref, failure=_described(error)) for ref in call.wanted]
 
-    def _values(self, rollouts: list[Row]) -> list[Any]:
-        result = self._call(rollouts)
-        if inspect.isawaitable(result):
-            result = awaited(result)
-        if not self._signature.takes_lists:
-            return [result]
-        values = result.tolist() if hasattr(result, "tolist") else result
-        if not (isinstance(values, list | tuple) and len(values) == len(rollouts)):
-            raise TypeError(
-                f"the function was given {plural(len(rollouts), 'rollout')}, and must return a list as long"
-            )
-        return list(values)
 
-
-def _calls(db: Connection, refs: list[int], takes_lists: bool) -> list[_Call]:
-    if not takes_lists:
-        return [_Call([ref], [ref]) for ref in refs]
-    wanted = set(refs)
-    return [_Call([ref for ref in group if ref in wanted], group) for group in whole_groups(db, refs)]
-
-
-def _with_records(
-    db: Connection, calls: list[_Call], fields: list[Field]
-) -> Iterator[tuple[_Call, dict[int, Row | None]]]:
-    records = records_of(db, [ref for call in calls for ref in call.given], fields)
-    return ((call, dict(islice(records, len(call.given)))) for call in calls)
+def _by_rollout(result: Any, refs: list[int]) -> dict[int, Any]:
+    values = result.tolist() if hasattr(result, "tolist") else result
+    if not (isinstance(values, list | tuple) and len(values) == len(refs)):
+        raise TypeError(f"the function was given {plural(len(refs), 'rollout')}, and must return a list as long")
+    return dict(zip(refs, values, strict=True))
 
 
 def _described(error: BaseException) -> str:
@@ -108,11 +116,11 @@ class InThisProcess:
     def __init__(self, runner: QueryRunner, function: Callable[..., Any], name: str) -> None:
         self.producer = getattr(function, "__qualname__", type(function).__name__)
         self._runner, self._caller = runner, Caller(function, name)
-        self._takes_lists = signature_of(function).takes_lists
 
     def work(self, refs: list[int], done: deque[Outcome]) -> Generator[None, None, None]:
         with self._runner.connected() as db:
-            for call, records in _with_records(db, _calls(db, refs, self._takes_lists), self._caller.fields):
+            calls = _plan_calls(db, refs, self._caller.signature.takes_lists)
+            for call, records in self._caller.load(db, calls, list(calls)):
                 done.extend(self._caller.outcomes(call, records, Exception))
                 yield
 
@@ -122,7 +130,7 @@ class _Task(NamedTuple):
     path: str
     function: str
     name: str
-    calls: dict[int, _Call]  # By the first rollout that each is to label
+    calls: _Calls
     records: dict[int, Row | None] | None = None  # For a worker on another machine, which must not open the database
 
 
@@ -143,25 +151,26 @@ class InWorkers:
         pool = self._runner.workers.anywhere([self._task.path])
         [takes_lists] = pool.run(_takes_lists, [self._task], may_die=True)
         with self._runner.connected() as db:
-            calls = {call.wanted[0]: call for call in _calls(db, refs, takes_lists)}
+            calls = _plan_calls(db, refs, takes_lists)
         with closing(pool.call_each(_calls_in_worker, self._tasks(calls, pool.size), self._timeout)) as batches:
             for results in batches:
                 for key, own in results:
-                    done.extend(self._failures(calls[key], own) if isinstance(own, LostCall) else own)
+                    done.extend(self._failures(calls, key, own) if isinstance(own, LostCall) else own)
                 yield
 
-    def _tasks(self, calls: dict[int, _Call], workers: int) -> Iterator[tuple[_Task, list[int]]]:
+    def _tasks(self, calls: _Calls, workers: int) -> Iterator[tuple[_Task, list[int]]]:
         is_remote = bool(self._runner.workers.ray)
         largest = _LARGEST_TASK_FOR_RAY if is_remote else _LARGEST_TASK
         with self._runner.connected() as db:
             for keys in chunked(calls, min(largest, len(calls) // (workers * _TASKS_FOR_A_WORKER) + 1)):
                 task = self._task._replace(calls={key: calls[key] for key in keys})
                 if is_remote:
-                    given = [ref for key in keys for ref in calls[key].given]
-                    task = task._replace(records=dict(records_of(db, given, list(RECORD_FIELDS.values()))))
+                    fields = [*RECORD_FIELDS.values(), *fields_to_draw(db)]  # All that any signature needs
+                    task = task._replace(records=dict(records_of(db, _given_in(calls, keys), fields)))
                 yield task, keys
 
-    def _failures(self, call: _Call, lost: LostCall) -> list[Outcome]:
+    def _failures(self, calls: _Calls, key: int, lost: LostCall) -> list[Outcome]:
+        [call] = _spelled_out(calls, [key])
         cause = f"killed its worker ({lost.death})" if lost.death else f"took over {self._timeout:g} s (--timeout)"
         return [Outcome(ref, failure=f"the function {cause}") for ref in call.wanted]
 
@@ -172,14 +181,17 @@ def _takes_lists(task: _Task) -> list[bool]:
 
 
 def _calls_in_worker(task: _Task, keys: list[int]) -> Iterator[tuple[int, Callable[[], list[Outcome]]]]:
-    caller, calls = Caller(_imported(task.path, task.function), task.name), [task.calls[key] for key in keys]
-    with ExitStack() as opened:
-        if task.records is None:
-            loaded = _with_records(opened.enter_context(QueryRunner(task.database).connected()), calls, caller.fields)
-        else:
-            loaded = zip(calls, repeat(task.records))
-        for call, records in loaded:
-            yield call.wanted[0], partial(caller.outcomes, call, records, BaseException)
+    caller = Caller(_imported(task.path, task.function), task.name)
+    for call, records in _loaded(caller, task, keys):
+        yield call.wanted[0], partial(caller.outcomes, call, records, BaseException)
+
+
+def _loaded(caller: Caller, task: _Task, keys: list[int]) -> Iterator[tuple[_Call, list[Row | None]]]:
+    if task.records is None:
+        with QueryRunner(task.database).connected() as db:
+            yield from caller.load(db, task.calls, keys)
+    else:
+        yield from ((call, [task.records[ref] for ref in call.given]) for call in _spelled_out(task.calls, keys))
 
 
 @cache

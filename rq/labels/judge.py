@@ -15,6 +15,7 @@ from rq.labels.judge_prompt import question_about, read_verdict
 from rq.labels.outcomes import GONE, Outcome, records_of
 from rq.labels.request import LabelRequest
 from rq.labels.values import labels_of
+from rq.query.fields.field import RECORD_FIELDS
 from rq.query.runner import QueryRunner
 from rq.store.texts import total_chars
 from rq.workers.threads import ticks_while_running
@@ -114,7 +115,7 @@ class Judge:
             except IndexError:
                 return
             with self._runner.connected() as db:
-                [(_, record)] = records_of(db, [ref], ())
+                [(_, record)] = records_of(db, [ref], [RECORD_FIELDS["ground_truth"]])
             try:
                 done.append(self._outcome(ref, record))
             except Error:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from operator import itemgetter
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -10,18 +11,27 @@ from rq.conversation.parts import TURN, unpacked
 from rq.conversation.templates import is_templated
 from rq.core.errors import QueryError
 from rq.core.report import Row
-from rq.query.whole_rollouts import LAST_ROW, completion_of, labels_as_fields, prompt_of
+from rq.query.fields.field import RECORD_FIELDS, Field
+from rq.query.listing import labels_field
+from rq.query.whole_rollouts import FIELDS_FOR_MESSAGES, LAST_ROW, completion_of, labels_as_fields, prompt_of
+from rq.store.connection import Connection
 from rq.store.conversations import PARTS
 from rq.store.record import RECORD_KEYS, Rollout
 
 _VERLS = ("data_source", "solution_str", "ground_truth", "extra_info")
+_RECORD_VALUES = itemgetter(*RECORD_KEYS)
 _TRUTH_COLUMNS = ("ground_truth", "solution", "answer")  # Ingest doesn't keep the name that the data set had for it
 
 
 class Signature(NamedTuple):
     keywords: Callable[[list[Row]], Row] | None  # Makes the arguments for some rollouts. None if it takes a Rollout
-    fields: tuple[str, ...]  # The keys of the record that those need, beside the texts
     takes_lists: bool = False  # Then it gets a whole group at once, and returns a list
+
+    def fields(self, db: Connection) -> list[Field]:
+        """The fields to load for a call."""
+        if self.keywords is None:
+            return list(RECORD_FIELDS.values())
+        return [RECORD_FIELDS["ground_truth"], RECORD_FIELDS["step"], *FIELDS_FOR_MESSAGES, labels_field(db)]
 
 
 def signature_of(function: Callable[..., Any]) -> Signature:
@@ -29,30 +39,27 @@ def signature_of(function: Callable[..., Any]) -> Signature:
     try:
         signature = inspect.signature(function)
     except ValueError:  # A built-in need not say
-        return _WITH_A_ROLLOUT
+        return Signature(None)
     names = signature.parameters.keys()
     if "completions" in names:
-        return Signature(_as_trl_does, ("extra", "step"), takes_lists=True)
+        return Signature(_as_trl_does, takes_lists=True)
     if names & {f"{name}s" for name in _VERLS}:
-        return Signature(_as_verl_does_in_batches, ("extra",), takes_lists=True)
+        return Signature(_as_verl_does_in_batches, takes_lists=True)
     if "solution_str" in names or (_takes_any_keyword(signature) and (len(names) == 1 or names & set(_VERLS))):
-        return Signature(lambda rollouts: _as_verl_does(rollouts[0]), ("extra",))
+        return Signature(lambda rollouts: _as_verl_does(rollouts[0]))
     try:
         signature.bind(None)
     except TypeError:
         wanted = "a rollout, verl's solution_str or solution_strs, or TRL's completions"
         raise QueryError(f"the function must take {wanted}, and not ({', '.join(names)})") from None
-    return _WITH_A_ROLLOUT
-
-
-_WITH_A_ROLLOUT = Signature(None, RECORD_KEYS)
+    return Signature(None)
 
 
 def caller_of(function: Callable[..., Any]) -> Callable[[list[Row]], Any]:
     """Wrap a function so that it can be called with a list of rollouts. It gets only the keywords that it takes."""
     keywords = signature_of(function).keywords
     if keywords is None:
-        return lambda rollouts: function(Rollout(*(rollouts[0][key] for key in RECORD_KEYS)))
+        return lambda rollouts: function(Rollout(*_RECORD_VALUES(rollouts[0])))
     signature = inspect.signature(function)
     takes_any, names = _takes_any_keyword(signature), signature.parameters
     return lambda rollouts: function(**{k: v for k, v in keywords(rollouts).items() if takes_any or k in names})

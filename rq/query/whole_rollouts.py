@@ -10,34 +10,40 @@ from rq.conversation.templates import prompt_messages
 from rq.conversation.unflattening import output_messages
 from rq.core.report import Row
 from rq.query.fields.field import RECORD_FIELDS, Field
-from rq.query.listing import PARTS_FIELD, labels_field, load_records
+from rq.query.listing import PARTS_FIELD, load_records
 from rq.store.connection import Connection
 from rq.store.conversations import PARTS
-from rq.store.episodes import earlier_rows
-from rq.store.labels import GROUND_TRUTH_LABELS, LABELS
+from rq.store.episodes import earlier_rows, has_episodes
+from rq.store.labels import GROUND_TRUTH_LABELS, LABELS, is_in_use, json_sql
 from rq.store.sql import chunked
 
 LAST_ROW = "(last row)"  # The key under which a whole episode has its last row's input and output
-_TEXTS = (RECORD_FIELDS["input"], RECORD_FIELDS["output"], PARTS_FIELD)
+FIELDS_FOR_MESSAGES = (RECORD_FIELDS["extra"], PARTS_FIELD)
+_TEXTS = (RECORD_FIELDS["input"], RECORD_FIELDS["output"])
+_ROW = (*_TEXTS, PARTS_FIELD)
 _ROLLOUTS_AT_ONCE = 128
 
 
 def load_rollouts(db: Connection, refs: Iterable[int], fields: Sequence[Field] = ()) -> Iterator[Row]:
-    """Yield each rollout's input, output, parts, ground truth and labels, and these other fields.
+    """Yield each rollout's input and output, and these other fields.
 
     An episode of several rows has its task as the input, all that followed as the output, and otherwise the fields of
     its last row. A ground truth that was attached as a label takes the place of the dump's.
     """
-    wanted = {field.name: field for field in (*_TEXTS, RECORD_FIELDS["ground_truth"], labels_field(db), *fields)}
+    with_episodes = has_episodes(db)
+    wanted = {field.name: field for field in (*(_ROW if with_episodes else _TEXTS), *fields)}
+    if "ground_truth" in wanted:
+        wanted["ground_truth"] = _ground_truth_field(db)
     for some in chunked(refs, _ROLLOUTS_AT_ONCE):
-        earlier = earlier_rows(db, some)
+        earlier = earlier_rows(db, some) if with_episodes else {}
         for ref, record in zip(some, load_records(db, some, list(wanted.values())), strict=True):
-            if ref in earlier:
-                record = _whole_episode([*load_records(db, earlier[ref], _TEXTS), record])
-            for name, value, *_ in record[LABELS]:
-                if name in GROUND_TRUTH_LABELS:
-                    record["ground_truth"] = value
-            yield record
+            yield _whole_episode([*load_records(db, earlier[ref], _ROW), record]) if ref in earlier else record
+
+
+def _ground_truth_field(db: Connection) -> Field:
+    own = RECORD_FIELDS["ground_truth"]
+    attached = [f"'[' || {json_sql(db, name)} || ']'" for name in GROUND_TRUTH_LABELS if is_in_use(db, name)]
+    return own._replace(json=f"coalesce({', '.join(attached)}, {own.json})") if attached else own
 
 
 def _whole_episode(rows: list[Row]) -> Row:
@@ -48,7 +54,7 @@ def _whole_episode(rows: list[Row]) -> Row:
 
 
 def prompt_of(rollout: Row) -> list[Row]:
-    """Return the messages of a rollout that was loaded with its `extra`. Raises UnclearMessagesError."""
+    """Return the messages of a rollout that was loaded with FIELDS_FOR_MESSAGES. Raises UnclearMessagesError."""
     return own_prompt(rollout["extra"], rollout["input"]) or prompt_messages(rollout["input"])[0]
 
 

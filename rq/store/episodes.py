@@ -89,6 +89,8 @@ def slices_of_rollouts(key: str, among: str) -> str:
 
 def rollouts_of(db: Connection, refs: list[int]) -> list[int]:
     """For each of these rows, the ref of the row that stands for its rollout."""
+    if not has_episodes(db):
+        return refs
     leads = dict(db.execute(f"SELECT ref, lead FROM entries WHERE +lead NOTNULL AND ref {IN_LIST}", [as_list(refs)]))
     return [leads.get(ref, ref) for ref in refs]
 

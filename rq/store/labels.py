@@ -55,6 +55,10 @@ def types_by_name(db: Connection) -> dict[str, set[str]]:
     return found
 
 
+def is_in_use(db: Connection, name: str) -> bool:
+    return bool(db.value("SELECT 1 FROM label_values WHERE name = ?", name))
+
+
 def json_sql(db: Connection, name: str) -> str:
     """SQL for a label's value as JSON, over an entry `e`."""
     own = f"(SELECT value FROM label_values WHERE entry = e.ref AND name = {literal(name)})"
@@ -101,19 +105,18 @@ def holders(db: Connection, name: str) -> set[int]:
 
 def rescored(db: Connection, name: str, refs: list[int]) -> Iterator[Rescored]:
     """Yield, by group, those of these rollouts that have both a score and a number for this label."""
-    value = json_sql(db, name)
-    have_both = f"e.score NOTNULL AND json_type({value}) IN ('integer', 'real', 'true', 'false')"
-    columns = f"e.score, json_extract({value}, '$') AS new, e.ref, {of_group('ref')}, {of_group('scored')}"
-    rows = f"entries AS e WHERE e.ref {IN_LIST} AND {have_both} AND abs(new + 0.0) <= {LARGEST_NUMBER!r}"
-    return map(Rescored._make, db.execute(f"SELECT {columns} FROM {rows} ORDER BY +e.grp", [as_list(refs)]))
+    columns = f"e.score, json_extract({json_sql(db, name)}, '$'), e.ref, {of_group('ref')}, {of_group('scored')}"
+    sql = f"SELECT {columns} FROM entries AS e WHERE e.ref {IN_LIST} AND e.score NOTNULL ORDER BY +e.grp"
+    rows = map(Rescored._make, db.execute(sql, [as_list(refs)]))
+    return (row for row in rows if isinstance(row.new, int | float) and abs(row.new) <= LARGEST_NUMBER)
 
 
 def remove(db: Connection, name: str, entries: Iterable[int]) -> int:
     """Take the label NAME and every NAME.KEY off the rollouts of these rows. Returns how many rollouts had any."""
     where = f"entry IN ({_EVERY_ROW}) AND {_with_its_keys('+name')}"
     parameters = name, as_list(rollouts_of(db, list(entries)))
-    rows = "label_values CROSS JOIN entries AS e ON e.ref = entry"
-    count = int(db.value(f"SELECT count(DISTINCT {ROLLOUT}) FROM {rows} WHERE {where}", *parameters))
+    rollout = "coalesce((SELECT lead FROM entries WHERE ref = entry), entry)" if has_episodes(db) else "entry"
+    count = int(db.value(f"SELECT count(DISTINCT {rollout}) FROM label_values WHERE {where}", *parameters))
     db.execute(f"DELETE FROM label_values WHERE {where}", parameters)
     return count
 
