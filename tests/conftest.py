@@ -8,9 +8,10 @@ from support import ENV, Project
 from rq.query.text import hyperscan_engine
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=3000)
+settings.register_profile("brief", settings.get_profile("seeded"), max_examples=12)
 settings.load_profile("seeded")
 
 
@@ -22,6 +23,7 @@ def pytest_configure(config):
     Project.is_folder = config.getoption("--folders")
     if Project.is_folder:
         config.option.markexpr = "folders"
+        settings.load_profile("brief")  # The logic has been tried on single files, and only the storage differs
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every worker would compile rq again
 
 

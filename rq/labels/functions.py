@@ -148,10 +148,16 @@ class InWorkers:
         self._task = _Task(os.path.abspath(runner.path), os.path.abspath(path), function, name, {})
 
     def work(self, refs: list[int], done: deque[Outcome]) -> Generator[None, None, None]:
+        """Only a worker imports the function, so only the first task shows whether it needs whole groups."""
+        try:
+            yield from self._make_calls(dict.fromkeys(refs), done)
+        except _TakesListsError:
+            with self._runner.connected() as db:
+                calls = _plan_calls(db, refs, takes_lists=True)
+            yield from self._make_calls(calls, done)
+
+    def _make_calls(self, calls: _Calls, done: deque[Outcome]) -> Generator[None, None, None]:
         pool = self._runner.workers.anywhere([self._task.path])
-        [takes_lists] = pool.run(_takes_lists, [self._task], may_die=True)
-        with self._runner.connected() as db:
-            calls = _plan_calls(db, refs, takes_lists)
         with closing(pool.call_each(_calls_in_worker, self._tasks(calls, pool.size), self._timeout)) as batches:
             for results in batches:
                 for key, own in results:
@@ -159,10 +165,13 @@ class InWorkers:
                 yield
 
     def _tasks(self, calls: _Calls, workers: int) -> Iterator[tuple[_Task, list[int]]]:
+        """Without calls there is one empty task, so that the function is still imported and checked."""
         is_remote = bool(self._runner.workers.ray)
-        largest = _LARGEST_TASK_FOR_RAY if is_remote else _LARGEST_TASK
+        size = min(
+            _LARGEST_TASK_FOR_RAY if is_remote else _LARGEST_TASK, len(calls) // (workers * _TASKS_FOR_A_WORKER) + 1
+        )
         with self._runner.connected() as db:
-            for keys in chunked(calls, min(largest, len(calls) // (workers * _TASKS_FOR_A_WORKER) + 1)):
+            for keys in chunked(calls, size) if calls else [[]]:
                 task = self._task._replace(calls={key: calls[key] for key in keys})
                 if is_remote:
                     fields = [*RECORD_FIELDS.values(), *fields_to_draw(db)]  # All that any signature needs
@@ -175,13 +184,14 @@ class InWorkers:
         return [Outcome(ref, failure=f"the function {cause}") for ref in call.wanted]
 
 
-def _takes_lists(task: _Task) -> list[bool]:
-    """Import and check the function in a worker, since the user's code never runs in rq's own process."""
-    return [signature_of(_imported(task.path, task.function)).takes_lists]
+class _TakesListsError(Exception):
+    """A function of lists was about to be called with single rollouts."""
 
 
 def _calls_in_worker(task: _Task, keys: list[int]) -> Iterator[tuple[int, Callable[[], list[Outcome]]]]:
     caller = Caller(_imported(task.path, task.function), task.name)
+    if caller.signature.takes_lists and None in task.calls.values():
+        raise _TakesListsError
     for call, records in _loaded(caller, task, keys):
         yield call.wanted[0], partial(caller.outcomes, call, records, BaseException)
 
