@@ -42,6 +42,12 @@ def test_nor_an_input_of_the_command(run, command):
     assert "the database" in run.run("find", "--json", "-o", "rq.db-wal", exit=2).err
 
 
+def test_nor_another_database(run):
+    run.run("ingest", "exp", "--db", "other.db")
+    assert "would overwrite a database" in run.run("find", "--json", "-o", "other.db", exit=2).err
+    assert run.run("find", "--count", "--db", "other.db").out == "4\n"
+
+
 @pytest.mark.parametrize("suffix", ["csv", "json", "parquet", "txt"])
 @pytest.mark.parametrize("command", [["find", "absent"], ["sql", "select * from labels"], ["groups", "--uniform"]])
 def test_an_empty_answer_leaves_the_file(run, command, suffix):

@@ -316,6 +316,13 @@ def test_a_label_is_on_its_rollout_whenever_the_file_has_it(versions, mends_scor
         assert sorted(row["value"] for row in all_labels(project)) == list(range(8))
 
 
+def test_labels_follow_a_file_that_is_mended_and_then_put_back(run):
+    mark_by_number(run)
+    run.load([row | {"added": 1} for row in ROWS])
+    run.load(ROWS[1:])
+    assert marks(run) == list(range(1, 8))
+
+
 def test_a_label_that_was_taken_off_does_not_come_back(run):
     run.db.label("mark", 1, contains="a1")
     run.load(ROWS[1:])

@@ -153,6 +153,19 @@ def test_sql_cuts_only_masked_text_and_its_conditions_see_the_true_one(project):
     assert "hun" not in project.run("steps", "--by", "regexp_extract(output, ' (...)')", *MASK).out
 
 
+@pytest.mark.parametrize(
+    "expression, shown",
+    [
+        ("printf('%.8s %.7s', output, output)", "key * key *"),
+        ("cast(output as blob)", b"key *".hex()),
+        ("hex(cast(output as blob))", b"key *".hex().upper()),
+    ],
+)
+def test_sql_respells_only_masked_text(project, expression, shown):
+    project.load([{"output": f"key {SECRET}"}])
+    assert project.rows("sql", f"select {expression} as text from rollouts", *MASK) == [{"text": shown}]
+
+
 def test_every_mask_counts_and_an_empty_one_is_refused(project):
     project.load([{"output": "a b c"}])
     assert project.rows("find", "--fields", "output", "--mask", "a", "--mask", "(?i)C") == [{"output": "* b *"}]

@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING
 from rq.api import FilterKeywords, Keywords, Order
 from rq.cli.database import database, mask
 from rq.core.errors import DatabaseError, Error
-from rq.core.paths import is_part_of
+from rq.core.paths import is_part_of, is_sqlite
 from rq.core.report import Kind, Kinds, Report, Row, check_keys
 from rq.core.values import comma_separated
 from rq.output.machine import SUFFIXES, write_rows
@@ -70,6 +70,8 @@ class Results:
             raise Error(f"-o {self.path} would overwrite the database")
         if self._replaces_a_file and database().has_ingested(str(self.path)):
             raise Error(f"-o {self.path} would overwrite a dump that has been ingested. Choose another name")
+        if self._replaces_a_file and is_sqlite(str(self.path)):
+            raise Error(f"-o {self.path} would overwrite a database. Choose another name")
 
     def leaves_the_file(self) -> bool:
         """Call this when there is nothing to write. If that would empty a file, it says so and returns True."""

@@ -38,6 +38,8 @@ class Mask:
             return value
         if isinstance(value, str):
             return self.text(value)
+        if isinstance(value, bytes):  # From SQL, which can cast a text to a blob
+            return self.text(value.decode(errors="replace")).encode()
         if isinstance(value, list):
             return [self.value(item) for item in value]
         return self._object(value) if isinstance(value, dict) else value

@@ -3,6 +3,7 @@
 import os
 
 CATALOGUE = "catalogue.db"
+SQLITE_MAGIC = b"SQLite format 3\0"
 SIDE_FILES = ("-wal", "-shm", "-lock", "-journal")  # The suffixes of the files beside a database that is in use
 
 
@@ -28,6 +29,11 @@ def volumes_folder(database: str) -> str:
     """The folder of a database's volumes, whether the database was named by its folder or by its catalogue file."""
     folder = os.path.realpath(database) if is_folder(database) else os.path.dirname(os.path.realpath(database))
     return os.path.join(folder, "volumes")
+
+
+def is_sqlite(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC
 
 
 def is_part_of(database: str, path: str) -> bool:

@@ -117,10 +117,10 @@ def _likely_kind(column: str) -> Kind:
 def _rows(db: Connection, cursor: sqlite3.Cursor, columns: list[str]) -> Iterator[Row]:
     with explaining_sql_errors(db, "SQL"):
         for values in cursor:
-            yield dict(zip(columns, map(_plain, values), strict=True))
+            yield dict(zip(columns, (_plain(db, value) for value in values), strict=True))
 
 
-def _plain(value: object) -> object:
+def _plain(db: Connection, value: object) -> object:
     if isinstance(value, bytes):
-        return value.hex()
+        return db.mask.value(value).hex()
     return jsontext.strict_float(value) if isinstance(value, float) else value

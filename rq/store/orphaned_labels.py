@@ -149,9 +149,14 @@ def _contents(db: Connection, file: int | None, split: str, step: int | None) ->
 
 
 def _same_rollouts(olds: list[dict[int, _Content]], new: dict[int, _Content]) -> list[tuple[int, int]]:
-    """Pair the rows of each attempt with the new rows that are equal, or else that have only been mended."""
+    """Pair the rows of each attempt with the new rows that are equal, or else that have only been mended.
+
+    Where several rollouts share their texts, a row that has its equal can't be the mended form of another.
+    """
     equal = [pair for old in olds for pair in _paired(old, new, tuple)]
-    taken = {ref for pair in equal for ref in pair}
+    counts = (Counter(map(_Content.texts, rows.values())) for rows in (new, *olds))
+    shared = {texts for count in counts for texts, times in count.items() if times > 1}
+    taken = {ref for pair in equal if new[pair[1]].texts() in shared for ref in pair}
     left, *left_of_olds = ({ref: own for ref, own in rows.items() if ref not in taken} for rows in (new, *olds))
     return equal + [pair for old in left_of_olds for pair in _paired(old, left, _Content.texts)]
 

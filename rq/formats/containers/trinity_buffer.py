@@ -10,6 +10,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from rq.core import jsontext
+from rq.core.paths import SQLITE_MAGIC
 from rq.core.report import Row
 from rq.formats.containers.to_json import ToJson, budget_for
 from rq.formats.containers.unpickle import PickledObject, unpickle
@@ -18,7 +19,6 @@ from rq.formats.records import Rejected
 from rq.formats.source import Container, FileChange, NotRolloutsError, Source, Value
 from rq.store.sql import identifier
 
-_MAGIC = b"SQLite format 3\0"
 _BLOB_COLUMNS = {"experience_bytes", "serialized_exp"}
 _ROWS_AT_ONCE, _BYTES_AT_ONCE = 200, 8 << 20
 _TENSOR_CODES = {
@@ -181,7 +181,7 @@ def _read_container(blob: bytes, to_json: ToJson) -> Row:
 
 TRINITY_BUFFER = Container(
     "SQLite",
-    lambda head: head.startswith(_MAGIC),
+    lambda head: head.startswith(SQLITE_MAGIC),
     _values,
     changes_in_place=True,
     check_change=_check_change,
