@@ -15,6 +15,7 @@ from rq.conversation import scopes
 from rq.conversation.cutting import Conversation
 from rq.conversation.measures import measure
 from rq.conversation.messages import as_turns, render_output
+from rq.conversation.other_templates import known_from_template
 from rq.conversation.parts import packed
 from rq.conversation.segments import segments_of
 
@@ -98,7 +99,7 @@ ODD_TEXTS = {
     "the stop string was dropped": (CALL.removesuffix("</tool_call>"), {"f": [1, 0]}, None, None, None),
     "an unclosed call": ('<tool_call>\n{"name": "f", "ar\nIt is 4', {"(malformed)": [1, 0]}, None, None, "It is 4"),
     "the result is the good call's": (
-        f"<tool_call>oops{CALL}{RESULT.replace('real', 'Error')}4",
+        f"<tool_call>oops!{CALL}{RESULT.replace('real', 'Error')}4",
         {"(malformed)": [1, 0], "f": [1, 1]},
         None,
         "Error",
@@ -331,3 +332,77 @@ def test_an_export_keeps_the_roles(project):
     project.run("find", "-o", "all.jsonl")
     project.run("ingest", "all.jsonl", "--db", "copy.db")
     assert project.run("find", "fake", "--in", "final", "-c", "--db", "copy.db").out == "1\n"
+
+
+@pytest.mark.parametrize(
+    "output, kinds",
+    [
+        ("analysisGuess.assistantfinalSix.", {"reasoning": "Guess.", "final": "Six."}),
+        ("<|channel|>analysis<|message|>Cut of", {"reasoning": "Cut of"}),
+        ("analysis of the text shows", {"final": "analysis of the text shows"}),
+        ("<search>old</search><replace>new</replace>", {"final": "<search>old</search><replace>new</replace>"}),
+        ("<tool_call>submit</tool_call>", {"calls": "submit"}),
+        (
+            "<think>Hm.</think><search> Oslo </search>\n\n<information>sleet</information>\n\nSo."
+            "\nMy previous action is invalid. If I want to search, I should put the query between <search> and"
+            " </search>. If I want to give the final answer, I should put the answer between <answer> and </answer>."
+            " Let me try again.\n<answer>Coat</answer>",
+            {"reasoning": "Hm.", "calls": "search\nquery\nOslo", "results": "sleet", "final": "<answer>Coat</answer>"},
+        ),
+    ],
+)
+def test_outputs_in_other_templates(output, kinds):
+    _, found = cut(output, known_from_template(output.encode(), ""))
+    assert {scope: text.decode() for scope, text in found.items() if text} == kinds
+
+
+MARKS = """<|channel|> <|start|>assistant <|message|> <|end|> <|start|>user analysis assistantfinal ipython\n\n <search>
+</search> <information> </information> <｜tool▁call▁begin｜> <｜User｜> <|assistant|> <|observation|> <|python_tag|> é
+<think> </think> <tool_call> <tool_response>""".split()
+
+
+@given(st.lists(st.sampled_from([*MARKS, " to=functions.f", "\nuser\n", "assistant\n", "\n"]), max_size=10))
+def test_any_mix_of_marks_is_cut_without_loss(marks):
+    output = "".join(marks)
+    conversation, _ = cut(output, known_from_template(output.encode(), "assistant\n\n"))
+    assert "".join(segment.text for segment in segments_of(output.encode(), conversation.parts)) == output
+
+
+def test_a_message_after_an_empty_turn_is_not_the_models(project):
+    project.load([{"output": "A\nuser\nOne.\nassistant\nuser\nSum up.\nassistant\nuser\nNow.\nassistant\nB"}])
+    assert project.db.count(regex=r"\AA\nB\z", in_="model") == 1
+
+
+FAILURES = [
+    "<returncode>127</returncode>\n<output>no</output>",
+    '{\n  "returncode": -9,\n  "output": ""\n}',
+    json.dumps({"output": "x" * 999, "metadata": {"exit_code": 2}}),
+    "{'error': 'division by zero'}",
+    "Exit code 1\nno such file",
+    "Chunk ID: 1f\nWall time: 0.1 seconds\nProcess exited with code 2\nOutput:",
+    "x" * 999 + "\n[The command completed with exit code 1.]",
+    "<tool_use_error>No such file</tool_use_error>",
+    "ValueError: no",
+]
+SUCCESSES = [
+    "<returncode>0</returncode>\n<output>\nError: is in the log\n</output>",
+    json.dumps({"returncode": 0, "output": json.dumps({"returncode": 1})}),
+    '{"error": null, "value": 1}',
+    '{"error": "", "value": 1}',
+    "Exit code: 0",
+    "def f():\n    return {'exit_code': 1}",
+    "[The command completed with exit code 0.]",
+]
+
+
+@pytest.mark.parametrize("result", FAILURES + SUCCESSES)
+def test_return_codes_and_forms_of_error(result):
+    conversation, _ = cut(flattened([Said("", [Call("bash", {}, result)]), Said("Done.")]))
+    assert measure(conversation).tool_errors == (result in FAILURES)
+
+
+def test_a_terminals_screen_gives_no_count_of_errors(project):
+    calls = [Call("keys", {}, "New Terminal Output:\n$ fly\nbash: fly: command not found"), Call("read", {}, "ok")]
+    project.load([{"output": flattened([Said("", calls), Said("Done.")])}])
+    assert list(project.db.find(fields="tool_errors")) == [{"tool_errors": None}]
+    assert [(row["errors"], row["error_rate"]) for row in project.db.tools()] == [(None, None), (0, 0)]

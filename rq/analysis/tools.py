@@ -44,6 +44,7 @@ class _Use:
     calls: int = 0
     rollouts: int = 0
     errors: int = 0
+    judged: int = 0  # The calls of which rq can tell whether they failed
     first: int = 2**63
     gaps: list[float] = field(default_factory=list)  # Per mixed group: its callers' mean score less the others'
 
@@ -61,7 +62,9 @@ def tools(selection: Selection, by: str | None, order: Order) -> Report:
         else:
             report += _rows(selection.db, curve.cells, [uses for _, uses in steps])
     if not report and selection.occupied_steps:
-        report.note("Nothing here calls a tool. rq knows the calls of chat messages, and <tool_call> in text.")
+        report.note("Nothing here calls a tool. rq knows the calls of chat messages and of the common templates.")
+    if any(row["errors"] is None for row in report):
+        report.note("No count of errors where the results are a terminal's screen, which has no return codes.")
     if any(row["uplift"] is None for row in report):
         report.note("No uplift where no group has scored rollouts both with the tool and without it.")
     return in_order(report, order)
@@ -86,9 +89,10 @@ def _uses_by_key(
 def _add_group(uses: _Uses, members: list[Callers], is_group: bool) -> None:
     names: set[str] = set()
     for _, _, called, rollouts, _, _, first in members:
-        for name, (calls, errors) in _tools_of(called).items():
+        for name, (calls, judged, errors) in _tools_of(called).items():
             use = uses.get(name) or uses.setdefault(name, _Use())
             use.calls += calls * rollouts
+            use.judged += judged * rollouts
             use.errors += errors * rollouts
             use.rollouts += rollouts
             use.first = min(use.first, first)
@@ -112,13 +116,13 @@ def _gap(name: str, members: list[Callers]) -> float | None:
 
 
 @lru_cache(maxsize=4096)
-def _tools_of(lines: str | None) -> dict[str, tuple[int, int]]:
-    """Add up each tool's calls and errors from the lines of JSON that a rollout's rows have."""
-    found: dict[str, tuple[int, int]] = {}
+def _tools_of(lines: str | None) -> dict[str, tuple[int, int, int]]:
+    """Add up each tool's calls, judged calls and errors from the lines of JSON that a rollout's rows have."""
+    found: dict[str, tuple[int, int, int]] = {}
     for line in lines.split("\n") if lines else ():
         for name, (calls, errors) in orjson.loads(line).items():
-            earlier_calls, earlier_errors = found.get(name, (0, 0))
-            found[name] = earlier_calls + calls, earlier_errors + errors
+            all_calls, judged, all_errors = found.get(name, (0, 0, 0))
+            found[name] = all_calls + calls, judged + (0 if errors is None else calls), all_errors + (errors or 0)
     return found
 
 
@@ -133,13 +137,14 @@ def _rows(db: Connection, cells: Row, steps: Iterable[_Uses]) -> list[Row]:
 
 def _describe(db: Connection, name: str, uses: list[_Use]) -> Row:
     calls, errors = sum(use.calls for use in uses), sum(use.errors for use in uses)
+    judged = sum(use.judged for use in uses)
     uplift = Moments.of([gap for use in uses for gap in use.gaps])
     return {
         "tool": name,
         "calls": calls,
         "rollouts": sum(use.rollouts for use in uses),
-        "errors": errors,
-        "error_rate": errors / calls,
+        "errors": errors if judged else None,
+        "error_rate": errors / judged if judged else None,
         "uplift": uplift.mean and round(uplift.mean, 15) + 0.0,  # Gaps that cancel leave a rounding error
         "uplift_se": uplift.standard_error,
         "mixed_groups": uplift.n,

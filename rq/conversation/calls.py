@@ -1,4 +1,4 @@
-"""Read a tool call's name and arguments: from JSON, or from the XML of Qwen3-Coder and GLM."""
+"""Read a tool call's name and arguments: from JSON, or as a chat template spells it."""
 
 import re
 from typing import Any, NamedTuple
@@ -7,8 +7,41 @@ from rq.core import jsontext
 
 MALFORMED = "(malformed)"
 _NO_ARGUMENTS = frozenset({"name", "type", "id", "call_id", "status"})
-_XML_NAME = re.compile(r"\s*(?:<function=([^<>\n]+)>|([\w.:-]+)\s*(?=<arg_key>))")
-_XML_KEY = re.compile(r"\s*(?:<parameter=([^<>\n]+)>|<arg_key>([^<>\n]+)</arg_key>\s*<arg_value>)")
+_AFTER_GPT_OSS_NAME = r"(?:(?:<\|channel\|>)?(?:commentary|analysis))?(?=[ <{]) ?(?:<\|constrain\|>)?(?:json|code)?"
+_NAME_BEFORE_JSON = re.compile(
+    rf"to=(?:functions\.)?([\w.-]+?){_AFTER_GPT_OSS_NAME}(?:<\|message\|>)?"
+    r"|(?:function<｜tool▁sep｜>)?([\w.:-]+)(?:\n```json\n|<｜tool▁sep｜>)"  # DeepSeek
+)
+_SEARCH = re.compile(r"<(search)>(.*)</search>", re.DOTALL)  # Search-R1
+
+
+class _Xml(NamedTuple):
+    """How one template spells a call in XML. The two patterns capture the name and a key."""
+
+    name: re.Pattern[str]
+    key: re.Pattern[str]
+    after_value: re.Pattern[str]
+    ending: re.Pattern[str]
+
+
+_XMLS = [
+    _Xml(*map(re.compile, patterns))
+    for patterns in (
+        (r"\s*<function=([^<>\n]+)>", r"\s*<parameter=([^<>\n]+)>", "</parameter>", "</function>"),  # Qwen3-Coder
+        (
+            r"(?:\s*(?=\S+\s*<arg_key>))?([\w.:-]+)",
+            r"\s*<arg_key>([^<>\n]+)</arg_key>\s*<arg_value>",
+            "</arg_value>",
+            "",
+        ),  # GLM
+        (
+            r'<｜DSML｜ ?invoke name="([^"]+)">',  # DeepSeek since V3.2
+            r'\s*<｜DSML｜ ?parameter name="([^"]+)"[^<>]*>',
+            "</｜DSML｜ ?parameter>",
+            "</｜DSML｜ ?invoke>",
+        ),
+    )
+]
 _ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
 
 
@@ -25,7 +58,7 @@ def parse_call(text: bytes) -> Call | None:
     try:
         value = jsontext.loads_strictly(text)
     except ValueError:
-        return _from_xml(text.decode())
+        return _from_template(text.decode())
     if type(value) is not dict:
         return None
     name = value.get("name") or _built_in_tool(value.get("type"))
@@ -78,16 +111,32 @@ def _built_in_tool(kind: Any) -> str | None:
     return kind.removesuffix("_call") if type(kind) is str and kind.endswith("_call") else None
 
 
-def _from_xml(text: str) -> Call | None:
-    named = _XML_NAME.match(text)
+def _from_template(text: str) -> Call | None:
+    if named := _NAME_BEFORE_JSON.match(text):
+        return _with_json_arguments(named[1] or named[2], text[named.end() :].removesuffix("\n```"))
+    if search := _SEARCH.fullmatch(text):
+        return Call(search[1], {"query": search[2].strip()})
+    return next(filter(None, (_from_xml(text, xml) for xml in _XMLS)), None)
+
+
+def _with_json_arguments(name: str, arguments: str) -> Call | None:
+    if name == "python" and not arguments.startswith("{"):  # The tool that gpt-oss has built in takes bare code
+        return Call(name, {"code": arguments})
+    try:
+        return Call(name, jsontext.loads_strictly(arguments.strip() or "{}"))
+    except ValueError:
+        return None
+
+
+def _from_xml(text: str, xml: _Xml) -> Call | None:
+    named = xml.name.match(text)
     if not named:
         return None
-    closing, ending = ("</parameter>", "</function>") if named[1] else ("</arg_value>", "")
     arguments, at = {}, named.end()
-    while key := _XML_KEY.match(text, at):
-        end = text.find(closing, key.end())
-        if end < 0:
+    while key := xml.key.match(text, at):
+        closing = xml.after_value.search(text, key.end())
+        if not closing:
             return None
-        arguments[key[1] or key[2]] = text[key.end() : end].removeprefix("\n").removesuffix("\n")
-        at = end + len(closing)
-    return Call(named[1] or named[2], arguments) if text[at:].strip() == ending else None
+        arguments[key[1]] = text[key.end() : closing.start()].removeprefix("\n").removesuffix("\n")
+        at = closing.end()
+    return Call(named[1], arguments) if xml.ending.fullmatch(text[at:].strip()) else None

@@ -19,6 +19,7 @@ from rq.conversation.parts import (
     Known,
     Part,
 )
+from rq.conversation.tool_errors import is_error
 from rq.conversation.turns import ROLES, foreign_blocks
 
 END_TOKEN = rb"<\|[a-z_]{1,30}\|>|<\xef\xbd\x9cend[^<>]{1,30}>|</s>|<end_of_turn>|<eos>"
@@ -29,7 +30,6 @@ _UNCLOSED_CALL = re.compile(rb"(?s:\s*(?:<function=|\S+\s*<arg_key>).*)|\s*.*(?:
 _FOREIGN_MARK = re.compile(
     rb"(?:^|<\|im_start\|>)(%b)\n(?:<tool_response>)?|<tool_response>" % ROLES.encode(), re.MULTILINE
 )
-_OPENS_AS_ERROR = re.compile(rb"\s*(?:(?:Error|ERROR|Traceback)\b|error:)")
 _ANSWERING_ROLES = (b"tool", b"environment")
 _THINK, _THINK_END = TAGS[REASONING]
 _RESPONSE, _RESPONSE_END = TAGS[RESULT]
@@ -53,7 +53,7 @@ class Conversation:
                 self._cut_by_role_lines(start, end)
                 at = end
         for span in known or ():
-            if span.kind in (REASONING, CALL):
+            if span.kind in (REASONING, CALL, TURN):
                 within_turn.append(span)
             else:
                 self._cut_turn(at, span.start, within_turn)
@@ -75,7 +75,7 @@ class Conversation:
             self._cut_by_tags(start, span.start)
             if span.kind == CALL:
                 self._add_call(*self._without_tags(span), span.call_id)
-            else:
+            elif span.kind == REASONING:
                 self._add(REASONING, *self._without_tags(span))
             start = span.end
         self._cut_by_tags(start, end)
@@ -179,4 +179,4 @@ class Conversation:
                 break
             _, call = heappop(self._waiting)
         self._answered.add(call)
-        self.parts.append((ERROR if _OPENS_AS_ERROR.match(self.output, start, end) else kind, start, end, call))
+        self.parts.append((ERROR if is_error(self.output, start, end) else kind, start, end, call))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from rq.conversation.parts import CALL, ERROR, FOREIGN, MESSAGE, REASONING, RESULT, ROLE_LINE, TEXT, Known
 from rq.core import jsontext
 from rq.core.report import Row
+from rq.core.values import dig
 
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "function": "tool", "ipython": "tool"}
 _ITEM_ROLES = {"reasoning": "assistant", "function_call": "assistant", "function_call_output": "tool"}
@@ -151,7 +152,7 @@ def _call(call: Any) -> Piece:
 
 def _outcome(result: Row) -> int:
     is_marked = result.get("is_error") or result.get("error") or result.get("status") in ("error", "failed")
-    return ERROR if is_marked else RESULT
+    return ERROR if is_marked or dig(result, "extra.returncode") else RESULT
 
 
 def _error_message(result: Row) -> str:

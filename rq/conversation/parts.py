@@ -24,7 +24,10 @@ _STORED = struct.Struct("<BIIi")
 
 
 class Known(NamedTuple):
-    """What a dump itself says of a range of the output, tags included. It overrules any tag within that range."""
+    """What a dump or a template says of a range of the output, tags included. It overrules any tag within that range.
+
+    The kind TURN stands for a template's markup within a turn of the model's.
+    """
 
     kind: int
     start: int

@@ -21,13 +21,16 @@ def foreign_blocks(output: bytes) -> list[tuple[int, int]]:
     tag, line = _TAG.search(output, 0, output.rfind(b"<") + _LONGEST_TAG), _ROLE_LINE.search(output)
     if not (tag or line):
         return []
-    finder, blocks = _BlockEndFinder(output), []
+    finder = _BlockEndFinder(output)
+    blocks: list[tuple[int, int]] = []
     while opening := tag if not line or (tag and tag.start() < line.start()) else line:
         start = opening.start()
         if end := finder.end_of(opening):
-            blocks.append((start, end))
+            follows_an_empty_turn = blocks and start < blocks[-1][1]
+            blocks.append((blocks.pop()[0] if follows_an_empty_turn else start, end))
         at = end or start + 1
         tag = tag and (tag if tag.start() >= at else _TAG.search(output, at))
+        at = max(at - 1, start + 1)  # One newline may both end a role line and start the next
         line = line and (line if line.start() >= at else _ROLE_LINE.search(output, at))
     return blocks
 

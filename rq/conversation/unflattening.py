@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from rq.conversation.calls import Call, parse_call
-from rq.conversation.parts import CALL, ERROR, MESSAGE, RESULT, ROLE_LINE, Part
+from rq.conversation.cutting import END_TOKEN
+from rq.conversation.parts import CALL, ERROR, MESSAGE, RESULT, ROLE_LINE, TURN, Part
 from rq.conversation.segments import Segment, segments_of
-from rq.conversation.templates import checked, trimmed
+from rq.conversation.templates import UnclearMessagesError, checked, trimmed
 from rq.conversation.turns import ROLES
 from rq.core.report import Row
 
+_PLAIN_MARKUP = re.compile(rb"(?:\s|</?think>|</?tool_call>|%b)*+" % END_TOKEN)
 _TAKEN_OUT = "\ud800"  # Marks a call's place. No text from a dump holds a lone surrogate
 
 
@@ -41,6 +43,8 @@ def output_messages(output: bytes, parts: Iterable[Part], begun: str = "") -> li
 def _models_message(stretches: list[Segment], begun: str) -> Row:
     texts, calls = [begun], []
     for kind, text, _, number in stretches:
+        if kind == TURN and not _PLAIN_MARKUP.fullmatch(text.encode()):
+            raise UnclearMessagesError("its output has the markup of a chat template that rq can't turn into messages")
         call = parse_call(text.encode()) if kind == CALL else None
         if call:
             calls.append(tool_call(call, f"call_{number}"))

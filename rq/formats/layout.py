@@ -32,7 +32,7 @@ TASK_KEYS = "task_id instance_id item_id example_id qid question_id problem_id"
 
 # Raise this when a correction changes what shared code makes of a file, or a layout's `corrections` when it is that
 # layout's own. The next ingest then reads the files concerned again.
-_SHARED_VERSION = 2
+_SHARED_VERSION = 3
 
 
 class ConfiguredDumps(NamedTuple):

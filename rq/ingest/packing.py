@@ -8,6 +8,7 @@ from xxhash import xxh3_64_hexdigest
 
 from rq.conversation.cutting import Conversation
 from rq.conversation.measures import Measures, measure
+from rq.conversation.other_templates import known_from_template
 from rq.conversation.parts import packed
 from rq.core import jsontext
 from rq.core.attempts import current_name
@@ -75,7 +76,9 @@ class Packer:
         measures = _NOT_MEASURED
         if text is not None:
             output, chars = text.encode(), len(text)
-            conversation = Conversation(output, record.known, (record.input or "").endswith(_OPEN_THINKING))
+            prompt = record.input or ""
+            known = (None if record.known else known_from_template(output, prompt)) or record.known
+            conversation = Conversation(output, known, prompt.endswith(_OPEN_THINKING))
             parts, measures = packed(conversation.parts), measure(conversation, record.episode is not None)
             output_hash, tail = number_id(output), output[-_REPETITION_WINDOW:]
             if tail:
