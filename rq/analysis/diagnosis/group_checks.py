@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rq.analysis.diagnosis.advantage_fitting import fitting_group_size, fitting_score
 from rq.analysis.diagnosis.finding import Finding, Rank, Topic
 from rq.analysis.diagnosis.run_summaries import RunSummaries
 from rq.core.wording import listing
+from rq.ingest.advantage_fitting import fitting_group_size, fitting_score
 from rq.store.entries import example_id
 from rq.store.groups import graded_rows, group_of_other_size, id_of_group, steps_with_unreliable_groups
 from rq.store.summaries.health import conflict_example
