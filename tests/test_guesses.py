@@ -163,6 +163,13 @@ def test_one_prompt_for_a_whole_run_gives_no_groups_until_their_size_is_known(pr
     assert (findings(project), len(project.db.prompts())) == ({}, 8)
 
 
+def test_an_evaluation_among_a_vision_runs_steps_gives_them_no_groups(project):
+    for step in range(3):
+        project.load([{"step": step, "output": str(n)} for n in range(16)], f"exp/{step}.jsonl")
+    project.load([{"step": 3, "input": f"other {n}"} for n in range(16)], "exp/3.jsonl")
+    assert set(project.values("group_id", step="..2")) == {None} and "mixed_group" in findings(project)
+
+
 def test_one_prompt_for_each_step_is_a_group(project):
     for step, prompt in enumerate("aab"):
         project.load([{"step": step, "input": prompt, "output": str(n)} for n in range(16)], f"exp/{step}.jsonl")
@@ -189,9 +196,6 @@ def test_weights_are_recovered_from_the_advantages(seed, weight):
     with fresh_project() as project:
         project.write("exp/completions_00001.parquet", parquet_file(columns))
         project.ingest()
-        words = shlex.split(findings(project)["advantage_mismatch"]["detail"].partition("rq ingest")[2])
-        formula = words[words.index("--map") + 1]
-        project.ingest(map=formula)
         assert (project.values("score"), findings(project)) == (pytest.approx(scores), {})
 
 
@@ -205,14 +209,13 @@ def two_rewards_against_their_advantages(project, size):
 def test_extreme_rewards_are_fitted_without_a_warning(project, size):
     two_rewards_against_their_advantages(project, size)
     said = project.run("ingest", "exp").err
-    assert "contradict rq's scores in 1 of 1 groups" in said and "RuntimeWarning" not in said
+    assert "dump's" in said and "RuntimeWarning" not in said
 
 
-@pytest.mark.parametrize("command, exit", [("ingest exp", 0), ("check", 1), ("why", 0)])
+@pytest.mark.parametrize("command, exit", [("ingest exp --map score=right+tidy", 0), ("check", 1), ("why", 0)])
 def test_the_mending_command_names_the_database(project, command, exit):
     two_rewards_against_their_advantages(project, 1.0)
-    if command != "ingest exp":
-        project.run("ingest", "exp", "--db", "other.db")
+    project.run("ingest", "exp", "--map", "score=tidy", "--db", "other.db")
     done = project.run(*command.split(), "--db", "other.db", "--format", "table", exit=exit)
     assert "--map score=right --db other.db" in " ".join((done.out + done.err).split())
 
@@ -224,7 +227,7 @@ def test_the_mending_command_names_the_database(project, command, exit):
         ([2 / 3, -1 / 3, -1 / 3], False),
         ([1, 0, 0], False),
         ([0, 1, 0], True),
-        ([0, 0, 0], True),
+        ([0, 0, 0], False),
     ],
 )
 def test_any_baseline_and_scale_agree_with_the_scores(project, advantages, is_mismatch):
@@ -274,7 +277,8 @@ def test_an_evaluation_table_at_a_training_step(project):
     assert [(row["run"], row["count"]) for row in project.db.check()] == [("exp", 2)]
     for _ in range(2):
         follow_advice(project, "repeated_step")
-    assert (project.values("run input", split="val"), findings(project)) == ([("exp", "q1"), ("exp", "q3")], {})
+    assert project.values("run input", split="val") == [("exp", "q1"), ("exp", "q3")]
+    assert list(findings(project)) == ["changed_validation"]
 
 
 def test_a_second_batch_on_a_step_of_one_log(project):

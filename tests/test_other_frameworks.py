@@ -51,7 +51,7 @@ CASES = {
     "trl in w&b": ("media/table/completions_2821_ab.table.json", table(step=["100"], prompt=["q"], completion=["a"], fmt=[0.5], advantage=[1.0]), {"step": 100, "advantage": 1}),
     "openrlhf in w&b": ("media/table/train/samples_5_ab.table.json", table(global_step=[2], text=["a"], reward=[0.5]), {"step": 2, "input": None}),
     "easyr1 in w&b": ("media/table/val/generations_5_ab.table.json", table(step=[2], input_1=["q"], output_1=["a"], label_1=["4"], score_1=[0.5]), {"step": 2, "split": "val", "ground_truth": "4"}),
-    "w&b without steps": ("log_17_ab.table.json", table(query=["q"], response=["a"], reward=[0.5]), {"step": 0}),
+    "w&b without steps": ("log_17_ab.table.json", table(query=["q"], response=["a"], reward=[0.5]), {"step": 17}),
     "ms-swift": ("completions.jsonl", [{"step": ["5"], "prompt": ["q"], "completion": ["a"], "Math": [0.5], "num_turns": [3], "entropy": [2.0], "advantages": [0.7]}], {"step": 5, "advantage": 0.7}),
     "ms-swift 3.1": ("completions.jsonl", [{"step": ["5"], "messages": [TALK[:1]], "completion": ["a"], "reward": [0.5]}], {"step": 5, "input": "user\nq"}),
     "ms-swift megatron": ("completions.jsonl", [{"gen_step": [5], "prompt": ["q"], "completion": ["a"], "Math": [0.5]}], {"step": 5}),

@@ -39,13 +39,14 @@ _FIELD_PARSERS: dict[str, Callable[[Any], Any]] = {
     "group_id": _identifier,
     "episode": _identifier,
     "task": _identifier,
+    "run": _identifier,
     "ground_truth": lambda value: value,
     "stop_reason": lambda value: value or None if isinstance(value, str) else None,
     "tokens": _count,
     "advantage": as_number,
 }
 _READY_TYPES = {"input": str, "output": str, "score": float, "step": int, "request_id": str, "ground_truth": str}
-_STAY_IN_EXTRA = frozenset({"group_id", "episode", "task"})  # The record holds only their hash
+_STAY_IN_EXTRA = frozenset({"group_id", "episode", "task", "run"})  # The database holds at most their hash
 
 
 class Converter:
@@ -182,11 +183,18 @@ class Converter:
         read = _FIELD_PARSERS[name](value)
         if read is None and isinstance(value, str) and name in ("score", "advantage"):
             read = self._parse_odd_number(name, value)
+        if name == "advantage" and read is None and self._is_nonfinite(value):
+            record.has_nonfinite_advantage = True
         setattr(record, name, read)
         says_all = value is None or (read is not None and (name != "split" or read == value))
         if says_all and name not in _STAY_IN_EXTRA and key != self._guessed.get(name):
             record.extra.pop(key, None)
         return read is not None or name == "score"  # A NaN score must not give way to some other number
+
+    def _is_nonfinite(self, value: Any) -> bool:
+        if value is None:
+            return self.layout.writes_nan_as_null
+        return isinstance(value, float | str) and str(value).lower().lstrip("+-") in ("nan", "inf", "infinity")
 
     def _parse_odd_number(self, name: str, text: str) -> float | None:
         """Read a decimal comma in a file whose cells are parted by semicolons, and note any other odd number."""

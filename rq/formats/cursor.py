@@ -49,6 +49,13 @@ class Cursor(TypedDict, total=False):
     holds_whole_steps: bool  # Another file with one of these steps is a repeat, and not a shard
     wanted_tokenizer: str  # The one that would give text to records that have only token ids
 
+    # Which runs the rows belong to, and how they were scored once their folder had been reviewed
+    run_names: dict[str, list[int]] | None  # The first and last step of each set of names. None if they name no runs
+    last_agent: tuple[str, str]  # The episode and the names of the last record
+    folder_run: str  # The run before it was split
+    split_by: str | list[str]  # "name" for the file's name, or else keys
+    weights: dict[str, float]  # Of the summed components
+
     # Running counts
     groups: int
     questions: int

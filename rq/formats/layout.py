@@ -26,9 +26,10 @@ COMMON_KEYS: Keys = {
     "tokens": "tokens response_length token_count output_tokens completion_tokens num_output_tokens",
     "advantage": "advantage advantages",
 }
-MAPPABLE = (*COMMON_KEYS, "episode", "task")
+MAPPABLE = (*COMMON_KEYS, "episode", "task", "run")
 STEP_FOLDER = r"(?:global_)?step[_-]?(\d+)"
 TASK_KEYS = "task_id instance_id item_id example_id qid question_id problem_id"
+RUN_KEYS = "run run_name experiment experiment_name exp_name model model_name model_id model_name_or_path"
 
 # Raise this when a correction changes what shared code makes of a file, or a layout's `corrections` when it is that
 # layout's own. The next ingest then reads the files concerned again.
@@ -70,6 +71,8 @@ class Layout:
     is_homemade: bool = False  # People choose its keys, so their spellings are looked for
     guesses: tuple[Guess, ...] = ()  # Besides those that are made for every layout
     task_keys: str = TASK_KEYS  # Which may identify a task, if the input doesn't
+    run_keys: str = RUN_KEYS  # Which name a run or a model
+    writes_nan_as_null: bool = False  # As pandas does
     twins_cross_steps: bool = False  # A copy may be filed under another step, and then has another rank
     step_in_path: tuple[str, ...] = (rf"/{STEP_FOLDER}/", r"step[_-]?(\d+)[^/]*$")
     files_are_numbered: bool = True  # 5.jsonl is step 5, if nothing else says

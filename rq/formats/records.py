@@ -31,6 +31,7 @@ class Record:
     output: str | None = None
     score: float | None = None
     step: int | None = None
+    run: str | None = None  # Only by --map
     split: str | None = None
     request_id: str | None = None
     group_id: str | None = None  # The writer's own key, unique within a step
@@ -39,6 +40,7 @@ class Record:
     episode: str | None = None  # Shared by the rows of one rollout, which `turn` orders
     turn: int | None = None
     advantage: float | None = None
+    has_nonfinite_advantage: bool | None = None
     ground_truth: Any = None
     stop_reason: str | None = None
     truncated: bool = False  # Cut by a length limit, whatever the stop reason says

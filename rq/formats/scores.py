@@ -29,14 +29,14 @@ def sum_components(components: Mapping[str, Any], source: Source) -> float | Non
     numbers = {name: as_number(value) for name, value in components.items() if type(value) in (int, float)}
     summed = source.cursor.setdefault("summed", [])
     if new := [name for name in numbers if name not in summed]:
-        outdated = _note_on_sum(summed)
+        outdated = note_on_sum(summed)
         summed += new
         source.notes[:] = [note for note in source.notes if note != outdated]
-        source.note(_note_on_sum(summed))
+        source.note(note_on_sum(summed))
     return total(list(numbers.values()))
 
 
-def _note_on_sum(names: list[str]) -> str:
+def note_on_sum(names: list[str]) -> str:
     return f"score is the unweighted sum of {', '.join(names)}. To choose or weight them: --map 'score=A+0.5*B'"
 
 

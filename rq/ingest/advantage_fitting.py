@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rq.core.advantages import are_contradicted
 from rq.core.jsontext import loads
@@ -12,6 +12,7 @@ from rq.store.groups import Graded
 
 _LARGEST_GROUP, _MOST_COLUMNS = 256, 24
 _RIDGE, _TINY = 1e-9, 1e-300  # So that columns which repeat, or hardly vary, still have a solution
+_LEAST_ERROR_OF_OTHERS = 1e-3  # As a share of the variance. Below it, other weights fit as well
 
 _Vector = list[float]
 
@@ -36,20 +37,50 @@ def fitting_group_size(rows: list[Graded]) -> int | None:
 
 def fitting_score(rows: list[Graded]) -> str | None:
     """Find a weighted sum of the numeric fields that no group's advantages contradict, spelled as --map takes it."""
-    rows = [row for row in rows if row.advantage is not None and row.group is not None]
-    groups = [_numbers_of(members) for members in _split(rows, (row.group for row in rows)) if len(members) > 1]
+    groups = _groups_of(rows)
     names = list(dict.fromkeys(name for group in groups for name in group.columns if '"' not in name))
-    varying = [name for name in names if any(len(set(group.columns.get(name, ()))) > 1 for group in groups)]
-    if not 0 < len(varying) <= _MOST_COLUMNS or not any(any(group.advantages) for group in groups):
+    weights = _fitting_weights(groups, _varying(groups, names))
+    if weights is None:
         return None
-    exact = _least_squares(groups, varying)
+    # Advantages say nothing of a reward that is the same throughout each group
+    return as_formula(weights | {name: 1.0 for name in names if name not in weights and "reward" in name.lower()})
+
+
+def singled_out_weights(rows: list[Graded], names: list[str]) -> dict[str, float] | None:
+    """Return the weights of these columns if only one set fits the advantages. A column that they don't show gets 1."""
+    import numpy as np
+
+    groups = _groups_of(rows)
+    varying = _varying(groups, names)
+    if not (weights := _fitting_weights(groups, varying)):
+        return None
+    errors, _, sizes = _normal_equations(groups, varying)
+    _best, *others = np.linalg.eigvalsh(errors / np.sqrt(np.outer(sizes, sizes) + _TINY))
+    return dict.fromkeys(names, 1.0) | weights if min(others, default=1) > _LEAST_ERROR_OF_OTHERS else None
+
+
+def _groups_of(rows: list[Graded]) -> list[_Group]:
+    rows = [row for row in rows if row.advantage is not None and row.group is not None]
+    return [_numbers_of(members) for members in _split(rows, (row.group for row in rows)) if len(members) > 1]
+
+
+def _varying(groups: list[_Group], names: list[str]) -> list[str]:
+    return [name for name in names if any(len(set(group.columns.get(name, ()))) > 1 for group in groups)]
+
+
+def _fitting_weights(groups: list[_Group], names: list[str]) -> dict[str, float] | None:
+    """Find weights that no group's advantages contradict. The largest is 1, and they have few digits."""
+    if not 0 < len(names) <= _MOST_COLUMNS or not any(any(group.advantages) for group in groups):
+        return None
+    import numpy as np  # Slow to load, and every ingest runs the checks
+
+    errors, along, sizes = _normal_equations(groups, names)
+    exact = np.linalg.solve(errors + np.diag(_RIDGE * sizes + _TINY), along).tolist()
     largest = max(map(abs, exact))
     for digits in (2, 3, 5) if 0 < largest < math.inf else ():
-        weights = {name: round(weight / largest, digits) for name, weight in zip(varying, exact, strict=True)}
+        weights = {name: round(weight / largest, digits) + 0.0 for name, weight in zip(names, exact, strict=True)}
         if not any(are_contradicted(_scores(group, weights), group.advantages) for group in groups):
-            # Advantages say nothing of a reward that is the same throughout each group
-            unseen = {name: 1.0 for name in names if name not in varying and "reward" in name.lower()}
-            return _formula(weights | unseen)
+            return weights
     return None
 
 
@@ -83,12 +114,12 @@ def _scores(group: _Group, weights: dict[str, float]) -> _Vector:
     return [sum(weight * column[at] for weight, column in present) for at in range(len(group.advantages))]
 
 
-def _least_squares(groups: list[_Group], names: list[str]) -> _Vector:
-    """Fit the weights.
+def _normal_equations(groups: list[_Group], names: list[str]) -> tuple[Any, Any, Any]:
+    """Return the matrix of squared errors, how far each column goes with the advantages, and each column's size.
 
     Each group has its own scale, so the error is the part of its scores that its advantages don't explain.
     """
-    import numpy as np  # Slow to load, and every ingest runs the checks
+    import numpy as np
 
     across, along, sizes = np.zeros((len(names), len(names))), np.zeros(len(names)), np.zeros(len(names))
     for group in groups:
@@ -100,11 +131,10 @@ def _least_squares(groups: list[_Group], names: list[str]) -> _Vector:
         across += columns @ columns.T - np.outer(shadows, shadows)
         along += shadows
         sizes += (columns**2).sum(axis=1)
-    weights = np.linalg.solve(across + np.diag(_RIDGE * sizes + _TINY), along)
-    return [float(weight) for weight in weights]
+    return across, along, sizes
 
 
-def _formula(weights: dict[str, float]) -> str:
+def as_formula(weights: dict[str, float]) -> str:
     terms = []
     for name, weight in weights.items():
         key = name if name.replace("/", "_").isidentifier() else f'"{name}"'

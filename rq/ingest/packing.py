@@ -35,7 +35,7 @@ _FRAME_OVERHEAD = 9
 _NUL = 0
 _OPEN_THINKING = ("<think>", "<think>\n")
 _NOT_MEASURED = Measures()
-_AS_THEY_ARE = ("score", "advantage", "request_id", "stop_reason", "tokens", "turn")
+_AS_THEY_ARE = ("score", "advantage", "has_nonfinite_advantage", "request_id", "stop_reason", "tokens", "turn")
 
 
 class Packer:
@@ -157,7 +157,7 @@ def _set_huge_numbers_aside(record: Record) -> None:
         record.score = None
     if record.advantage is not None and abs(record.advantage) > LARGEST_NUMBER:
         record.extra.setdefault("advantage", record.advantage)
-        record.advantage = None
+        record.advantage, record.has_nonfinite_advantage = None, True
 
 
 def _without_nulls(columns: ColumnValues) -> ColumnValues:

@@ -9,6 +9,7 @@ from rq.core import jsontext
 from rq.formats import reading
 from rq.formats.cursor import load_cursor
 from rq.formats.records import Filler, Record, Rejected
+from rq.formats.run_evidence import NameTracker
 from rq.formats.source import MAX_RECORD_SIZE, FileChange, NotRolloutsError, OnlyBadRecordsError, Source
 from rq.ingest.discovery import inode_of
 from rq.ingest.file_identity import change_since, folder_inode_of, signature_of, still_matches, take_fingerprint
@@ -65,6 +66,7 @@ class _FileReader:
         if opened := self._open(is_resumed):
             file.reader, file.reader_version = opened.layout.name, opened.layout.version
             self._twins_cross_steps = opened.layout.twins_cross_steps
+            self._names = NameTracker(opened.layout, self._source.cursor)
             file.fingerprint = take_fingerprint(self._path)  # Only now: a file without rollouts costs its first bytes
             if signature_of(self._path, job.file.reader) != signature and not still_matches(self._path, opening):
                 raise OSError("it was rewritten while it was being read; ingest again")
@@ -117,6 +119,7 @@ class _FileReader:
         for content in contents:
             self._file.position += 1
             if isinstance(content, Record):
+                self._names.add(content)
                 self._packer.add(content, self._file.position)
             elif isinstance(content, Rejected):
                 self._batch.problems.append(("rejected", line, jsontext.valid_text(content.reason)))

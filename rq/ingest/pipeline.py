@@ -16,6 +16,7 @@ from rq.ingest.file_identity import MoveApplier, MoveDetector, signature_of
 from rq.ingest.options import IngestOptions
 from rq.ingest.parsing import Batch
 from rq.ingest.planning import Planner, ReadJob
+from rq.ingest.review import review
 from rq.ingest.storing import BatchStore, report_unreadable
 from rq.ingest.summary import Summary
 from rq.store import ingest_roots, word_index
@@ -51,6 +52,7 @@ class Ingest:
                     jobs = self._plan(writer, Summary(), lost, cleanup)  # Each file goes on from what has been stored
             self._remember_names(summary)
             writer.commit()
+            review(writer, summary)
             summary.copies += writer.superseded.total()
             summary.steps.subtract(writer.superseded)
             summarise_and_index(self._session, index)

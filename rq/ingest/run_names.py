@@ -27,6 +27,11 @@ def location_of_file(file: KnownFile, path: str) -> Location:
     return location._replace(name=current_name(location.name))
 
 
+def folder_run(file: KnownFile) -> str:
+    """Return the run that a file has from its folder, before any split into several."""
+    return load_cursor(file.cursor).get("folder_run", file.run)
+
+
 def _is_outdated(known: KnownFile) -> bool:
     return known.reader_version != LAYOUTS[known.reader].version
 
@@ -52,7 +57,7 @@ class RunNames:
         }
         for file in files:
             if not (file.home in self._homes_to_rename and _is_outdated(file)):
-                self.claim(file.run, file.split, file.root, file.home)
+                self.claim(folder_run(file), file.split, file.root, file.home)
 
     def keeps_run_and_split(self, known: KnownFile, location: Location) -> bool:
         """Whether a file that is read again stays in its run and split, as it does unless those were wrong."""

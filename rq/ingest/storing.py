@@ -9,9 +9,19 @@ from rq.formats.source import FileChange, NotRolloutsError
 from rq.ingest.file_identity import retire, retire_vanished
 from rq.ingest.parsing import Batch
 from rq.ingest.planning import ReadJob
-from rq.ingest.run_names import RunNames, location_of_file
+from rq.ingest.run_names import RunNames, folder_run, location_of_file
 from rq.ingest.summary import SkippedFile, Summary
-from rq.store.files import EXPORT_READER, STDIN, KnownFile, current_files, save_file, save_problems, step_range_of
+from rq.store.files import (
+    EXPORT_READER,
+    STDIN,
+    KnownFile,
+    current_files,
+    remember_ids,
+    remembered_ids,
+    save_file,
+    save_problems,
+    step_range_of,
+)
 from rq.store.orphaned_labels import NewSource, reattach, reclaim
 from rq.store.writer import Writer
 
@@ -23,6 +33,7 @@ class BatchStore:
         self._writer, self._db, self._summary = writer, writer.db, summary
         self._names = RunNames(writer.db)
         self._stored: KnownFile | None = None  # The file whose batches are arriving
+        self._keeps_ids = False
 
     def store(self, batch: Batch) -> None:
         if batch.change or batch.file:
@@ -36,6 +47,9 @@ class BatchStore:
 
     def _start_file(self, batch: Batch) -> None:
         known = self._stored = batch.job.file
+        self._keeps_ids = batch.change is FileChange.OUTDATED and _is_corrected(known, batch.file)
+        if self._keeps_ids:
+            remember_ids(self._db, known)
         if known.ref is None or batch.change is FileChange.CONTINUED:
             pass
         elif batch.change is FileChange.OUTDATED:
@@ -58,7 +72,7 @@ class BatchStore:
         location = location_of_file(file, file.path)
         is_placed = self._names.keeps_run_and_split(known, location)
         location = location._replace(split=options.split or (known.split if is_placed else location.split))
-        file.run = options.run or (known.run if is_placed else self._names.choose(location))
+        file.run = options.run or (folder_run(known) if is_placed else self._names.choose(location))
         file.split, file.home, file.root = location.split, location.home, None if options.run else location.root
         if file.reader != EXPORT_READER:
             self._names.claim(file.run, file.split, file.root, file.home)
@@ -77,6 +91,9 @@ class BatchStore:
             stored.home,
         )
         stored.ref = save_file(self._db, file)
+        if self._keeps_ids and (entries := batch.rows.entries):
+            old_ids = remembered_ids(self._db, entries["position"])
+            entries["id"] = list(map(old_ids.get, entries["position"], entries["id"]))
         added = self._writer.add(file, batch.rows)
         save_problems(self._db, file, batch.problems)
         if copies := len(batch.rows.member_of) - added.total():
@@ -123,6 +140,14 @@ class BatchStore:
             summary.errors.append(f"no rollouts in {path}: {refusal.reason}. {refusal.detail}{advice}".strip())
         elif refusal.options and (summary.largest_skipped is None or job.size > summary.largest_skipped.size):
             summary.largest_skipped = SkippedFile(job.size, f"{path}: {refusal.detail}", refusal.options)
+
+
+def _is_corrected(known: KnownFile, now: KnownFile | None) -> bool:
+    """Whether a file is read again only because a release has corrected its reader, so its rollouts keep their ids."""
+    if now is None or not known.reader_version or known.reader_version == LAYOUTS[known.reader].version:
+        return False
+    lists = [load_cursor(file.cursor).get("records") for file in (known, now)]
+    return known.options == now.options and lists[0] == lists[1]
 
 
 def report_unreadable(summary: Summary, path: str, cause: str | None, was_named: bool) -> None:

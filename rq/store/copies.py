@@ -7,6 +7,7 @@ from rq.core.attempts import current_name, is_earlier_attempt, run_behind
 from rq.store.connection import Connection
 from rq.store.files import EXPORT_READER, KnownFile
 from rq.store.packed_rows import Membership, PackedRows
+from rq.store.sql import IN_LIST, as_list
 
 StepOf = Callable[[Membership], int]
 
@@ -69,6 +70,15 @@ def compare_with_exports(db: Connection, file: KnownFile, rows: PackedRows, step
         if not is_export:
             decision.outranked.extend(counterparts)
     return decision
+
+
+def exports_of(db: Connection, originals: list[int]) -> list[int]:
+    """Return the exported rows that repeat these entries in their own steps."""
+    return db.column(
+        "SELECT e.ref FROM entries AS own CROSS JOIN entries AS e ON e.prompt = own.prompt AND +e.step = own.step"
+        f" WHERE own.ref {IN_LIST} AND e.output_hash IS own.output_hash AND {_IS_EXPORTED}",
+        as_list(originals),
+    )
 
 
 def _is_in_run(db: Connection, rollout_id: str, run: str) -> bool:

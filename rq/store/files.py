@@ -9,7 +9,7 @@ import orjson
 
 from rq.core.values import natural_key
 from rq.store.connection import Connection
-from rq.store.sql import in_refs, is_under
+from rq.store.sql import IN_LIST, as_list, in_refs, is_under
 
 STDIN = "-"
 EXPORT_READER = "rq"
@@ -100,8 +100,12 @@ def first_files_of_runs(db: Connection) -> list[KnownFile]:
 
 
 def runs_under(db: Connection, path: str) -> set[tuple[str, str]]:
-    """The runs and splits that were read from a file or folder."""
-    sql = f"SELECT DISTINCT run, split FROM files WHERE attempt = 0 AND {is_under('path', ':path')}"
+    """The runs and splits that were read from a file or folder. One file's entries may be in several runs."""
+    files = f"FROM files WHERE attempt = 0 AND {is_under('path', ':path')}"
+    mixed = (
+        f"SELECT step FROM entries WHERE file IN (SELECT ref {files} AND json_extract(cursor, '$.folder_run') = run)"
+    )
+    sql = f"SELECT run, split {files} UNION SELECT run, split FROM steps WHERE ref IN ({mixed})"
     return set(db.execute(sql, {"path": path}))
 
 
@@ -173,3 +177,62 @@ def folder_of_steps(db: Connection, steps: list[int]) -> str:
     sql = f"SELECT path FROM files WHERE ref IN (SELECT file FROM entries WHERE step {in_refs(steps)})"
     paths = db.column(sql)
     return STDIN if STDIN in paths else os.path.commonpath(paths)
+
+
+def unreviewed_after(db: Connection) -> int | None:
+    """The ref of the last entry that ingest has reviewed, or None if there are no later ones."""
+    after: int | None = db.value("SELECT last_reviewed FROM state WHERE last_reviewed < last_entry")
+    return after
+
+
+def mark_reviewed(db: Connection) -> None:
+    db.execute("UPDATE state SET last_reviewed = last_entry")
+
+
+def homes_with_entries_after(db: Connection, after: int) -> list[str]:
+    has_some = "EXISTS (SELECT 1 FROM entries WHERE file = files.ref AND ref > ?)"
+    return db.column(f"SELECT DISTINCT home FROM files WHERE attempt = 0 AND {has_some}", after)
+
+
+def files_in_home(db: Connection, home: str) -> Iterator[KnownFile]:
+    rows = db.execute(f"{_SELECT} WHERE home = ? AND attempt = 0 AND reader != '' ORDER BY ref", [home])
+    return (KnownFile(*row) for row in rows)
+
+
+def entries_of_file(db: Connection, file: KnownFile) -> list[int]:
+    return db.column("SELECT ref FROM entries WHERE file = ?", file.ref)
+
+
+def extras_of_file(db: Connection, file: KnownFile, after: int) -> Iterator[tuple[int, str]]:
+    """Yield the ref and the narrow `extra` of a file's entries after a ref."""
+    return db.execute("SELECT ref, extra FROM entries WHERE file = ? AND ref > ?", [file.ref, after])
+
+
+def steps_of_files(db: Connection, files: list[KnownFile], after: int) -> list[int]:
+    """The steps in which these files have entries after a ref."""
+    refs = as_list([file.ref or 0 for file in files])
+    return db.column(f"SELECT DISTINCT +step FROM entries WHERE file {IN_LIST} AND ref > ? ORDER BY 1", refs, after)
+
+
+def has_twins(db: Connection, file: KnownFile) -> bool:
+    return bool(db.value("SELECT twin NOTNULL FROM entries WHERE file = ? LIMIT 1", file.ref))
+
+
+def prompts_by_file(db: Connection, step: int) -> Iterator[tuple[int, str, str | None]]:
+    """Yield the file, the prompt id and the ground truth of each entry of a step, in file order."""
+    return db.execute(
+        "SELECT e.file, substr(p.id, 1, 16), p.ground_truth FROM entries AS e JOIN prompts AS p ON p.ref = e.prompt"
+        " WHERE e.step = ? AND (p.has_input OR p.ground_truth NOTNULL) ORDER BY +e.ref",
+        [step],
+    )
+
+
+def remember_ids(db: Connection, file: KnownFile) -> None:
+    """Note the ids of a file's entries, before they are removed so that the file can be read again."""
+    db.execute("CREATE TEMP TABLE IF NOT EXISTS old_ids (position INTEGER PRIMARY KEY, id TEXT)")
+    db.execute("DELETE FROM old_ids")
+    db.execute("INSERT OR IGNORE INTO old_ids SELECT position, id FROM entries WHERE file = ?", [file.ref])
+
+
+def remembered_ids(db: Connection, positions: list[int]) -> dict[int, str]:
+    return dict(db.execute(f"SELECT position, id FROM old_ids WHERE position {IN_LIST}", [as_list(positions)]))

@@ -1,5 +1,6 @@
 """Keep the statistics of each group up to date with its rows, tell which groups are unreliable, and read them."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
@@ -142,7 +143,7 @@ def mark_unreliable_groups(db: Connection, groups: str, steps: set[int]) -> dict
 
     Where a dump has no group key, rollouts with equal inputs are taken for a group. That fails in a vision run, where
     the image tells prompts apart and the dump has only the text that they share. So such a group is unreliable if too
-    many rows share its input, or if the whole run has only that input. Queries ignore unreliable groups.
+    many rows share its input, or if most steps have only that input. Queries ignore unreliable groups.
     """
     changed = _flip(db, _CROWDED, _misjudged_by_size(db, groups))
     for run, split in db.execute(
@@ -171,17 +172,24 @@ def _misjudged_by_size(db: Connection, groups: str) -> dict[int, int]:
 
 
 def _misjudged_by_run(db: Connection, run: str, split: str) -> dict[int, int]:
-    """The groups whose mark for having the run's only input is wrong. One input for every step is hardly one prompt."""
+    """The groups whose mark for having the run's only input is wrong. One input for most steps is hardly one prompt."""
     in_run = "step IN (SELECT ref FROM steps WHERE run = ? AND split = ?)"
     now = dict(db.execute(f"SELECT ref, step FROM groups WHERE void & {_ONLY_INPUT} AND {in_run}", [run, split]))
-    live = f"FROM groups WHERE {in_run} AND entries"
-    inputs = db.column(f"SELECT DISTINCT input_hash {live} LIMIT 2", run, split)
-    rows = []
-    if len(inputs) == 1 and inputs != [None]:
-        rows = db.execute(f"SELECT step, ref, entries {live} ORDER BY step", [run, split]).fetchall()
+    sql = f"SELECT step, ref, entries FROM groups WHERE {in_run} AND input_hash = ? AND entries ORDER BY step"
+    rows = db.execute(sql, [run, split, _input_of_most_steps(db, run, split)])
     by_step = {step: {ref: size for _, ref, size in own} for step, own in groupby(rows, itemgetter(0))}
-    wanted = {ref: step for step, sizes in by_step.items() if len(by_step) > 1 and _is_a_batch(sizes) for ref in sizes}
+    wanted = {ref: step for step, sizes in by_step.items() if _is_a_batch(sizes) for ref in sizes}
     return {ref: step for ref, step in (now | wanted).items() if (ref in now) != (ref in wanted)}
+
+
+def _input_of_most_steps(db: Connection, run: str, split: str) -> int | None:
+    """Return the hash of an input that is the only one in several steps, and in at least half of those of the run."""
+    inputs = "SELECT input_hash FROM groups WHERE step = s.ref AND input_hash NOTNULL AND entries ORDER BY input_hash"
+    sql = f"SELECT ({inputs} LIMIT 1), ({inputs} DESC LIMIT 1) FROM steps AS s WHERE run = ? AND split = ?"
+    ends = db.execute(sql, [run, split]).fetchall()
+    only_inputs = Counter(first for first, last in ends if first is not None and first == last)
+    enough = 2 if len(ends) == 2 else max(3, len(ends) / 2)
+    return next((own for own, steps in only_inputs.most_common(1) if steps >= enough), None)
 
 
 def _is_a_batch(sizes: dict[int, int]) -> bool:

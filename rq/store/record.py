@@ -32,7 +32,8 @@ PLACE = (
     f"json_array({_of_step('run')}, {_of_step('split')}, (SELECT name FROM files WHERE ref = e.file), e.position,"
     " e.output_hash)"
 )
-_ADVANTAGE = f"coalesce(e.advantage, {of_group('(e.score - score_mean) / (score_std + 1e-6)')})"
+_STANDARDISED_SCORE = of_group("(e.score - score_mean) / (score_std + 1e-6)")
+_ADVANTAGE = f"(CASE WHEN e.has_nonfinite_advantage ISNULL THEN coalesce(e.advantage, {_STANDARDISED_SCORE}) END)"
 
 
 @dataclass(slots=True)

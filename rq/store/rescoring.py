@@ -26,7 +26,8 @@ def rescore(db: Connection, steps: list[int], score: str) -> None:
         f"INSERT INTO new_groups VALUES (?{', ?' * len(GroupScores._fields)})",
         ((group, *GroupScores.of(score for _, score in rows)) for group, rows in groupby(members, itemgetter(0))),
     )
-    _shadow(db, "entries", {"score": _looked_up("new_scores", "score"), "advantage": "NULL"})
+    no_advantage = {"advantage": "NULL", "has_nonfinite_advantage": "NULL"}
+    _shadow(db, "entries", {"score": _looked_up("new_scores", "score"), **no_advantage})
     _shadow(db, "groups", {column: _looked_up("new_groups", column) for column in GroupScores._fields})
     shadow_views(db)
 

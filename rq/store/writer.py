@@ -2,21 +2,24 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from itertools import compress
 
 from rq.core.attempts import attempt_name
 from rq.store import copies, orphaned_labels
 from rq.store.episodes import link_episodes, unlink_episode
-from rq.store.files import EXPORT_READER, KnownFile
+from rq.store.files import EXPORT_READER, KnownFile, entries_of_file
 from rq.store.groups import summarise_groups
 from rq.store.orphaned_labels import NewSource
 from rq.store.packed_rows import OWN_ID, SAME_PROMPT, Membership, PackedRows, StepName, hex_id, number_id
 from rq.store.session import WriteSession
-from rq.store.sql import IN_LIST, as_list, insert_many, is_under
+from rq.store.sql import IN_LIST, as_list, chunked, insert_many, is_under
 from rq.store.volumes import Volume
 from rq.store.volumes.inventory import add_to_catalogue
 from rq.store.word_index import WordIndex
+
+_ROWS_AT_ONCE = 10_000
 
 
 class Writer:
@@ -65,27 +68,25 @@ class Writer:
         if not self.db.value("SELECT 1 FROM entries WHERE file = ?", file.ref):
             self.remove_file(file, None)
             return None
-        self._settle()
         attempt = self.db.value("SELECT max(attempt) + 1 FROM files WHERE path = ?", file.path)
-        groups = self.db.execute(
-            "SELECT DISTINCT s.ref, s.run, s.split, s.step, g.ref, g.key, g.input_hash FROM entries AS e"
-            " JOIN steps AS s ON s.ref = e.step LEFT JOIN groups AS g ON g.ref = e.grp WHERE e.file = ?",
-            [file.ref],
-        ).fetchall()
-        self._unlink("file = ?", file.ref)
-        for old_step, run, split, number, old_group, key, input_hash in groups:
-            name = (attempt_name(run, attempt), split, number)
-            step = self._step(*name)
-            group = None if key is None else self._group(name, key, input_hash)
-            index = "entries_by_group" if old_group else "entries_by_step"
-            self.db.execute(
-                f"UPDATE entries INDEXED BY {index} SET step = ?, grp = ? WHERE file = ? AND step = ? AND grp IS ?",
-                [step, group, file.ref, old_step, old_group],
-            )
-        self._unlink("file = ?", file.ref)
+        self._settle()
+        self._move(entries_of_file(self.db, file), lambda run: attempt_name(run, attempt))
         retired = attempt_name(file.run, attempt)
         self.db.execute("UPDATE files SET attempt = ?, run = ? WHERE ref = ?", [attempt, retired, file.ref])
         return retired
+
+    def move(self, refs: list[int], run: str) -> Counter[StepName]:
+        """Move entries to a run, and count those that weren't there already by the step that they were in."""
+        moved = self._move(refs, lambda _: run)
+        if moved and self._has_exports:
+            outranked = as_list(copies.exports_of(self.db, refs))
+            path = self.db.value("SELECT path FROM files WHERE ref = (SELECT file FROM entries WHERE ref = ?)", refs[0])
+            self.superseded += self._remove_entries(f"ref {IN_LIST}", outranked, NewSource(path))
+        return moved
+
+    def rescore(self, scores: Mapping[int, float | None]) -> None:
+        self._unlink(f"ref {IN_LIST}", as_list(scores))
+        self.db.executemany("UPDATE entries SET score = ?2 WHERE ref = ?1", scores.items())
 
     def remove_file(self, file: KnownFile, new_source: NewSource | None) -> Counter[StepName]:
         removed = self._remove_entries("file = ?", file.ref, new_source)
@@ -113,6 +114,26 @@ class Writer:
         if self.db.in_transaction:
             self._settle()
             self._session.commit()
+
+    def _move(self, refs: list[int], new_run: Callable[[str], str]) -> Counter[StepName]:
+        moved: Counter[StepName] = Counter()
+        group_in = cache(self._group)
+        for some in chunked(refs, _ROWS_AT_ONCE):
+            rows = self.db.execute(
+                "SELECT e.ref, s.run, s.split, s.step, g.key, g.input_hash FROM entries AS e"
+                f" JOIN steps AS s ON s.ref = e.step LEFT JOIN groups AS g ON g.ref = e.grp WHERE e.ref {IN_LIST}",
+                [as_list(some)],
+            ).fetchall()
+            places = []
+            for ref, run, split, number, key, input_hash in rows:
+                if (name := (new_run(run), split, number))[0] != run:
+                    places.append((self._step(*name), key and group_in(name, key, input_hash), ref))
+                    moved[run, split, number] += 1
+            leaving = as_list([ref for _, _, ref in places])
+            self._unlink(f"ref {IN_LIST}", leaving)
+            self.db.executemany("UPDATE entries SET step = ?, grp = ? WHERE ref = ?", places)
+            self._unlink(f"ref {IN_LIST}", leaving)
+        return moved
 
     def _settle(self) -> None:
         for step, episodes in self._changed_episodes.items():

@@ -5,10 +5,69 @@ WHERE typeof(parts) = 'text' OR (parts ISNULL AND typeof(output) = 'text');
 -- Summaries are made anew after a migration, so `state.summary_version` is no longer read.
 DELETE FROM summaries;
 
+-- Ingest reviews new entries together with the rest of their folder, and notes here how far it has come.
+ALTER TABLE state ADD COLUMN last_reviewed INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX files_by_home ON files (home);
+
+-- The dump's own advantage is NaN, infinite or huge, so none is computed in its place.
+ALTER TABLE entries ADD COLUMN has_nonfinite_advantage INTEGER;
+CREATE INDEX entries_with_nonfinite_advantage ON entries (step) WHERE has_nonfinite_advantage;
+DROP VIEW rollouts;
+DROP VIEW all_rollouts;
+CREATE VIEW all_rollouts AS
+SELECT
+    e.id,
+    s.run,
+    s.split,
+    s.step,
+    e.score,
+    e.request_id,
+    g.id AS group_id,
+    CASE WHEN p.has_input THEN substr(p.id, 1, 16) END AS prompt_id,
+    CASE WHEN e.has_nonfinite_advantage ISNULL
+        THEN coalesce(e.advantage, (e.score - g.score_mean) / (g.score_std + 1e-6)) END AS advantage,
+    p.input,
+    o.output,
+    -- SQLite would round an integer beyond 64 bits, so that stays text
+    CASE WHEN json_type(p.ground_truth) = 'integer' AND typeof(json_extract(p.ground_truth, '$')) = 'real'
+        THEN p.ground_truth ELSE json_extract(p.ground_truth, '$') END AS ground_truth,
+    e.stop_reason,
+    e.tokens,
+    e.chars,
+    e.repetition,
+    f.path AS source,
+    e.position,
+    -- An array in `bulk` has the pieces of `extra`: texts, and [side, start, size, is_escaped] in the output or input
+    CASE WHEN substr(b.extra, 1, 1) = '[' THEN (
+        SELECT group_concat(CASE
+            WHEN type = 'text' THEN value
+            WHEN json_extract(value, '$[3]') THEN CAST(substr(
+                CASE WHEN json_extract(value, '$[0]') THEN asked ELSE said END,
+                json_extract(value, '$[1]'), json_extract(value, '$[2]')
+            ) AS TEXT)
+            ELSE substr(substr(json_quote(CAST(substr(
+                CASE WHEN json_extract(value, '$[0]') THEN asked ELSE said END,
+                json_extract(value, '$[1]'), json_extract(value, '$[2]')
+            ) AS TEXT)), 2), -1, -2000000000)
+        END, '')
+        FROM (SELECT CAST(o.output AS BLOB) AS said, CAST(p.input AS BLOB) AS asked LIMIT 1)
+        CROSS JOIN json_each(b.extra)
+    ) ELSE coalesce(b.extra, e.extra) END AS extra
+FROM entries AS e
+JOIN steps AS s ON s.ref = e.step
+LEFT JOIN files AS f ON f.ref = e.file
+LEFT JOIN prompts AS p ON p.ref = e.prompt
+LEFT JOIN groups AS g ON g.ref = e.grp AND NOT g.void
+LEFT JOIN outputs AS o ON o.ref = e.ref
+LEFT JOIN bulk AS b ON b.ref = e.ref;
+
+CREATE VIEW rollouts AS SELECT * FROM all_rollouts WHERE instr(run, '~') = 0;
+
 -- A score or advantage beyond 1e50 is null from now on, as an infinite one is, and its value is kept in `extra`.
 INSERT INTO changed_groups SELECT DISTINCT grp FROM entries WHERE abs(score) > 1e50 AND grp NOTNULL;
 UPDATE entries SET extra = json_insert(extra, '$.score', score), score = NULL WHERE abs(score) > 1e50;
-UPDATE entries SET extra = json_insert(extra, '$.advantage', advantage), advantage = NULL WHERE abs(advantage) > 1e50;
+UPDATE entries SET extra = json_insert(extra, '$.advantage', advantage), advantage = NULL, has_nonfinite_advantage = 1
+WHERE abs(advantage) > 1e50;
 UPDATE label_values SET type = 'huge number' WHERE type = 'number' AND abs(json_extract(value, '$')) > 1e50;
 
 -- The slime reader counts samples under another key of its cursor now, so a file that was only half read starts over.

@@ -26,11 +26,15 @@ DUMP_DETECTORS: list[Callable[[RunSummaries], Iterable[Finding]]] = [
     group_checks.mixed_groups,
     group_checks.unknown_groups,
     group_checks.advantage_mismatch,
+    group_checks.nonfinite_advantages,
+    group_checks.zero_advantages,
+    group_checks.ungrouped_advantages,
     step_checks.repeated_steps,
     step_checks.stale_steps,
     step_checks.missing_steps,
     step_checks.small_steps,
     step_checks.rewritten_steps,
+    step_checks.changed_validation,
     step_checks.changing_fields,
 ]
 

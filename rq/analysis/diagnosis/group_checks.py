@@ -8,8 +8,10 @@ from rq.analysis.diagnosis.finding import Finding, Rank, Topic
 from rq.analysis.diagnosis.run_summaries import RunSummaries
 from rq.core.wording import listing
 from rq.ingest.advantage_fitting import fitting_group_size, fitting_score
+from rq.query.steps import Step
 from rq.store.entries import example_id
 from rq.store.groups import graded_rows, group_of_other_size, id_of_group, steps_with_unreliable_groups
+from rq.store.summaries.evidence import nonfinite_example
 from rq.store.summaries.health import conflict_example
 
 _ROWS_TO_FIT = 2000
@@ -104,3 +106,41 @@ def advantage_mismatch(run: RunSummaries) -> Iterator[Finding]:
         )
     detail = f"the dump's own advantages contradict rq's scores in {len(groups):,} of {judged:,} groups. {mend}"
     yield run.fault("advantage_mismatch", len(groups), detail, id_of_group(run.db, groups[0]), Rank.DOUBT, remedy)
+
+
+def nonfinite_advantages(run: RunSummaries) -> Iterator[Finding]:
+    if counts := {step: evidence.nonfinite for step, evidence in run.evidence.items() if evidence.nonfinite}:
+        first = next(iter(counts))
+        detail = (
+            f"the dump's own advantages are NaN or infinite in {_steps_in_words(list(counts))}. One reward that is NaN"
+            " does that to its whole group, and then to the gradient"
+        )
+        example = nonfinite_example(run.db, first.ref)
+        yield run.fault("nonfinite_advantages", sum(counts.values()), detail, example, Rank.CAUSE)
+
+
+def zero_advantages(run: RunSummaries) -> Iterator[Finding]:
+    if by_step := {step: evidence.zeroed for step, evidence in run.evidence.items() if evidence.zeroed}:
+        groups = [group for of_step in by_step.values() for group in of_step]
+        detail = (
+            f"the dump's own advantages are all 0 in {_steps_in_words(list(by_step))}, though scores differ within"
+            " groups, so the trainer saw no signal there"
+        )
+        is_common = len(by_step) >= _LEAST_CONTRADICTED * len(run.steps)
+        rank = Rank.CAUSE if is_common else Rank.CHECK_ONLY
+        yield run.fault("zero_advantages", len(groups), detail, id_of_group(run.db, groups[0]), rank)
+
+
+def ungrouped_advantages(run: RunSummaries) -> Iterator[Finding]:
+    if by_step := {step: evidence.ungrouped for step, evidence in run.evidence.items() if evidence.ungrouped}:
+        groups = [group for of_step in by_step.values() for group in of_step]
+        detail = (
+            f"the dump's own advantages are normalised across prompts in {_steps_in_words(list(by_step))}, so an easy"
+            " prompt's rollouts are all pushed up and a hard one's down. GRPO normalises within each group"
+        )
+        yield run.fault("ungrouped_advantages", len(groups), detail, id_of_group(run.db, groups[0]), Rank.SYMPTOM)
+
+
+def _steps_in_words(steps: list[Step]) -> str:
+    numbers = [str(step.number) for step in steps if step.number is not None]
+    return f"step {listing(numbers, 6)}" if numbers else "these rollouts"

@@ -74,6 +74,21 @@ def rewritten_steps(run: RunSummaries) -> Iterator[Finding]:
         yield run.fault("rewritten_steps", len(rewritten), detail, run.example_in(earlier[0]), Rank.CONTEXT)
 
 
+def changed_validation(run: RunSummaries) -> Iterator[Finding]:
+    prompts = {step: own for step in run.numbered_steps if (own := run.evidence[step].prompts)}
+    changes = [(before, step) for before, step in pairwise(prompts) if prompts[before] != prompts[step]]
+    if changes:
+        before, step = changes[0]
+        (old_size, _), (size, _) = prompts[before], prompts[step]
+        change = "other prompts than" if size == old_size else f"{plural(size, 'prompt')}, against {old_size:,} at"
+        detail = f"validation at step {step.number} has {change} step {before.number}, so their scores don't compare"
+        if len(changes) > 1:
+            detail += f"; it also changes at step {_listed([later for _, later in changes[1:]])}"
+        is_drawn_afresh = len(changes) > 1 and len(changes) == len(prompts) - 1
+        rank = Rank.CHECK_ONLY if is_drawn_afresh else Rank.CONTEXT
+        yield run.fault("changed_validation", len(changes), detail, run.example_in(step), rank)
+
+
 def changing_fields(run: RunSummaries) -> Iterator[Finding]:
     """Detect a field that most rows of some steps have, and no row of others. One that is merely rare is no finding."""
     steps = run.numbered_steps

@@ -32,7 +32,7 @@ def _finish(record: Record, source: Source) -> None:
 EXPORTED = Layout(
     EXPORT_READER,
     has("id", "run", "split", "output", "prompt_id", "position", "extra"),
-    {name: name if name in RECORD_KEYS and name != "group_id" else "" for name in MAPPABLE},
+    {name: name if name in RECORD_KEYS and name not in ("group_id", "run") else "" for name in MAPPABLE},
     finish=_finish,
     step_in_path=(),
     files_are_numbered=False,

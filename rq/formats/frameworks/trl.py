@@ -172,6 +172,7 @@ TRL = Layout(
     _KEYS,
     finish=sum_reward_columns,
     guesses=GUESSES,
+    writes_nan_as_null=True,
     twins_cross_steps=True,
     is_trainer=True,
     step_in_path=(r"completions_(\d+)[^/]*$",),

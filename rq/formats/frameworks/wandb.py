@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rq.core import jsontext
 from rq.core.report import Row
-from rq.core.values import dig
+from rq.core.values import as_integer, dig
 from rq.formats.frameworks import trl
 from rq.formats.homemade.key_names import is_clearly_a_rollout
 from rq.formats.layout import COMMON_KEYS, Layout, are_lists, table_rows
@@ -43,9 +43,9 @@ def _rows(table: Row, source: Source) -> Iterator[Row]:
 
 
 def _file_number(source: Source) -> int | None:
-    own = _FILE.fullmatch(os.path.basename(source.path))
-    others = filter(None, map(_FILE.fullmatch, os.listdir(source.beside("."))))
-    return own and len({other[2] for other in others if other[1] == own[1] and int(other[2]) < int(own[2])})
+    """Return the number in a table's name, which is W&B's own step, on the x axis of its charts."""
+    named = _FILE.fullmatch(os.path.basename(source.path))
+    return named and as_integer(named[2])
 
 
 def _finish(record: Record, source: Source) -> None:
@@ -58,7 +58,7 @@ def _finish(record: Record, source: Source) -> None:
         source.cursor["step"] = _file_number(source)
     if source.cursor["step"] is not None:
         record.step = source.cursor["step"]
-        source.note("these W&B tables record no step: they are numbered from 0, in the order they were logged")
+        source.note("these W&B tables record no step: each has the number in its name, as W&B's charts do")
 
 
 WANDB = Layout(
