@@ -130,7 +130,7 @@ def test_a_harbor_job(project):
     write_trial(project, "val__a", 0, {"agent/trajectory.json": atif(ASKS, ENDS), "agent/copy.json": copy})
     write_trial(project, "val__b", None, {})
     project.ingest("job")
-    assert project.values("run split step score") == [("job", "train", None, score) for score in (1, 0, 0, None)]
+    assert project.values("run split step score") == [("job", "val", None, score) for score in (1, 0, 0, None)]
     assert counts(project) == [(2, 1, 1), (2, 1, 1), (1, 0, 0), (None, None, None)]
     assert [row["rollouts"] for row in project.db.groups()] == [2, 2]
     assert project.values("extra")[0]["trajectories"] == [first, rest]

@@ -373,6 +373,15 @@ def test_a_message_after_an_empty_turn_is_not_the_models(project):
     assert project.db.count(regex=r"\AA\nB\z", in_="model") == 1
 
 
+def test_a_role_that_is_joined_to_a_call_is_not_the_models(project):
+    call = '<tool_call>{"name": "f"}</tool_call>'
+    project.load(
+        [{"output": f"{call}user\n<tool_response>ok</tool_response>\nassistant\n{call}user\nNo.\nassistant\nB"}]
+    )
+    assert project.db.count(regex="user|No|ok", in_="model") == 0
+    assert list(project.db.find(fields="turns,tool_calls")) == [{"turns": 3, "tool_calls": 2}]
+
+
 FAILURES = [
     "<returncode>127</returncode>\n<output>no</output>",
     '{\n  "returncode": -9,\n  "output": ""\n}',

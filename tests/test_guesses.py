@@ -309,3 +309,37 @@ def test_stale_and_repeated_steps_in_one_log(project):
 def test_nan_is_not_coverage(project):
     project.load([{"sums": 1.0}, {"sums": float("nan")}])
     assert project.db.info()[0]["fields"]["sums"]["coverage"] == 0.5
+
+
+@pytest.fixture
+def short_sample(monkeypatch):
+    monkeypatch.setattr("rq.formats.guesses._MOST_RECORDS", 4)
+
+
+@pytest.mark.parametrize("grows", [False, True])
+def test_a_later_step_refutes_that_the_step_is_a_placeholder(project, short_sample, grows):
+    rows = [{"step": n // 6, "output": str(n)} for n in range(12)]
+    for size in (6, 12) if grows else (12,):
+        project.load(rows[:size], "exp/from_step_100.jsonl")
+    assert project.values("step") == [0] * 6 + [1] * 6
+
+
+@pytest.mark.parametrize("key", ["task_id", "gold"])
+def test_later_tasks_with_one_input_are_kept_apart(project, short_sample, key):
+    tasks = [("a", "1"), ("b", "2"), ("c", "3"), ("same", "4"), ("same", "5")]
+    rows = [{"prompt": text, "response": task, "reward": n, key: task} for text, task in tasks for n in range(2)]
+    project.write("exp/a.jsonl", rows)
+    project.ingest()
+    assert groups_of(project) == [[task, task] for _, task in tasks]
+
+
+@pytest.mark.parametrize("key, steps", [("step", [None]), ("turn", [7])])
+def test_the_turns_of_an_episode_are_no_rollouts_or_steps(project, key, steps):
+    turns = [("a", 0, 0), ("a", 1, 0), ("a", 2, 1), ("b", 0, 0), ("b", 1, 0)]
+    project.load([{"step": 7, "episode_id": name, key: turn, "score": score} for name, turn, score in turns])
+    assert [(row["step"], row["rollouts"], row["score_mean"]) for row in project.db.steps()] == [(*steps, 2, 0.5)]
+
+
+def test_a_samples_number_that_comes_again_at_each_step_is_no_episode(project):
+    project.load([{"step": step, "episode_id": n} for step in range(3) for n in range(2)])
+    assert [row["rollouts"] for row in project.db.steps()] == [2, 2, 2]

@@ -29,6 +29,7 @@ READ = {
     "lists side by side": ([{"problem": "q", "answer": "7", "responses": [WHOLE, "no"], "preds": ["7", ""], "rewards": [1, 0]}], BOTH),
     "a batch of columns": ([{"prompts": ["q", "q"], "completions": [WHOLE, "no"], "rewards": [1, 0], "gold": "7"}], BOTH),
     "a prompt as messages": ([{"prompt": [user("q")], "generations": [WHOLE]}], [("user\nq", WHOLE, None, None)]),
+    "a summary's accuracy": ({"accuracy": 25.0, "results": [{"gold": "7", "question": "q", "model_output": WHOLE}]}, [("q", WHOLE, None, "7")]),
     "a conversation": ([{"traj": [user("q"), assistant("a")], "text": "x", "reward": 1}], [("user\nq", "a", 1, None)]),
 }  # fmt: skip
 SKIPPED = {
@@ -41,6 +42,8 @@ SKIPPED = {
     "steps": [{"question": "q", "reward": 1, "steps": [{"response": "a", "reward": 0}]}],
     "configuration": {"prompt": "q", "examples": [{"input": "1", "output": "2"}], "text": "x"},
     "metrics": {"results": [{"step": 1, "reward": 0.5, "response": 312.5}]},
+    "manifest": {"input": "data/train.jsonl", "output": "data/hard.jsonl", "rows": 500},
+    "judge_calls.jsonl": [{"prompt": "Is this right?", "response": "Yes"}],
     "metrics.csv": "step,reward,completion\n1,0.5,312.5\n",
     "pairs.csv": "prompt,completion\nq,a\n",
     "notes.txt": "prompt,completion,reward\nq,a,1\n",
@@ -111,6 +114,69 @@ def test_a_refusal_ends_in_a_command_that_works(project, name, is_named):
     project.run(*shlex.split(re.search(r"(?m)^ +rq (ingest .*)$", refusal)[1]))
     rows = project.rows("find", "--db", "o.db", "--fields", "run,input,output,score")
     assert [tuple(row.values()) for row in rows] == [("r", r["frage"], r["it's said"], r["punkte"]) for r in ODD]
+
+
+def numbered(**row):
+    return [{key: value(n) if callable(value) else value for key, value in row.items()} for n in range(4)]
+
+
+def prose(n):
+    return f"Some words of number {n}."
+
+
+UNCONVINCING = {
+    "only a prompt": numbered(task_prompt=prose, passed=lambda n: n % 2),
+    "a data set": numbered(frage=prose, answer=prose, level=lambda n: n % 3),
+    "ids": numbered(frage=prose, ergebnis=lambda n: f"runs/{n}/out.json", punkte=lambda n: n % 2),
+    "an echo": numbered(frage=prose, kopie=prose, punkte=lambda n: n % 2),
+    "a schema": {"fields": numbered(name=str, description=prose, required=lambda n: n % 2)},
+    "turns": {"goal": "g", "history": numbered(said=prose, seen=lambda n: f"It is {n}.", punkte=lambda n: n % 2)},
+}
+
+
+@pytest.mark.parametrize("content", UNCONVINCING.values(), ids=UNCONVINCING)
+def test_keys_that_fail_the_trial_are_shown_and_not_suggested(project, content):
+    project.write("exp/a.json", content)
+    refusal = project.run("ingest", "exp", exit=2).err
+    assert refusal.endswith("--map input=KEY --map output=KEY --map score=KEY\n")
+    assert re.search(r'(?m)^  \w+ \(text\): "Some words of number 0\."$', refusal)
+
+
+@pytest.mark.parametrize("number", [{"cost": lambda n: 0.3 * (n % 3)}, {"n_correct": lambda n: n % 3}, {"acc": 0.75}])
+def test_a_cost_a_count_or_a_files_rate_is_not_suggested_as_the_score(project, number):
+    project.write("exp/a.json", numbered(frage=prose, bot_responded=lambda n: f"It is {n}.", **number))
+    assert project.run("ingest", "exp", exit=2).err.endswith("--map output=bot_responded --map input=frage\n")
+
+
+def test_a_terminal_shows_a_rollout_of_an_unknown_layout_as_it_was_read(project):
+    project.write("exp/a.jsonl", [{"question": "Why?\x1b[2J", "model_output": "So " * 99 + "it is.", "correct": True}])
+    shown = project.run("ingest", "exp", "--format", "table").out
+    assert re.search(r"input +Why\?.*\n +output +So So .*….* it is\.\n +ground_truth +\(none\)\n +score +1", shown)
+    project.write("known/1.jsonl", [{"input": "q", "output": "a", "score": 1, "step": 1}])
+    assert "\x1b" not in shown and "layout" not in project.run("ingest", "known", "--format", "table").out
+
+
+@given(st.lists(st.sampled_from(['"To be', 'It is 5"', "plain", '"a" b']), min_size=1, max_size=5), st.integers(0, 2))
+def test_a_quotation_mark_in_plain_tsv_swallows_no_rows(answers, place):
+    def line(prompt, reward, response):
+        cells = [prompt, reward]
+        cells.insert(place, response)
+        return "\t".join(cells) + "\n"
+
+    with fresh_project() as project:
+        project.write("exp/a.tsv", line("prompt", "reward", "response") + "".join(line("q", "1", a) for a in answers))
+        assert not project.ingest()["rejected"]
+        assert project.values("output") == answers
+
+
+@pytest.mark.parametrize("name", ["kept.csv", "kept.tsv"])
+def test_a_spreadsheet_export_reads_back_unchanged_and_adds_nothing(project, name):
+    project.load([{"output": text, "note": "a\\n"} for text in ("- one \\boxed{1}\n\t- two", '"=1', "'@")])
+    project.run("find", "-o", f"exp/{name}")
+    assert project.ingest()["rollouts"] == 0
+    other = rq.connect(project.folder / "other.db")
+    other.ingest(project.folder / "exp" / name)
+    assert [(own.id, own.output, own.extra) for own in other.find()] == project.values("id output extra")
 
 
 def test_a_map_wins_and_one_that_reaches_nothing_says_so(project):

@@ -2,15 +2,18 @@
 
 import gzip
 import shutil
+import sqlite3
 import tempfile
+from contextlib import closing
 from itertools import count
 from pathlib import Path
+from unittest import mock
 
 import pytest
-from hypothesis import settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
-from support import Project, jsonl, record
+from support import Project, fresh_project, jsonl, record
 
 import rq
 
@@ -242,3 +245,49 @@ def test_overlapping_exports_count_once_and_a_forgotten_run_comes_back(project):
     assert runs_by_tag(project) == {"b": ("b", 4)}
     project.ingest("exports")
     assert runs_by_tag(project) == {"a": ("a", 4), "b": ("b", 4)}
+
+
+@pytest.mark.parametrize("name", ["1.jsonl.bak", "1.jsonl.orig", "1_backup.jsonl", "1 copy.jsonl", "1 (1).jsonl"])
+def test_a_backup_does_not_double_its_step(project, name):
+    project.load([{}, {}])
+    project.write(f"exp/{name}", (project.folder / "exp/1.jsonl").read_bytes())
+    assert (project.ingest()["skipped"], project.db.count()) == (1, 2)
+    assert project.ingest(f"exp/{name}")["rollouts"] == 2
+
+
+def as_an_earlier_release_left_it(project):
+    with closing(sqlite3.connect(project.main_file)) as db, db:
+        db.execute("UPDATE files SET reader_version = 2")
+
+
+def test_a_backup_that_an_earlier_release_read_gives_its_labels_to_the_original(project):
+    project.load([{"output": "a"}, {"output": "b"}])
+    project.ingest(project.write("exp/1.jsonl.bak", (project.folder / "exp/1.jsonl").read_bytes()))
+    project.db.label("mark", 1, where="source like '%.bak' and output = 'b'")
+    as_an_earlier_release_left_it(project)
+    project.ingest()
+    assert [tuple(row.values()) for row in project.db.find(fields="output,mark")] == [("a", None), ("b", 1)]
+
+
+def test_a_corrected_reading_keeps_its_ids(project, monkeypatch):
+    project.write("exp/log_17_ab.table.json", {"columns": ["query", "response", "reward"], "data": [["q", "a", 1]]})
+    with monkeypatch.context() as patch:
+        patch.setattr("rq.formats.frameworks.wandb._file_number", lambda _: 0)
+        project.ingest()
+    [(old_id, old_step)] = project.values("id step")
+    as_an_earlier_release_left_it(project)
+    project.ingest()
+    assert (old_step, project.values("id step")) == (0, [(old_id, 17)])
+
+
+@given(st.lists(st.integers(1, 6), min_size=1, max_size=3), st.data())
+def test_an_edit_anywhere_in_a_large_file_is_noticed(growths, data):
+    sizes = {"_HEAD": 50, "_BLOCK": 64, "_SAMPLES": 1, "_SAMPLE_SIZE": 8}
+    rows = []
+    with fresh_project() as project, mock.patch.multiple("rq.ingest.file_identity", **sizes):
+        for growth in growths:
+            rows += [{"output": str(len(rows) + n), "score": 0.0} for n in range(growth)]
+            assert not project.load(rows)["rewritten"]
+        data.draw(st.sampled_from(rows))["score"] = 1.0
+        project.load(rows)
+        assert project.values("score") == [row["score"] for row in rows]

@@ -14,11 +14,11 @@ from rq.cli.database import database
 from rq.cli.options import SUMMARY_OPTIONS, command
 from rq.cli.results import Results
 from rq.core.commands import command_line
-from rq.core.errors import Error, IngestError
+from rq.core.errors import Error, IngestError, QueryError
 from rq.core.report import Kind, Row
 from rq.core.wording import number, plural, steps_in_words
 from rq.output.blocks import Paragraph
-from rq.output.ingest_report import outcome_lines, warnings
+from rq.output.ingest_report import guess_lines, outcome_lines, warnings
 from rq.output.text import inert, say
 
 if TYPE_CHECKING:
@@ -75,7 +75,9 @@ def ingest(results: Results, paths: tuple[str, ...], watch: bool, **options: Any
     started, db = time.monotonic(), database()
     summary = db.ingest_with_summary(paths or None, **options)
     if summary.found_rollouts and results.is_table:
-        lines = outcome_lines(summary, db.path, time.monotonic() - started)
+        lines = list(outcome_lines(summary, db.path, time.monotonic() - started))
+        with suppress(QueryError):  # A better copy may have replaced it
+            lines += guess_lines(db.get(summary.guessed_id)) if summary.guessed_id else ()
         results.draw(lambda _: map(Paragraph, lines))
     elif summary.found_rollouts:
         results.write(dict.fromkeys(summary.as_row(), Kind.UNKNOWN), [summary.as_row()])

@@ -28,7 +28,7 @@ _MODELS_TAG = re.compile(rb"<(think|tool_call)>")
 _CALLS_TAG = re.compile(rb"<(/?)tool_call>")
 _UNCLOSED_CALL = re.compile(rb"(?s:\s*(?:<function=|\S+\s*<arg_key>).*)|\s*.*(?:\n[ \t\"{}\[\]].*)*")
 _FOREIGN_MARK = re.compile(
-    rb"(?:^|<\|im_start\|>)(%b)\n(?:<tool_response>)?|<tool_response>" % ROLES.encode(), re.MULTILINE
+    rb"(?:^|<\|im_start\|>|(?<=</tool_call>))(%b)\n(?:<tool_response>)?|<tool_response>" % ROLES.encode(), re.MULTILINE
 )
 _ANSWERING_ROLES = (b"tool", b"environment")
 _THINK, _THINK_END = TAGS[REASONING]

@@ -7,7 +7,7 @@ ROLES = "system|developer|user|assistant|tool|environment"
 
 _RESPONSE, _RESPONSE_END, _CALL_END = b"<tool_response>", b"</tool_response>", b"</tool_call>"
 _MODELS_TURN, _MODELS_TEMPLATED_TURN = b"\nassistant\n", b"<|im_start|>assistant\n"
-_TAG = re.compile(rb"<(?:tool_response>|\|im_start\|>(?:user|tool|system)\n)")
+_TAG = re.compile(rb"<(?:tool_response>|/tool_call>(?:user|tool)\n|\|im_start\|>(?:user|tool|system)\n)")
 _LONGEST_TAG = 20
 _ROLE_LINE = re.compile(rb"\n(?:user|tool|system|environment)\n")
 _INTRODUCED_RESPONSE = re.compile(rb"[\n>](?:user|tool)\n<tool_response>")
@@ -24,8 +24,8 @@ def foreign_blocks(output: bytes) -> list[tuple[int, int]]:
     finder = _BlockEndFinder(output)
     blocks: list[tuple[int, int]] = []
     while opening := tag if not line or (tag and tag.start() < line.start()) else line:
-        start = opening.start()
-        if end := finder.end_of(opening):
+        start = opening.start() + (len(_CALL_END) if opening[0].startswith(_CALL_END) else 0)
+        if end := finder.end_of(opening, start):
             follows_an_empty_turn = blocks and start < blocks[-1][1]
             blocks.append((blocks.pop()[0] if follows_an_empty_turn else start, end))
         at = end or start + 1
@@ -41,13 +41,13 @@ class _BlockEndFinder:
         self._found: dict[bytes, int] = {}  # The last place of each mark, or a looping output would take quadratic time
         self._has_role_lines = False
 
-    def end_of(self, opening: re.Match[bytes]) -> int | None:
+    def end_of(self, opening: re.Match[bytes], start: int) -> int | None:
         """Return where the block that this tag or role line opens ends, or None if it opens none."""
         if opening[0] == _RESPONSE:
-            return self._end_of_bare_response(opening.start())
-        if opening.re is _TAG:
+            return self._end_of_bare_response(start)
+        if opening[0].startswith(b"<|im_start|>"):
             return self._after(_MODELS_TEMPLATED_TURN, opening.end()) or len(self._output)
-        end = self._end_of_turn(*opening.span())
+        end = self._end_of_turn(start, opening.end())
         self._has_role_lines |= end is not None
         return end
 

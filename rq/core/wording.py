@@ -49,3 +49,9 @@ def listing(names: Iterable[str], most: int = 30) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shortened(text: str, most: int) -> str:
+    """Put a text on one line, and cut out its middle if it is longer than this."""
+    line = " ".join(text.split())
+    return line if len(line) <= most else f"{line[: 2 * most // 3]}…{line[-(most // 3 - 1) :]}"

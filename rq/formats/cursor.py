@@ -42,6 +42,7 @@ class Cursor(TypedDict, total=False):
     keys: dict[str, str]  # The key that each field was guessed to have
     verdicts: dict[str, Any]  # By the name of the guess
     sample_is_short: bool  # The file ended before the guesses had seen enough, so their verdicts may change
+    size_when_guessed: int  # If a verdict was checked against the whole file
     folder_is_step: bool  # The number in a folder's name is the step
     own_run: str | None  # The run's name, if this file is a run by itself
     step: int | None  # For records that have none
@@ -64,7 +65,7 @@ class Cursor(TypedDict, total=False):
     counting: str  # For --group-size: the split and step of the last row
     counts: dict[str, tuple[int, str | None]]  # And for each such step, its rows and its current group's first output
 
-    # Inspect AI
+    # Inspect AI and other harnesses
     log: list[Any]  # The ids of the run and the task
     checksum: int  # Of the samples that have been read
     scorer: list[str]  # The keys of the score

@@ -49,6 +49,7 @@ class FirstRecords(NamedTuple):
     records: list[Record]
     source: Source
     layout: "Layout"
+    read_all: Callable[[], Iterator[Record]]  # For a verdict that later records could refute. It reads the file again
 
 
 class Guess(NamedTuple):
@@ -79,6 +80,8 @@ class Layout:
     prefers_step_in_path: bool = False
     own_folders: str = STEP_FOLDER  # Folders that the writer makes within one run and split
     is_rollout_folder: Callable[[str, str], bool] | None = None  # Whether a folder is just that of the file so named
+    counts_as: Callable[[str], str] | None = None  # The path that names the run, if the file is a part of another
+    folder_is_run: bool = False  # Even if its name is only a time
     version_in_folder: str | None = None  # The part of a folder's name that changes within one run
     is_trainer: bool = False  # So "eval" in an experiment's name need not mean that its files are evaluations
     run_in_name: str | None = None  # Where files of several runs share a folder

@@ -75,6 +75,7 @@ def location_of(path: str, layout: Layout, folder_is_step: bool = False) -> Loca
 
     A number in a folder's name may be part of an experiment's name, so it is left out only if `folder_is_step`.
     """
+    path = layout.counts_as(path) if layout.counts_as else path
     *folders, file = path.split(os.sep)
     if _is_in_rollout_folder(path, layout) and len(folders) > 2:
         folders.pop()
@@ -83,7 +84,9 @@ def location_of(path: str, layout: Layout, folder_is_step: bool = False) -> Loca
         at = path.count(os.sep, 0, found.start())
         home[at] = home[at].replace(found[0], "*")
     nearest_first = range(len(folders) - 1, 0, -1)
-    depth = next((at for at in nearest_first if not is_layout_folder(home[at])), len(folders) - 1)
+    depth = next(
+        (at for at in nearest_first if layout.folder_is_run or not is_layout_folder(home[at])), len(folders) - 1
+    )
     own = folders[depth] if home[depth] == "*" else home[depth]
     name = re.sub(r"[-_.]?\*", "", own).strip("-_.") if own != folders[depth] else own or "run"
     if _HASH.fullmatch(name) and depth > 1:
@@ -94,14 +97,17 @@ def location_of(path: str, layout: Layout, folder_is_step: bool = False) -> Loca
     return Location(name, split, os.sep.join([*folders[:depth], own]), os.sep.join(home))
 
 
-def give_own_run(source: Source, *names: str) -> None:
-    """Make a file a run of this name if others lie beside it, for writers that save a whole evaluation in each file."""
+def give_own_run(source: Source, *names: str, path: str | None = None) -> None:
+    """Make a file a run of this name if others lie beside it, for writers that save a whole evaluation in each file.
+
+    `path` is that of the whole, if the file is only a shard of it.
+    """
     if "own_run" not in source.cursor:
-        with os.scandir(source.beside(".")) as files:
-            others = (
-                file.name for file in files if file.name.endswith((".json", ".eval")) and file.name != source.name
-            )
-            is_alone = next(others, None) is None
+        path = path or source.path
+        own = os.path.splitext(plain_name(path))[0]
+        with os.scandir(os.path.dirname(path)) as files:
+            others = (os.path.splitext(file.name) for file in files)
+            is_alone = not any(stem != own and suffix in (".json", ".eval", ".shards") for stem, suffix in others)
         is_a_step = _STEP_WORD.search(source.name) or _NUMBERED_FILE.search(source.path)
         source.cursor["own_run"] = None if is_alone or is_a_step else "/".join(filter(None, names))
 

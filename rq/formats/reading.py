@@ -23,7 +23,7 @@ from rq.formats.registry import CONTAINERS, LAYOUTS
 from rq.formats.source import Container, ConvertedValue, NotRolloutsError, OnlyBadRecordsError, Source, Value
 
 _HEAD, _MAGIC_BYTES = 1 << 16, 256
-_VALUES_TO_RECOGNISE = 50
+_VALUES_TO_RECOGNISE, _MOST_EXAMPLES = 50, 30
 # A head with none of these is not worth parsing to the end of its first value, which may be the whole of a huge file
 _ROLLOUT_KEYS = re.compile(
     rb'"[\w -]{0,40}(?:input|output|prompt|response|completion|message|reward|score|step|tokens|content|columns|trace'
@@ -208,6 +208,8 @@ def _refusal(source: Source, container: Container, seen: list[Value]) -> Excepti
         return NotRolloutsError("no readable records", f"Line {first.line}: {reason}")
     advice = suggest_options(records, source)
     detail = f"Its keys: {listing(advice.keys, 20)}."
+    if advice.examples:
+        detail = "Its keys:" + "".join(f"\n  {line}" for line in advice.examples[:_MOST_EXAMPLES]) + "\n"
     if mapped := source.mapping.get("output") or source.mapping.get("messages"):
         detail = f"--map names {mapped}, which no record has. {detail}"
     if source.records and first_row(records[0], source.records, source) is None:

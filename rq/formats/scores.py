@@ -60,3 +60,14 @@ def formula_score(formula: str, row: Row) -> Any:
     if all(value is MISSING for _, value in found):
         return MISSING
     return total([weight * number for weight, value in found if (number := as_number(value)) is not None])
+
+
+def first_metric(metrics: Row, source: Source) -> float | None:
+    """Take a harness's score from the file's first metric that is a number, and keep to that one."""
+    numbers = [name for name, value in metrics.items() if isinstance(value, int | float)]
+    if not numbers:
+        return None
+    [name] = source.cursor.setdefault("scorer", numbers[:1])
+    if len(numbers) > 1:
+        source.note(f"the score is the metric {name}. --map score=KEY or --reward KEY chooses another")
+    return as_number(metrics.get(name))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import IO, Any, NamedTuple
 
@@ -133,6 +133,13 @@ class Source:
     def occurrence(self, key: str) -> str:
         """Number the key by how often this file has had it, so that equal rollouts of two files pair up one for one."""
         return f"{xxh3_64_hexdigest(key.encode())}/{self.count_occurrence(key)}"
+
+    def afresh(self, path: str | None = None) -> "Source":
+        """Return a source for reading this file from its start, or another like it, by the same keys and options."""
+        cursor = Cursor(keys=self.cursor.get("keys", {}))
+        if "records" in self.cursor:
+            cursor["records"] = self.cursor["records"]
+        return replace(self, path=path or self.path, cursor=cursor, notes=[], warnings=[], cache={}, _raw=None)
 
     def values_from_start(self) -> Iterator[Value]:
         """Read the file again from its start, for a layout that must see all of it first.

@@ -58,7 +58,7 @@ def ingest(
     elif not (summary.found_rollouts or summary.errors):
         skipped = "; ".join(f"{count:,} × {reason}" for reason, count in summary.skipped.most_common())
         advice = f"Skipped {skipped}." if skipped else ""
-        if refused := summary.largest_skipped:
+        if refused := summary.likeliest_skipped:
             advice += f" {refused.detail}{options.advice(names, refused.options, database)}"
         summary.errors.append(f"no rollouts in {', '.join(names)}. {advice}".strip())
     return summary

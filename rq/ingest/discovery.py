@@ -25,6 +25,12 @@ _NEVER_DUMPS = frozenset(
 _TEMPORARY = re.compile(
     r"\..+\.\w+\.(?!ndjson)[0-9A-Za-z]{6}|.+(?:\.(?:tmp[-.0-9a-f]*|temp|part|partial|crdownload|swp)|~)"
 )
+# As people, editors and file managers name a backup, or a second copy that may instead be a rotated log or a download
+_BACKUP = re.compile(
+    r"\.(?:bak|orig|backup|save)[-_.\d]*$|(?:[-_.](?:bak|backup|orig)|(?: - |[-_ ])[Cc]opy ?\d*)(?=\.)"
+)
+_SECOND_COPY = re.compile(r"\.old$| ?\((?:\d+|copy)\)(?=\.)")
+_CACHED_BY_DATASETS = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")
 _OPENING = 1 << 16
 _CONFIGURATIONS = [layout.dumps_named_by for layout in LAYOUTS.values() if layout.dumps_named_by]
 _PREFERRED_FILES = [layout.preferred_file for layout in LAYOUTS.values() if layout.preferred_file]
@@ -75,10 +81,22 @@ def has_number(path: str) -> bool:
 def is_compressed_copy(path: str) -> bool:
     """Whether a file is the compressed form of one beside it, as during gzip or after gzip -k."""
     plain = os.path.join(os.path.dirname(path), plain_name(path))
-    if plain == path or not os.path.isfile(plain):
-        return False
+    return plain != path and os.path.isfile(plain) and _open_alike(path, plain)
+
+
+def original_of(path: str) -> str | None:
+    """Return the file beside this one of which this is a backup, if there is one."""
+    folder, name = os.path.split(path)
+    for naming in (_BACKUP, _SECOND_COPY):
+        original = os.path.join(folder, naming.sub("", name))
+        if original != path and os.path.isfile(original) and (naming is _BACKUP or _open_alike(path, original)):
+            return original
+    return None
+
+
+def _open_alike(*paths: str) -> bool:
     with suppress(OSError, ValueError):
-        own, other = (next(Source(each).chunks(size=_OPENING), b"") for each in (path, plain))
+        own, other = (next(Source(path).chunks(size=_OPENING), b"") for path in paths)
         return bool(other) and (other.startswith(own) or own.startswith(other))
     return False
 
@@ -86,6 +104,12 @@ def is_compressed_copy(path: str) -> bool:
 def _skip_reason(path: str) -> str | None:
     if _TEMPORARY.fullmatch(os.path.basename(path)):
         return "a temporary name; name the file to read it all the same"
+    if original_of(path):
+        return "a backup of another; name the file to read it all the same"
+    if _CACHED_BY_DATASETS.fullmatch(os.path.basename(path)):
+        return "a cache of the datasets library"
+    if "/llm_completions/" in path:
+        return "one model call of an OpenHands episode"
     return "a compressed copy of another" if is_compressed_copy(path) else None
 
 

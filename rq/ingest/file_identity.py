@@ -4,17 +4,18 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh3_64_intdigest
 
 from rq.core.attempts import run_behind
 from rq.formats.cursor import load_cursor
 from rq.formats.reading import container_of
 from rq.formats.registry import LAYOUTS
 from rq.formats.source import FileChange, Source, plain_name
-from rq.ingest.discovery import has_number, inode_of, is_compressed_copy, locate, preferred_file
+from rq.ingest.discovery import has_number, inode_of, is_compressed_copy, locate, original_of, preferred_file
 from rq.ingest.options import IngestOptions
 from rq.ingest.run_names import location_of_file
 from rq.ingest.summary import Summary
@@ -25,14 +26,18 @@ from rq.store.files import (
     current_files,
     every_file,
     first_steps_of_run,
+    reader_versions,
     save_file,
     step_range_of,
 )
 from rq.store.orphaned_labels import NewSource, redirect
 from rq.store.writer import Writer
 
-_HASHED_WHOLE = 128 << 20  # The rest is sampled, or following a large file would read all of it at every step
-_SAMPLES, _SAMPLE_SIZE = 512, 1 << 16
+_FIRST_TO_SKIP_BACKUPS = 3  # Of the readers' versions. Since then, a backup is read only if the user names it
+_HEAD = 128 << 20
+# A larger file that has grown is checked by its head and by samples, or following it would read it all at every step
+_LARGEST_CHECKED_WHOLE = 1 << 30
+_SAMPLES, _SAMPLE_SIZE, _BLOCK = 512, 1 << 16, 1 << 20
 
 
 class _Fingerprint(NamedTuple):
@@ -41,6 +46,7 @@ class _Fingerprint(NamedTuple):
     is_compressed: int
     size_on_disk: int
     samples: int
+    blocks: int = 0  # Of all the bytes on disk. Like `samples`, it is 0 unless the file is longer than its head
 
 
 def folder_inode_of(path: str) -> str:
@@ -74,18 +80,22 @@ def signature_of(path: str, reader: str) -> str:
     return " ".join(f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}:{s.st_ino}" for s in map(os.stat, paths))
 
 
-def take_fingerprint(path: str, content_length: int | None = None) -> str:
+def take_fingerprint(path: str, content_length: int | None = None, grown_from: str = "") -> str:
     """Hash a file's content, or only its first bytes.
 
-    A file that changes in place gets none, and is known by its rows.
+    A file that changes in place gets none, and is known by its rows. `grown_from` is a fingerprint that still holds.
     """
     if container_of(path).changes_in_place:
         return ""
-    length, head = _hash_head(path, _HASHED_WHOLE if content_length is None else min(content_length, _HASHED_WHOLE))
+    length, head = _hash_head(path, _HEAD if content_length is None else min(content_length, _HEAD))
     is_compressed = Source(path).is_compressed()
     size = os.path.getsize(path) if content_length is None or is_compressed else content_length
-    samples = _hash_samples(path, size) if length == _HASHED_WHOLE else 0
-    return " ".join(map(str, _Fingerprint(length, head, int(is_compressed), size, samples)))
+    fingerprint = _Fingerprint(length, head, int(is_compressed), size, 0)
+    if length == _HEAD:
+        before = _parsed(grown_from) if grown_from and not is_compressed else None
+        blocks = _hash_blocks(path, size, before if before and before.blocks and not before.is_compressed else None)
+        fingerprint = fingerprint._replace(samples=_hash_samples(path, size), blocks=blocks)
+    return " ".join(map(str, fingerprint))
 
 
 def still_matches(path: str, fingerprint: str) -> bool:
@@ -94,9 +104,11 @@ def still_matches(path: str, fingerprint: str) -> bool:
     known = _parsed(fingerprint)
     if _hash_head(path, known.length) != (known.length, known.head):
         return False
-    if known.length < _HASHED_WHOLE or known.is_compressed != Source(path).is_compressed():
+    if known.length < _HEAD or known.is_compressed != Source(path).is_compressed():
         return True
-    return _hash_samples(path, known.size_on_disk) == known.samples
+    if not known.blocks or os.path.getsize(path) > known.size_on_disk > _LARGEST_CHECKED_WHOLE:
+        return _hash_samples(path, known.size_on_disk) == known.samples
+    return _hash_blocks(path, known.size_on_disk) == known.blocks
 
 
 def files_continued_by(path: str, records: list[KnownFile]) -> list[KnownFile]:
@@ -122,7 +134,7 @@ def change_since(known: KnownFile, path: str) -> FileChange:
 
 
 def _parsed(fingerprint: str) -> _Fingerprint:
-    return _Fingerprint._make(map(int, fingerprint.split()))
+    return _Fingerprint(*map(int, fingerprint.split()))
 
 
 def _hash_head(path: str, most: int) -> tuple[int, int]:
@@ -150,6 +162,23 @@ def _hash_samples(path: str, size: int) -> int:
             file.seek(max(0, size - _SAMPLE_SIZE) * number // _SAMPLES)
             digest.update(file.read(min(size, _SAMPLE_SIZE)))
     return digest.intdigest()
+
+
+def _hash_blocks(path: str, size: int, before: _Fingerprint | None = None) -> int:
+    """Hash a file's first bytes block by block. Given its hash at another size, only the blocks between are read."""
+    if before is None:
+        return _hash_range(path, 0, size)
+    start = min(size, before.size_on_disk) // _BLOCK * _BLOCK
+    return before.blocks ^ _hash_range(path, start, before.size_on_disk) ^ _hash_range(path, start, size)
+
+
+def _hash_range(path: str, start: int, end: int) -> int:
+    digest = 0
+    with open(path, "rb") as file:
+        file.seek(start)
+        for at in range(start, end, _BLOCK):
+            digest ^= xxh3_64_intdigest(file.read(min(_BLOCK, end - at)), seed=at)
+    return digest
 
 
 class Relocation(NamedTuple):
@@ -336,6 +365,23 @@ class MoveApplier:
 
 def _is_taken(path: str) -> bool:
     return os.path.exists(path) and not is_compressed_copy(path)
+
+
+def retire_backups(writer: Writer, summary: Summary) -> None:
+    """Make the backups that an earlier release read into earlier attempts of their originals, which get their labels."""
+    for known in outdated_files(writer.db):
+        original = original_of(known.path) if 0 < known.reader_version < _FIRST_TO_SKIP_BACKUPS else None
+        if original and current_files(writer.db, path=original):
+            writer.begin()
+            change_path(writer.db, known, original)
+            retire(writer, summary, replace(known, path=original))
+
+
+def outdated_files(db: Connection) -> Iterator[KnownFile]:
+    """Yield the files that were read by a version of their reader which has since been corrected."""
+    for reader, version in reader_versions(db):
+        if version != LAYOUTS[reader].version:
+            yield from current_files(db, reader=reader, reader_version=version)
 
 
 def retire(writer: Writer, summary: Summary, known: KnownFile) -> None:

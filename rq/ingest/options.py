@@ -50,11 +50,18 @@ class IngestOptions(NamedTuple):
         kept = self._replace(mapping=None, records=None, reader=None, tokenizer_hint=None).given()
         flags = [word for name, value in kept.items() for word in (f"--{name.replace('_', '-')}", str(value))]
         paths = [f"./{name}" if name.startswith("-") and name != "-" else name for name in names]
-        return f" If it does hold rollouts, try:\n  {command_line(['ingest', *paths, *flags, *suggested], database)}"
+        command = command_line(["ingest", *paths, *flags, *suggested], database)
+        if has_blanks(suggested):
+            return f"If it does hold rollouts, put a key in place of each KEY:\n  {command}"
+        return f" If it does hold rollouts, try:\n  {command}"
 
     @classmethod
     def load(cls, stored: str | None) -> "IngestOptions":
         return cls(**orjson.loads(stored or "{}"))
+
+
+def has_blanks(suggested: Sequence[str]) -> bool:
+    return "output=KEY" in suggested
 
 
 def parse_options(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from rq.core import jsontext
-from rq.formats import reading
+from rq.formats import guesses, reading
 from rq.formats.cursor import load_cursor
 from rq.formats.records import Filler, Record, Rejected
 from rq.formats.run_evidence import NameTracker
@@ -54,6 +54,7 @@ class _FileReader:
         self.change: FileChange | None = None
         self._job, self._path = job, job.read_from
         self._twins_cross_steps = False
+        self._size_when_guessed: int | None = None
 
     def batches(self) -> Iterator[Batch]:
         job = self._job
@@ -67,7 +68,8 @@ class _FileReader:
             file.reader, file.reader_version = opened.layout.name, opened.layout.version
             self._twins_cross_steps = opened.layout.twins_cross_steps
             self._names = NameTracker(opened.layout, self._source.cursor)
-            file.fingerprint = take_fingerprint(self._path)  # Only now: a file without rollouts costs its first bytes
+            # Only now, so that a file without rollouts costs just its first bytes
+            file.fingerprint = take_fingerprint(self._path, grown_from=file.fingerprint)
             if signature_of(self._path, job.file.reader) != signature and not still_matches(self._path, opening):
                 raise OSError("it was rewritten while it was being read; ingest again")
             for earlier in opened.first:
@@ -87,6 +89,8 @@ class _FileReader:
         file.options, file.inode, file.signature = options.stored(), inode_of(os.stat(self._path)), None
         file.folder_inode = folder_inode_of(self._path)
         self._source = self._source_for(file)
+        if is_resumed and self._size_when_guessed:
+            self._source.cursor |= {"size_when_guessed": self._size_when_guessed, "sample_is_short": False}
         self._start_batch()
         return file
 
@@ -148,12 +152,14 @@ class _FileReader:
         before = load_cursor(known.cursor)
         if before.get("last_row_is_open"):  # It had no line end, so it may have gone on
             return False
-        if not before.get("sample_is_short"):
+        if not guesses.may_have_changed(before, self._path):
             return True
         afresh = self._source_for(KnownFile(None, known.path, known.name))
         afresh.was_named = True  # It has been taken for rollouts before
         with suppress(NotRolloutsError, OnlyBadRecordsError):
             reading.read(afresh, self._job.options.reader, is_resumed=False)
+        if "size_when_guessed" in afresh.cursor:
+            self._size_when_guessed = afresh.cursor["size_when_guessed"]
         return afresh.cursor.get("verdicts") == before.get("verdicts")
 
     def _trim_fingerprint(self, signature: str) -> None:
@@ -164,7 +170,7 @@ class _FileReader:
         if is_still and not self._source.unfinished:
             return
         if offset is not None and (is_still or still_matches(self._path, self._file.fingerprint)):
-            self._file.fingerprint = take_fingerprint(self._path, offset)
+            self._file.fingerprint = take_fingerprint(self._path, offset, grown_from=self._file.fingerprint)
 
     def _start_batch(self) -> None:
         self._packer = Packer(self._file.name, self._job.options)

@@ -12,7 +12,7 @@ from rq.core.wording import listing, plural
 from rq.ingest import dispatch
 from rq.ingest.discovery import FoundFiles, discover, locate
 from rq.ingest.dispatch import BatchGroup, JobQueue
-from rq.ingest.file_identity import MoveApplier, MoveDetector, signature_of
+from rq.ingest.file_identity import MoveApplier, MoveDetector, retire_backups, signature_of
 from rq.ingest.options import IngestOptions
 from rq.ingest.parsing import Batch
 from rq.ingest.planning import Planner, ReadJob
@@ -61,6 +61,7 @@ class Ingest:
 
     def _plan(self, writer: Writer, summary: Summary, lost: Collection[int], cleanup: ExitStack) -> JobQueue:
         found_files, mover = self._find_files(summary, cleanup), MoveApplier(writer, summary)
+        retire_backups(writer, summary)
         mover.follow(list(MoveDetector(self._db).moves(found_files.unrecognised())))
         planner, jobs = (
             Planner(self._db, self._options, mover.options, lost),

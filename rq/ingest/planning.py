@@ -9,10 +9,10 @@ from typing import NamedTuple
 from rq.formats.registry import LAYOUTS
 from rq.formats.source import plain_name
 from rq.ingest.discovery import FoundFile, FoundFiles, inode_of
-from rq.ingest.file_identity import is_unchanged
+from rq.ingest.file_identity import is_unchanged, outdated_files
 from rq.ingest.options import IngestOptions
 from rq.store.connection import Connection
-from rq.store.files import STDIN, KnownFile, current_files, reader_versions
+from rq.store.files import STDIN, KnownFile, current_files
 from rq.store.ingest_roots import folder_options, last_options_of
 
 
@@ -59,13 +59,7 @@ class Planner:
     def corrections(self, found: FoundFiles) -> Iterator[ReadJob]:
         """Yield jobs for files that were not named, if their text was lost or their reader has been corrected."""
         lost = [known for ref in sorted(self._lost) for known in current_files(self._db, ref=ref)]
-        outdated = (
-            known
-            for reader, version in reader_versions(self._db)
-            if version != LAYOUTS[reader].version
-            for known in current_files(self._db, reader=reader, reader_version=version)
-            if known.ref not in self._lost
-        )
+        outdated = (known for known in outdated_files(self._db) if known.ref not in self._lost)
         for known in chain(lost, outdated):
             with suppress(OSError):
                 status, is_lost = os.stat(known.path), known.ref in self._lost

@@ -7,6 +7,7 @@ from rq.formats.cursor import load_cursor
 from rq.formats.registry import LAYOUTS
 from rq.formats.source import FileChange, NotRolloutsError
 from rq.ingest.file_identity import retire, retire_vanished
+from rq.ingest.options import has_blanks
 from rq.ingest.parsing import Batch
 from rq.ingest.planning import ReadJob
 from rq.ingest.run_names import RunNames, folder_run, location_of_file
@@ -16,6 +17,7 @@ from rq.store.files import (
     STDIN,
     KnownFile,
     current_files,
+    first_id_of_file,
     remember_ids,
     remembered_ids,
     save_file,
@@ -103,6 +105,9 @@ class BatchStore:
         if copies or stored.copies:
             file.copies = stored.copies = stored.copies + copies
             save_file(self._db, file)
+        is_guessed = batch.change is FileChange.OUTDATED and added and LAYOUTS[file.reader].is_homemade
+        if is_guessed and summary.guessed_id is None:
+            summary.guessed_id = first_id_of_file(self._db, file)
         summary.filler += batch.filler
         summary.found_rollouts |= bool(batch.rows.member_of or batch.filler) or batch.change is FileChange.CONTINUED
         summary.steps.update(added)
@@ -138,8 +143,10 @@ class BatchStore:
             name = STDIN if job.file.path == STDIN else path
             advice = job.options.advice([name], refusal.options, self._writer.db.name)
             summary.errors.append(f"no rollouts in {path}: {refusal.reason}. {refusal.detail}{advice}".strip())
-        elif refusal.options and (summary.largest_skipped is None or job.size > summary.largest_skipped.size):
-            summary.largest_skipped = SkippedFile(job.size, f"{path}: {refusal.detail}", refusal.options)
+        elif refusal.options:
+            promise = not has_blanks(refusal.options), job.file.name.endswith(".jsonl"), job.size
+            if summary.likeliest_skipped is None or promise > summary.likeliest_skipped.promise:
+                summary.likeliest_skipped = SkippedFile(promise, f"{path}: {refusal.detail}", refusal.options)
 
 
 def _is_corrected(known: KnownFile, now: KnownFile | None) -> bool:

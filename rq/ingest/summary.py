@@ -12,7 +12,7 @@ _MOST_PROBLEMS_KEPT = 20
 
 
 class SkippedFile(NamedTuple):
-    size: int
+    promise: tuple[bool, bool, int]  # Whether its options passed a trial, whether it is JSON Lines, and its size
     detail: str
     options: Sequence[str]  # With which it could be read
 
@@ -33,9 +33,10 @@ class Summary:
     rewritten: Counter[str] = field(default_factory=Counter)  # Files, by the run that their old rollouts moved to
     notes: Counter[str] = field(default_factory=Counter)  # Files, by what their reader had to say
     wanted_tokenizer: str | None = None  # For rollouts that have only token ids
+    guessed_id: str | None = None  # The first rollout of a new file whose layout is no known framework's
     problems: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)  # Of files that were named, and gave nothing
-    largest_skipped: SkippedFile | None = None  # Of those that were found in a folder
+    likeliest_skipped: SkippedFile | None = None  # Of those that were found in a folder
 
     @property
     def rollouts(self) -> int:

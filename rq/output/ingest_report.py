@@ -1,16 +1,19 @@
 """What an ingest has to say when it is done."""
 
 from collections.abc import Iterator, Sequence
+from os.path import basename
 from typing import TYPE_CHECKING
 
 from rq.core.commands import command_line
-from rq.core.wording import plural, steps_in_words
+from rq.core.jsontext import as_text
+from rq.core.wording import plural, shortened, steps_in_words
 from rq.output.text import inert
 
 if TYPE_CHECKING:
+    from rq.api import Rollout
     from rq.ingest.summary import Summary
 
-_MOST_RUNS_LISTED = 20
+_MOST_RUNS_LISTED, _GUESS_WIDTH = 20, 63
 
 
 def outcome_lines(summary: "Summary", database: str, seconds: float) -> Iterator[str]:
@@ -26,6 +29,15 @@ def outcome_lines(summary: "Summary", database: str, seconds: float) -> Iterator
         yield inert(f"  {row['run']:<{width}}  {row['split']:<5} {row['rollouts']:>9,}  {steps}")
     if len(runs) > _MOST_RUNS_LISTED:
         yield f"  and {len(runs) - _MOST_RUNS_LISTED:,} more; 'rq info' lists them"
+
+
+def guess_lines(rollout: "Rollout") -> Iterator[str]:
+    """Show a rollout as rq understood it, so that a misreading is seen at once."""
+    yield f"rq doesn't know this layout, so check how it read the first rollout of {inert(basename(rollout.source))}:"
+    for name in ("input", "output", "ground_truth", "score", "step"):
+        value = getattr(rollout, name)
+        yield inert(f"  {name:<12}  {'(none)' if value is None else shortened(as_text(value), _GUESS_WIDTH)}")
+    yield "If that is wrong, ingest again with --map FIELD=KEY."
 
 
 def warnings(summary: "Summary", paths: Sequence[str], database: str) -> Iterator[str]:

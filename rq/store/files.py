@@ -203,6 +203,10 @@ def entries_of_file(db: Connection, file: KnownFile) -> list[int]:
     return db.column("SELECT ref FROM entries WHERE file = ?", file.ref)
 
 
+def first_id_of_file(db: Connection, file: KnownFile) -> str:
+    return str(db.value("SELECT id FROM entries WHERE file = ? ORDER BY ref", file.ref))
+
+
 def extras_of_file(db: Connection, file: KnownFile, after: int) -> Iterator[tuple[int, str]]:
     """Yield the ref and the narrow `extra` of a file's entries after a ref."""
     return db.execute("SELECT ref, extra FROM entries WHERE file = ? AND ref > ?", [file.ref, after])

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterator
 
 from rq.core.jsontext import LimitError
+from rq.core.spreadsheets import without_guard, without_tsv_escapes
 from rq.formats.records import Rejected
 from rq.formats.source import Container, Source, Value
+from rq.store.record import RECORD_KEYS
 
 _DELIMITERS = ",\t;|"
 _SUFFIXES = (".csv", ".tsv")
@@ -32,6 +34,7 @@ class _LineReader:
     def __init__(self, source: Source) -> None:
         self._source, self._raw = source, self._cut(source)
         self.taken: list[bytes] = []
+        self._put_back: list[bytes] = []  # The next line is the last
         self.size = 0
         self.is_at_end = False
 
@@ -39,7 +42,7 @@ class _LineReader:
         return self
 
     def __next__(self) -> str:
-        line = next(self._raw, None)
+        line = self._put_back.pop() if self._put_back else next(self._raw, None)
         if line is None:
             self.is_at_end = True
             raise StopIteration
@@ -48,6 +51,11 @@ class _LineReader:
         if self.size > self._source.max_record_size:
             raise LimitError(self._source.too_large().reason)
         return line.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
+
+    def keep_first_line(self) -> None:
+        """Put back all the lines that were taken but the first."""
+        self._put_back += reversed(self.taken[1:])
+        self.taken, self.size, self.is_at_end = self.taken[:1], len(self.taken[0]), False
 
     def end_record(self) -> None:
         cursor = self._source.cursor
@@ -115,6 +123,7 @@ def _distinct(names: list[str]) -> list[str]:
 def _rows(source: Source, lines: _LineReader) -> Iterator[Value]:
     cursor = source.cursor
     columns, delimiter = cursor["columns"], cursor["delimiter"]
+    is_export = set(RECORD_KEYS) <= set(columns)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=cursor["is_spaced"], strict=True)
     while True:
         fault = None
@@ -124,6 +133,9 @@ def _rows(source: Source, lines: _LineReader) -> Iterator[Value]:
             return
         except csv.Error as error:
             cells, fault = _unquoted(lines, delimiter), f"not valid CSV ({error})"
+        if delimiter == "\t" and _are_whole_rows(lines.taken, len(columns)):
+            lines.keep_first_line()
+            cells, fault = _unquoted(lines, delimiter), None
         while len(cells) > len(columns) and not cells[-1]:
             cells.pop()
         is_cut = not lines.taken[-1].endswith((b"\n", b"\r")) and len(cells) < len(columns)
@@ -135,11 +147,22 @@ def _rows(source: Source, lines: _LineReader) -> Iterator[Value]:
         if not (fault or any(cell.strip() for cell in cells)) or [cell.strip() for cell in cells] in (columns, ["```"]):
             continue  # A blank row, the header of another file that was appended, or the end of a pasted block
         if len(cells) == len(columns):
+            cells = _as_rq_wrote_them(cells, delimiter == "\t") if is_export else cells
             replaced = sum(cell.count("\ufffd") for cell in cells) > raw.count("\ufffd".encode())
             yield Value(line, {name: cell or None for name, cell in zip(columns, cells, strict=True)}, replaced)
         else:
             reason = fault or f"{len(cells)} cells where the header has {len(columns)}"
             yield Value(line, Rejected(reason + (f", in the {count} lines from here" if count > 1 else "")))
+
+
+def _are_whole_rows(lines: list[bytes], columns: int) -> bool:
+    """Whether lines of TSV that a quotation mark has joined are each a row by themselves."""
+    tabs = {line.count(b"\t") for line in lines if line.strip()}
+    return len(lines) > 1 and columns > 1 and tabs == {columns - 1}
+
+
+def _as_rq_wrote_them(cells: list[str], is_tsv: bool) -> list[str]:
+    return [without_guard(without_tsv_escapes(cell) if is_tsv else cell, is_tsv) for cell in cells]
 
 
 def _unquoted(lines: _LineReader, delimiter: str) -> list[str]:

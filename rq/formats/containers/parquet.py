@@ -1,5 +1,6 @@
-"""Read a Parquet file's rows as JSON data."""
+"""Read the rows of a Parquet or an Arrow file as JSON data."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,32 +12,60 @@ from rq.formats.records import Rejected
 from rq.formats.source import Container, NotRolloutsError, Source, Value
 
 _MAGIC = b"PAR1"
+_FEATHER = b"ARROW1\0\0"
+_ARROW_STREAM = re.compile(rb"(?s)\xff{4}...\0\x10\0\0\0")  # A mark, the schema's length and its root's offset
 _ROWS_AT_ONCE = 64
 
 
-def _values(source: Source, _: bytes) -> Iterator[Value]:
-    try:
-        parquet, arrow = import_extra("pyarrow.parquet", "parquet"), import_extra("pyarrow", "parquet")
-    except Error as error:
-        raise NotRolloutsError(f"Parquet: {error}") from error
+def _parquet_values(source: Source, _: bytes) -> Iterator[Value]:
+    parquet, arrow = _library("pyarrow.parquet", "Parquet"), _library("pyarrow", "Parquet")
     with open(source.path, "rb") as file:
         file.seek(-len(_MAGIC), 2)
         if file.read() != _MAGIC or file.tell() == len(_MAGIC):  # The footer is written last
             source.unfinished = True
             return
-        number = 0
         try:
             reader = parquet.ParquetFile(file, arrow_extensions_enabled=True, buffer_size=1 << 20, pre_buffer=False)
             source.is_data_set = PARQUET_MARK.items() <= (reader.metadata.metadata or {}).items()
-            for batch in reader.iter_batches(_ROWS_AT_ONCE, use_threads=False):
-                with_json = [field for field in batch.schema if "arrow.json" in str(field.type)]
-                for row in _rows(batch, arrow):
-                    number += 1
-                    if number > source.cursor.get("row", 0):
-                        source.cursor["row"] = number
-                        yield _value(number, row, with_json, arrow)
+            yield from _values(source, reader.iter_batches(_ROWS_AT_ONCE, use_threads=False), arrow)
         except (arrow.ArrowException, UnicodeDecodeError) as error:
             raise OSError(f"damaged Parquet ({str(error).strip()})") from error
+
+
+def _arrow_values(source: Source, head: bytes) -> Iterator[Value]:
+    """Read the stream that Hugging Face's `save_to_disk` writes. A Feather file has one too, after its first bytes."""
+    arrow = _library("pyarrow", "Arrow")
+    with open(source.path, "rb") as file:
+        file.seek(len(_FEATHER) if head.startswith(_FEATHER) else 0)
+        try:
+            batches = map(_validated, arrow.ipc.open_stream(file))
+            slices = (batch.slice(at, _ROWS_AT_ONCE) for batch in batches for at in range(0, len(batch), _ROWS_AT_ONCE))
+            yield from _values(source, slices, arrow)
+        except (arrow.ArrowException, UnicodeDecodeError) as error:
+            raise OSError(f"damaged Arrow ({str(error).strip()})") from error
+
+
+def _validated(batch: Any) -> Any:
+    batch.validate(full=True)  # Arrow trusts a stream's offsets, so a damaged one would crash the process
+    return batch
+
+
+def _library(module: str, format_name: str) -> Any:
+    try:
+        return import_extra(module, "parquet")
+    except Error as error:
+        raise NotRolloutsError(f"{format_name}: {error}") from error
+
+
+def _values(source: Source, batches: Iterator[Any], arrow: Any) -> Iterator[Value]:
+    number = 0
+    for batch in batches:
+        with_json = [field for field in batch.schema if "arrow.json" in str(field.type)]
+        for row in _rows(batch, arrow):
+            number += 1
+            if number > source.cursor.get("row", 0):
+                source.cursor["row"] = number
+                yield _value(number, row, with_json, arrow)
 
 
 def _rows(batch: Any, arrow: Any) -> list[dict[str, Any]]:
@@ -78,4 +107,5 @@ def _json_decoded(value: Any, kind: Any, arrow: Any) -> Any:
     return value
 
 
-PARQUET = Container("Parquet", lambda head: head.startswith(_MAGIC), _values)
+PARQUET = Container("Parquet", lambda head: head.startswith(_MAGIC), _parquet_values)
+ARROW = Container("Arrow", lambda head: bool(head.startswith(_FEATHER) or _ARROW_STREAM.match(head)), _arrow_values)

@@ -8,13 +8,15 @@ from contextlib import suppress
 from rq.core.report import Row
 from rq.core.values import dig
 from rq.formats.containers.json_stream import json_values
+from rq.formats.frameworks.mini_swe_agent import with_calls
 from rq.formats.layout import Layout, are_lists
 from rq.formats.records import Record
 from rq.formats.source import FileChange, Source, Value
 
 _TRAJECTORY, _MINI_SWE_AGENTS = "agent/trajectory.json", "agent/mini-swe-agent.trajectory.json"
-_WITHIN_A_TRIAL = re.compile(r"(?=/(?:agent|verifier|artifacts|steps)/)")
+_WITHIN_A_TRIAL = re.compile(r"(?=/(?:agent|user-agent|verifier|artifacts|steps)/)")
 _CONTINUATION = re.compile(r"\.cont-\d+(?=\.json$)")
+_FAILURE_KEYS = ("is_error", "returncode", "return_code", "exit_code")
 _OPENING = 1 << 14
 
 
@@ -26,7 +28,8 @@ def _messages(steps: list[Row]) -> Iterator[Row]:
         for result in dig(step, "observation.results") or []:
             if role == "assistant" or result.get("content"):
                 answer = {"role": "tool" if role == "assistant" else role, "content": result.get("content")}
-                yield answer | {"tool_call_id": result.get("source_call_id"), "is_error": dig(result, "extra.is_error")}
+                is_error = next(filter(None, (dig(result, f"extra.{key}") for key in _FAILURE_KEYS)), None)
+                yield answer | {"tool_call_id": result.get("source_call_id"), "is_error": is_error}
 
 
 def _episode(trajectory: Row, path: str, source: Source) -> tuple[list[Row], list[Row]]:
@@ -79,12 +82,15 @@ def _trial(result: Row, source: Source) -> list[Row]:
             own, later = _episode(trajectory, path, source)
             messages, trajectories = messages + own, [*trajectories, trajectory, *later]
         elif trajectory := _load(source.beside(stage + _MINI_SWE_AGENTS), source):
-            messages = messages + trajectory["messages"]
+            messages = [*messages, *with_calls(trajectory["messages"])]
     return [result | {"messages": messages, "trajectories": trajectories}]
 
 
 def _finish_trial(record: Record, source: Source) -> None:
-    if record.score is None:
+    if record.extra.get("reward_valid") is False and record.score is not None:
+        record.score = None
+        source.note("some trials ended in an error after which Harbor doesn't count their reward, so they are unscored")
+    elif record.score is None:
         source.note("some trials have no reward. They are unscored here, where Harbor's own mean takes them for 0")
 
 
@@ -123,7 +129,10 @@ HARBOR = Layout(
     needs_output=False,
     step_in_path=(),
     files_are_numbered=False,
+    run_keys="agent_info.name agent_info.model_info.name",
     is_rollout_folder=lambda folder, stem: True,
+    folder_is_run=True,
+    split="val",
     companion=lambda path: os.path.join(os.path.dirname(path), _TRAJECTORY),
     absorbs_companion=True,
     check_change=_check_change,

@@ -1,5 +1,6 @@
 """Inspect AI's logs. Each epoch of a sample is a rollout."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,13 +13,21 @@ from rq.formats.records import Record, cut_after
 from rq.formats.source import Source
 
 _OF_THE_LOG = ("task", "task_args", "model", "eval_id", "created")
+_IN_SHARDS = re.compile(r"\.shards/[^/]+/[^/]+$")
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "no": 0.0}
 
 
+def _merged_log(path: str) -> str:
+    """Return the log that a shard is merged into, or else the same path."""
+    return _IN_SHARDS.sub(".eval", path)
+
+
 def _samples(log: Row, source: Source) -> Iterator[Row]:
     spec = {key: log["eval"][key] for key in _OF_THE_LOG if key in log["eval"]}
-    give_own_run(source, *(str(spec.get(key, "")).rpartition("/")[2] for key in ("task", "model")))
+    names = [str(spec.get(key, "")).rpartition("/")[2] for key in ("task", "model")]
+    give_own_run(source, *names, path=_merged_log(source.path))
+    source.cache["headline"] = [dig(log, f"eval.headline_metric.{key}") for key in ("scorer", "score")]
     for sample in log["samples"]:
         scorers = {name: _as_numbers(score["value"]) for name, score in (sample.get("scores") or {}).items()}
         yield sample | {"eval": spec, "scorers": scorers}
@@ -48,12 +57,14 @@ def _finish(record: Record, source: Source) -> None:
 
 
 def _take_score(record: Record, source: Source) -> None:
-    """Take the score from the file's first scorer, and keep to that one where a sample lacks it."""
+    """Take the score from the log's headline metric or else its first scorer, even where a sample lacks that one."""
     keys = []
     for name, value in record.extra["scorers"].items():
         keys += [[name, part] for part in value] if isinstance(value, dict) else [[name]]
     if keys:
-        key = source.cursor.setdefault("scorer", keys[0])
+        scorer, part = source.cache["headline"]
+        declared = (key for key in keys if scorer in (None, key[0]) and part in (None, key[-1]))
+        key = source.cursor.setdefault("scorer", next(declared, keys[0]))
         record.score = as_number(member(record.extra["scorers"], key))
         if len(keys) > 1:
             source.note(f"the score is scorers.{'.'.join(key)}. --map score=KEY or --reward KEY chooses another")
@@ -74,5 +85,6 @@ INSPECT = Layout(
     finish=_finish,
     needs_output=False,
     files_are_numbered=False,
+    counts_as=_merged_log,
     split="val",
 )

@@ -39,7 +39,7 @@ def _finish(record: Record, _: Source) -> None:
             record.advantage = repeated_value(record.extra.get("advantages"), trained)
 
 
-def _finish_gym(record: Record, _: Source) -> None:
+def _take_task(record: Record) -> None:
     """Take the task from the metadata where the input is empty, as it is for an agent that builds its own prompt."""
     if record.input:
         return
@@ -50,6 +50,13 @@ def _finish_gym(record: Record, _: Source) -> None:
         record.task = str(task["instance_id"])
         if (record.request_id or "").endswith(record.task):  # All its rollouts have that
             record.request_id = None
+
+
+def _finish_gym(record: Record, source: Source) -> None:
+    _take_task(record)
+    if failure := record.extra.get("_ng_failure_class"):
+        record.score, record.stop_reason = None, str(failure)
+        source.note("failed attempts are unscored, since their reward is a placeholder that NeMo Gym doesn't count")
 
 
 NEMO_RL = Layout(

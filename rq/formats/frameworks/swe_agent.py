@@ -40,4 +40,5 @@ SWE_AGENT = Layout(
     needs_output=False,
     files_are_numbered=False,
     is_rollout_folder=lambda folder, stem: folder == stem,
+    split="val",
 )

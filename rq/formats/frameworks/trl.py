@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from itertools import chain
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
@@ -97,7 +98,7 @@ def _batch_key(step: object, content: object, outputs: list[Any]) -> str:
 
 def _key_of_table(sample: FirstRecords) -> str | None:
     records = sample.records
-    if len({record.step for record in records}) > 1:
+    if any(record.step != records[0].step for record in chain(records, sample.read_all())):
         return None
     content = [[record.input, record.output, record.score, record.advantage] for record in records]
     return _batch_key(records[0].step, content, [record.output for record in records])

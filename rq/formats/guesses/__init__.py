@@ -1,16 +1,21 @@
 """Decide from a file's first records what no single record shows, and correct all of its records alike."""
 
+import os
 from collections.abc import Iterable, Iterator
 
-from rq.formats.guesses import groups, prompts, steps
+from rq.formats.converter import Converter
+from rq.formats.cursor import Cursor
+from rq.formats.guesses import episodes, groups, prompts, steps
 from rq.formats.layout import FirstRecords, Guess, Layout
 from rq.formats.location import step_folder
 from rq.formats.records import Record
 from rq.formats.source import ConvertedValue, Source
 
 _MOST_RECORDS, _MOST_BYTES = 2048, 8 << 20
+_ALWAYS_READ_AGAIN = 64 << 20
 # In order: each sees the records as the ones before left them
 _FOR_EVERY_LAYOUT = (
+    episodes.ROWS_ARE_TURNS,
     steps.CONSTANT_STEP,
     prompts.SCRIPTED_OPENING,
     prompts.QUESTION_IN_OUTPUT,
@@ -29,7 +34,7 @@ def make_guesses(
 
     This moves as many values from `rest` to `first` as the guesses need, and returns their records.
     """
-    sample = FirstRecords(list(_records(first)), source, layout)
+    sample: FirstRecords = FirstRecords(list(_records(first)), source, layout, lambda: _all_records(sample))
     if not sample.records:
         return []
     guesses = [guess for guess in _guesses(layout) if guess.may_apply(sample)]
@@ -58,6 +63,28 @@ def apply_guesses(converted: Iterator[ConvertedValue], source: Source, layout: L
         return value
 
     return map(apply, converted) if guesses else converted
+
+
+def may_have_changed(cursor: Cursor, path: str) -> bool:
+    """Whether a file that has grown should be guessed at again.
+
+    Reading a large one again waits until it has doubled, or following it would take quadratic time.
+    """
+    size = cursor.get("size_when_guessed")
+    is_due = size is not None and (size < _ALWAYS_READ_AGAIN or os.path.getsize(path) >= 2 * size)
+    return is_due or cursor.get("sample_is_short", False)
+
+
+def _all_records(sample: FirstRecords) -> Iterator[Record]:
+    """Yield every record of the file, as the verdicts so far leave it."""
+    source, cursor = sample.source, sample.source.cursor
+    if cursor["sample_is_short"]:
+        return iter(sample.records)
+    cursor["size_when_guessed"] = os.path.getsize(source.path)
+    again = source.afresh()
+    again.cursor["verdicts"] = cursor.get("verdicts", {})
+    converted = map(Converter(sample.layout, again).convert, again.values_from_start())
+    return _records(apply_guesses(converted, again, sample.layout))
 
 
 def _guesses(layout: Layout) -> tuple[Guess, ...]:

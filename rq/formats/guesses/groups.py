@@ -1,5 +1,6 @@
 """Guess which rollouts are of the same task, where the input or the dump's own key would mislead."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
@@ -103,7 +104,7 @@ def _task_key(sample: FirstRecords) -> list[Any] | None:
         if _identifies_tasks_better(rollouts, task):
             sample.source.note(f"the input doesn't identify the task, so '{key}' does; --map task=KEY chooses another")
             return [key, None]
-        if shared := _prompts_shared_by_tasks(rollouts, task):
+        if shared := _prompts_shared_by_tasks(sample, rollouts, task):
             sample.source.note(f"a few tasks have the same input, and '{key}' tells them apart")
             return [key, shared]
     return None
@@ -113,13 +114,19 @@ def _value_of(key: str, record: Record) -> str:
     return dumps(record.extra.get(key))
 
 
-def _prompts_shared_by_tasks(rollouts: list[Record], task: _Key) -> list[str]:
+def _prompts_shared_by_tasks(sample: FirstRecords, rollouts: list[Record], task: _Key) -> list[str]:
+    """Return the digests of the prompts that several tasks of one step have, anywhere in the file."""
     by_task = _grouped(rollouts, task)
     if (_usual_size(by_task) or 0) < 2 or _share_mixed(by_task, _prompt_key) > 0.25:
         return []
-    return sorted(
-        {_prompt_digest(group[0]) for group in _grouped(rollouts, _prompt_key) if len(set(map(task, group))) > 1}
-    )
+    first_tasks: dict[Hashable, Hashable] = {}
+    shared = set()
+    for record in sample.read_all():
+        if not record.turn and record.task is None:
+            digest = _prompt_digest(record)
+            if first_tasks.setdefault((record.split, record.step, digest), task(record)) != task(record):
+                shared.add(digest)
+    return sorted(shared)
 
 
 def _prompt_digest(record: Record) -> str:
@@ -143,8 +150,13 @@ def _identifies_tasks_better(rollouts: list[Record], task: _Key) -> bool:
 
 def _take_task(record: Record, verdict: list[Any], _: Source) -> None:
     key, prompts = verdict
-    if record.extra.get(key) not in (None, "") and (prompts is None or _prompt_digest(record) in prompts):
+    if record.extra.get(key) not in (None, "") and (prompts is None or _is_among(_prompt_digest(record), prompts)):
         record.task = as_text(record.extra[key])
+
+
+def _is_among(digest: str, in_order: list[str]) -> bool:
+    at = bisect_left(in_order, digest)
+    return in_order[at : at + 1] == [digest]
 
 
 def _opening_line(record: Record) -> str:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from xxhash import xxh3_64_hexdigest
 
 from rq.conversation.messages import ChatTurn
-from rq.core.jsontext import dump_bytes, dumps
+from rq.core.jsontext import dump_bytes
 from rq.formats.layout import COMMON_KEYS, FirstRecords, Guess
 from rq.formats.records import Record, cut_after
 from rq.formats.source import Source
@@ -119,8 +119,12 @@ def _is_truth_newly_read(sample: FirstRecords) -> bool:
 
 
 def _has_one_truth_per_input(sample: FirstRecords) -> bool:
-    pairs = {(record.input, dumps(record.ground_truth)) for record in sample.records}
-    return all(text for text, _ in pairs) and len(pairs) == len(dict(pairs))
+    truths: dict[str, str] = {}
+    for record in sample.read_all():
+        truth = xxh3_64_hexdigest(dump_bytes(record.ground_truth))
+        if not record.input or truths.setdefault(xxh3_64_hexdigest(record.input.encode()), truth) != truth:
+            return False
+    return True
 
 
 def _identify_by_input(record: Record, _: bool, source: Source) -> None:

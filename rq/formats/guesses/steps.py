@@ -7,7 +7,6 @@ from functools import lru_cache
 
 from rq.core.values import natural_key
 from rq.formats.converter import Converter
-from rq.formats.cursor import Cursor
 from rq.formats.layout import FirstRecords, Guess
 from rq.formats.location import PathStep, step_in_path
 from rq.formats.records import Record
@@ -42,6 +41,8 @@ def _step_of_the_path(sample: FirstRecords) -> list[int] | None:
             return None
     elif not (others or (is_placeholder and in_path.number > 1 and os.sep not in in_path.after)):
         return None
+    if any(record.step != constant for record in sample.read_all()):
+        return None
     source.note(f"the records all say step {constant}, so the number in the path is taken; --map step=KEY overrules")
     return [in_path.number]
 
@@ -63,11 +64,7 @@ def _siblings(before: str, after: str, folder_changed_at: int) -> list[str]:
 
 
 def _first_step(path: str, sample: FirstRecords) -> int | None:
-    own = sample.source
-    guessed = Cursor(keys=own.cursor.get("keys", {}))
-    if "records" in own.cursor:
-        guessed["records"] = own.cursor["records"]
-    other = Source(path, guessed, own.mapping, own.max_record_size, container=own.container)
+    other = sample.source.afresh(path)
     with suppress(OSError, ValueError, NotRolloutsError):
         for value in other.values_from_start():
             contents = Converter(sample.layout, other).convert(value).contents

@@ -30,6 +30,11 @@ _MORE = {
     "step": "train_step iter",
     "ground_truth": "reference target expected",
 }
+_LONGEST_PATH = 300
+_PATH_OR_ID = re.compile(
+    r"\S+\.(?:jsonl?|parquet|csv|tsv|txt|arrow|gz|pt|png|jpe?g|log|ya?ml)|(?:\w+:/|~|\.{0,2})(?:/[\w.-]+){2,}/?"
+    r"|(?=\d*[a-f])[0-9a-f]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+)
 # Best first. A whole response beats an extracted answer, and a key that is plainly the truth beats `answer`
 KEY_NAMES = {name: f"{keys} {_MORE.get(name, '')}".split() for name, keys in COMMON_KEYS.items()}
 KEY_NAMES["output"] = [*_MODELS_OUTPUTS, *KEY_NAMES["output"], *_VAGUE_OUTPUTS]
@@ -44,6 +49,10 @@ def normalise_key(key: str) -> str:
 
 def is_text(value: Any) -> bool:
     return isinstance(value, str) or bool(as_turns(value))
+
+
+def is_path_or_id(value: Any) -> bool:
+    return isinstance(value, str) and len(value) < _LONGEST_PATH and _PATH_OR_ID.fullmatch(value) is not None
 
 
 def _is_score(spelling: str, value: Any) -> bool:
@@ -83,6 +92,8 @@ def guess_keys(row: Row, own: list[str]) -> dict[str, str]:
         best = (name != "ground_truth" and find_key(name, row, own)) or find_key(name, row)
         if best and best != common and (common not in own or _is_better(name, best, common, row)):
             guessed[name] = best
+    if (score := guessed.get("score") or _common_key("score", row)) and score not in own:
+        guessed["score"] = ""  # It is that of the question or of the file
     output = _common_key("output", row)
     is_api_reply = output is not None and isinstance(row[output], dict) and not is_text(row[output])
     if find_key("messages", row) and (output is None or is_api_reply):  # Other text is just a part of the conversation
@@ -117,7 +128,7 @@ def is_clearly_a_rollout(row: Row, own: list[str], is_expected: bool) -> bool:
     if as_number(row[output]) is not None and not has_input:
         return False  # A column of metrics
     if {spelling, spelling.removesuffix("s")} & {*_MODELS_OUTPUTS}:
-        return bool(has_input or score or has_step)
+        return bool(has_input or score or has_step or find_key("ground_truth", row))
     if {spelling, spelling.removesuffix("s")} & {*_VAGUE_OUTPUTS}:
         if score is None:
             return has_input and is_expected

@@ -79,14 +79,20 @@ def first_row(value: Row, path: str, source: Source) -> Row | None:
     return next(whole, rows[0] if rows else None)
 
 
+def is_other_list(path: str) -> bool:
+    """Whether a list's name says that it holds something else than rollouts, such as tests or an episode's turns."""
+    return not _OTHER_LISTS.isdisjoint(map(normalise_key, path.split(".")))
+
+
 def _holds_rollouts(value: Row, path: str, source: Source) -> bool:
-    names = [normalise_key(name) for name in path.split(".")]
-    row = None if _OTHER_LISTS.intersection(names) else first_row(value, path, source)
+    row = None if is_other_list(path) else first_row(value, path, source)
     if row is None:
         return False
     if mapped := source.mapping.get("output") or source.mapping.get("messages"):
         return mapped.partition(".")[0] in own_keys(row) or mapped in own_keys(row)
-    return is_clearly_a_rollout(row, own_keys(row), is_expected=names[-1] in _ROLLOUT_LISTS)
+    return is_clearly_a_rollout(
+        row, own_keys(row), is_expected=normalise_key(path.rpartition(".")[2]) in _ROLLOUT_LISTS
+    )
 
 
 def _is_output_list(value: Row, path: str, source: Source) -> bool:

@@ -1,22 +1,25 @@
-"""Suggest the options that would read a file that rq can't read by itself, from its likeliest keys."""
+"""Suggest options for a file that rq can't read by itself: its likeliest keys if they pass a trial, or else blanks."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from rq.conversation.messages import as_turns
+from rq.core import jsontext
 from rq.core.report import Row
 from rq.core.values import as_number
-from rq.formats.homemade.key_names import find_key, is_text, normalise_key
-from rq.formats.homemade.nesting import lists_in, own_keys, unnest
+from rq.core.wording import shortened
+from rq.formats.homemade.key_names import KEY_NAMES, find_key, is_text, normalise_key
+from rq.formats.homemade.nesting import is_other_list, lists_in, own_keys, unnest
+from rq.formats.homemade.trial import may_name_a_score, sound_fields
 from rq.formats.layout import are_lists, table_rows
 from rq.formats.records import has_assistant_turn
 from rq.formats.source import Source
 
-_ROWS_LOOKED_AT, _DEEPEST = 200, 4
+_ROWS_LOOKED_AT, _DEEPEST, _EXAMPLE_LENGTH = 200, 4, 50
 _SOUNDS_LIKE = {
     "input": re.compile(r"prompt|question|quer|input|instruct|problem|ask"),
     "output": re.compile(r"respon|output|complet|generat|repl[yi]"),
@@ -29,6 +32,7 @@ _Columns = dict[str, list[Any]]
 class Suggestion(NamedTuple):
     keys: list[str]
     options: list[str]  # Empty if there is no text
+    examples: Sequence[str] = ()  # A line for each key, if the options have blanks for the user to fill in
 
 
 def suggest_options(values: list[Row], source: Source) -> Suggestion:
@@ -44,12 +48,37 @@ def suggest_options(values: list[Row], source: Source) -> Suggestion:
     columns = {key: values for key, values in columns.items() if 2 * len(values) >= len(rows)}
     own = own_keys(rows[0]) if rows else []
     mapping = {name: key for name, key in source.mapping.items() if key in columns or name == "score"}
-    mapping = _likeliest(columns, own, mapping, source)
+    likeliest = _likeliest(columns, own, mapping, source)
     keys = list(dict.fromkeys(key for row in rows for key in row))
-    if not mapping.keys() & {"output", "messages"}:
+    if not likeliest.keys() & {"output", "messages"}:
         return Suggestion(keys, [])
-    options = ["--records", path] if path else []
-    return Suggestion(keys, options + [word for name, key in mapping.items() for word in ("--map", f"{name}={key}")])
+    sound = sound_fields(rows, likeliest, source)
+    if _is_convincing(sound, path, source):
+        return Suggestion(keys, _options(path, sound))
+    blanks = dict.fromkeys(("input", "output", "score"), "KEY")
+    return Suggestion(keys, _options(path, blanks), [_example(key, values[0]) for key, values in columns.items()])
+
+
+def _is_convincing(mapping: dict[str, str], path: str | None, source: Source) -> bool:
+    """Whether something shows that the output is a model's: its name, or else a prompt and a score beside it."""
+    if path and is_other_list(path):
+        return False
+    if "messages" in mapping or "output" not in mapping:
+        return "messages" in mapping
+    is_named_so = "output" in source.mapping or _sounds_like("output", mapping["output"])
+    may_be_the_truth = normalise_key(mapping["output"]) in KEY_NAMES["ground_truth"]
+    is_graded = "score" in mapping and (not may_be_the_truth or _sounds_like("score", mapping["score"]))
+    return is_named_so or (is_graded and "input" in mapping)
+
+
+def _options(path: str | None, mapping: dict[str, str]) -> list[str]:
+    records = ["--records", path] if path else []
+    return records + [word for name, key in mapping.items() for word in ("--map", f"{name}={key}")]
+
+
+def _example(key: str, value: Any) -> str:
+    kinds = {str: "text", bool: "boolean", list: "messages", dict: "message"}
+    return f"{key} ({kinds.get(type(value), 'number')}): {shortened(jsontext.dumps(value), _EXAMPLE_LENGTH)}"
 
 
 def _rows_of_table(value: Row) -> list[Row]:
@@ -102,7 +131,8 @@ def _likeliest(columns: _Columns, own: list[str], mapping: dict[str, str], sourc
         found = {"messages": conversations[0]} if conversations else {"output": _likeliest_text("output", texts, owned)}
     if "messages" not in found | mapping:
         found["input"] = _likeliest_text("input", texts, [key for key in texts if key != found.get("output")])
-    found["score"] = _likeliest_score({key: values for key, values in columns.items() if key in numbers})
+    may_be_scores = {key: values for key, values in columns.items() if key in numbers and may_name_a_score(key)}
+    found["score"] = _likeliest_score(may_be_scores)
     return {name: key for name, key in found.items() if key} | mapping
 
 

@@ -1,0 +1,71 @@
+"""The samples that lm-evaluation-harness logs: a line for each document and each filter that graded it."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from rq.core.report import Row
+from rq.core.values import as_number, dig
+from rq.formats.layout import Layout, has
+from rq.formats.scores import first_metric
+from rq.formats.source import Source
+
+_TASK_IN_NAME = re.compile(r"samples_(.+)_\d{4}-\d\d-\d\dT")
+_NOT_METRICS = "doc_id doc target arguments resps filtered_resps filter doc_hash prompt_hash target_hash".split()
+
+
+def _metrics(sample: Row) -> Row:
+    names = sample.get("metrics") or [key for key in sample if key not in _NOT_METRICS]  # Older versions list none
+    return {name: sample.get(name) for name in names}
+
+
+def _grades(source: Source) -> dict[Any, list[tuple[Any, Row]]]:
+    """Return each document's filters with their metrics. The lines of one filter all come before those of the next."""
+    if "grades" not in source.cache:
+        source.cache["grades"] = grades = defaultdict(list)
+        for _, sample, _ in source.values_from_start():
+            if isinstance(sample, dict) and type(sample.get("doc_id")) is int:
+                grades[sample["doc_id"]].append((sample.get("filter"), _metrics(sample)))
+    found: dict[Any, list[tuple[Any, Row]]] = source.cache["grades"]
+    return found
+
+
+def _rows(sample: Row, source: Source) -> list[Row]:
+    filters = _grades(source).get(sample["doc_id"], [])
+    if len(filters) > 1 and source.count_occurrence(str(sample["doc_id"])) > 1:
+        return []
+    requests = _requests(sample["arguments"])
+    row = sample | {"prompt": requests[0][0], "response": _response(sample["resps"], requests, source)}
+    row["score"] = first_metric(_metrics(sample), source)
+    if len(filters) > 1:
+        row["filters"] = {str(name or number): metrics for number, (name, metrics) in enumerate(filters)}
+        source.note(f"the score is by the filter '{next(iter(row['filters']))}'. The others are in the field 'filters'")
+    if task := _TASK_IN_NAME.match(source.name):
+        row["data_source"] = task[1]
+    return [row]
+
+
+def _requests(arguments: Any) -> list[list[Any]]:
+    return [list(request.values()) for request in arguments.values()] if isinstance(arguments, dict) else arguments
+
+
+def _response(responses: list[Any], requests: list[list[Any]], source: Source) -> Any:
+    """Return what the model wrote, or else the choice that it found likeliest."""
+    if not isinstance(requests[0][-1], str):  # The settings for generating, where a choice has its text
+        if len(responses[0]) > 1:
+            source.note("each document has several responses but one grade, so only the first is its output")
+        return responses[0][0]
+    likelihoods = [as_number(dig(response, "0.0")) for response in responses]
+    known = [(likelihood, at) for at, likelihood in enumerate(likelihoods) if likelihood is not None]
+    return requests[max(known, key=lambda pair: pair[0])[1]][-1] if len(known) > 1 else None
+
+
+LM_EVAL = Layout(
+    "lm-eval",
+    has("doc_id", "arguments", "resps", "filtered_resps"),
+    {"input": "prompt", "output": "response", "score": "score", "ground_truth": "target"},
+    rows=_rows,
+    needs_output=False,
+    files_are_numbered=False,
+    split="val",
+)
