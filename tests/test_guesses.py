@@ -343,3 +343,14 @@ def test_the_turns_of_an_episode_are_no_rollouts_or_steps(project, key, steps):
 def test_a_samples_number_that_comes_again_at_each_step_is_no_episode(project):
     project.load([{"step": step, "episode_id": n} for step in range(3) for n in range(2)])
     assert [row["rollouts"] for row in project.db.steps()] == [2, 2, 2]
+
+
+def test_an_environments_loop_has_an_episode_for_each_try_of_a_task(project):
+    steps = [
+        {"task_id": task, "step": n, "done": n == 1, "score": n * won}
+        for task in "ab"
+        for won in (0, 1)
+        for n in (0, 1)
+    ]
+    project.load(steps)
+    assert [(row["step"], row["rollouts"], row["score_mean"]) for row in project.db.steps()] == [(None, 4, 0.5)]

@@ -27,9 +27,11 @@ def test_lm_eval_responses_count_once_and_keep_every_filters_grade(project):
 def test_lm_eval_multiple_choice_gives_the_likeliest_choice(project):
     arguments = {f"gen_args_{n}": {"arg_0": "Q", "arg_1": choice} for n, choice in enumerate([" no", " yes"])}
     answers = {"resps": [[["-2.5", "False"]], [["-0.1", "True"]]], "metrics": ["acc", "acc_norm"]}
-    project.write("exp/samples_x.jsonl", [lm_eval(0, "", arguments=arguments, acc=1.0, acc_norm=0.0, **answers)])
+    project.write(
+        "exp/samples_x.jsonl", [lm_eval(0, "", arguments=arguments, target="1", acc=1.0, acc_norm=0.0, **answers)]
+    )
     project.ingest()
-    assert project.values("output score") == [(" yes", 1)]
+    assert project.values("output ground_truth score") == [(" yes", " yes", 1)]
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ READ = {
     "a batch of columns": ([{"prompts": ["q", "q"], "completions": [WHOLE, "no"], "rewards": [1, 0], "gold": "7"}], BOTH),
     "a prompt as messages": ([{"prompt": [user("q")], "generations": [WHOLE]}], [("user\nq", WHOLE, None, None)]),
     "a summary's accuracy": ({"accuracy": 25.0, "results": [{"gold": "7", "question": "q", "model_output": WHOLE}]}, [("q", WHOLE, None, "7")]),
+    "code and predictions": ([{"question": "q", "gt": "7", "code": [WHOLE, "no"], "pred": ["7", ""], "score": [True, False]}], BOTH),
     "a conversation": ([{"traj": [user("q"), assistant("a")], "text": "x", "reward": 1}], [("user\nq", "a", 1, None)]),
 }  # fmt: skip
 SKIPPED = {
@@ -146,6 +147,20 @@ def test_keys_that_fail_the_trial_are_shown_and_not_suggested(project, content):
 def test_a_cost_a_count_or_a_files_rate_is_not_suggested_as_the_score(project, number):
     project.write("exp/a.json", numbered(frage=prose, bot_responded=lambda n: f"It is {n}.", **number))
     assert project.run("ingest", "exp", exit=2).err.endswith("--map output=bot_responded --map input=frage\n")
+
+
+def test_a_suggested_score_is_that_of_the_suggested_output(project):
+    sides = {"old_reply": "Short one.", "old_pass": False, "new_reply": "A longer one.", "new_pass": True}
+    project.write("exp/a.json", numbered(question=prose, **sides))
+    assert project.run("ingest", "exp", exit=2).err.endswith(
+        "output=new_reply --map input=question --map score=new_pass\n"
+    )
+
+
+@pytest.mark.parametrize("last", ["Total,,,1", ",Mean:,,0.5"])
+def test_a_row_of_totals_is_no_rollout(project, last):
+    project.write("exp/a.csv", f"n,prompt,response,reward\n1,q,a,1\n2,q,,0\n{last}\n")
+    assert (project.ingest()["rejected"], project.values("output score")) == (1, [("a", 1), ("", 0)])
 
 
 def test_a_terminal_shows_a_rollout_of_an_unknown_layout_as_it_was_read(project):

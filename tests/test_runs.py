@@ -129,3 +129,27 @@ def test_an_export_beside_the_dumps_adds_nothing(project, name):
     project.delete_database()
     project.ingest()
     assert project.db.count() == 6
+
+
+def test_a_checkpoint_in_a_models_name_is_the_step(project):
+    project.write(
+        "exp/all.jsonl", answers("a", 0.0, model="out/checkpoint-50") + answers("b", model="out/checkpoint-99")
+    )
+    project.ingest()
+    assert [(row["run"], row["step"], row["score_mean"]) for row in project.db.steps()] == [
+        ("exp", 50, 0),
+        ("exp", 99, 1),
+    ]
+
+
+def test_results_that_were_saved_in_two_formats_count_once(project):
+    project.write("exp/results.jsonl", answers("a"))
+    project.write("exp/results.csv", "question,response,reward\nq0,a 0,1\nq1,a 1,1\nq2,other,1\n")
+    assert (project.ingest()["copies"], project.ingest()["rollouts"]) == (2, 0)
+    assert sorted(project.values("output")) == ["a 0", "a 1", "a 2", "other"]
+
+
+def test_shards_with_equal_rows_are_no_copies(project):
+    for rank in range(2):
+        project.write(f"exp/out.jsonl.{rank}", answers("a"))
+    assert project.ingest()["rollouts"] == 6

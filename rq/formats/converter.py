@@ -46,7 +46,14 @@ _FIELD_PARSERS: dict[str, Callable[[Any], Any]] = {
     "advantage": as_number,
 }
 _READY_TYPES = {"input": str, "output": str, "score": float, "step": int, "request_id": str, "ground_truth": str}
+_TOTALS = ("total", "totals", "sum", "mean", "average", "overall")
 _STAY_IN_EXTRA = frozenset({"group_id", "episode", "task", "run"})  # The database holds at most their hash
+
+
+def _is_no_rollout(record: Record, row: Row) -> bool:
+    """Whether a spreadsheet's row without an output is one of units, of remarks or of totals."""
+    first_cell = next(filter(None, row.values()), "")
+    return (not record.input and record.score is None) or str(first_cell).strip(" :").lower() in _TOTALS
 
 
 class Converter:
@@ -89,8 +96,8 @@ class Converter:
         record, layout, source = Record(extra=row.copy()), self.layout, self.source
         try:
             has_output = self._fill(record, row)
-            if not (source.has_types or record.input or record.output or record.score is not None):
-                has_output = False  # A row of units or of remarks
+            if not (source.has_types or record.output) and _is_no_rollout(record, row):
+                has_output = False
             if not has_output and (layout.needs_output or "output" in source.mapping):
                 return Rejected(f"no output in this record. Its keys: {', '.join(list(row)[:12]) or 'none'}")
             if record.step is None or layout.prefers_step_in_path:

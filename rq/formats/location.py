@@ -54,6 +54,12 @@ def step_in_path(path: str, layout: Layout) -> PathStep | None:
     return next((_path_step(sign, is_writers_own=False) for sign in signs if sign), None)
 
 
+def step_in_name(name: object) -> int | None:
+    """Find a step in a model's name, such as out/checkpoint-80."""
+    numbers = _STEP_WORD.findall(name) if isinstance(name, str) else []
+    return as_integer(numbers[-1]) if numbers else None
+
+
 def step_folder(path: str, layout: Layout) -> re.Match[str] | None:
     """Find a folder such as checkpoint-80, or a step within the name of the run's own folder, such as sft-step_80."""
     end, is_above_the_run = path.rfind(os.sep), False

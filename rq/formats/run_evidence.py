@@ -60,13 +60,17 @@ class NameTracker:
     """Notes in a file's cursor which runs and models its records name, and at which steps."""
 
     def __init__(self, layout: Layout, cursor: Cursor) -> None:
-        self._keys, self._cursor = layout.run_keys.split(), cursor
-        self._outermost = frozenset(key.partition(".")[0] for key in self._keys)
+        self._cursor = cursor
+        self._keys = [(key.partition(".")[0], key) for key in layout.run_keys.split()]
+        self._outermost = frozenset(outer for outer, _ in self._keys)
 
     def add(self, record: Record) -> None:
-        if self._outermost.isdisjoint(record.extra) or (seen := self._cursor.setdefault("run_names", {})) is None:
+        if self._outermost.isdisjoint(record.extra):
             return
-        names = jsontext.dumps(names_in(record.extra, self._keys))
+        found = names_in(record.extra, [key for outer, key in self._keys if outer in record.extra])
+        if not found or (seen := self._cursor.setdefault("run_names", {})) is None:
+            return
+        names = jsontext.dumps(found)
         steps = [step for step in (*seen.get(names, ()), record.step) if step is not None]
         seen[names] = [min(steps), max(steps)] if steps else []
         if len(seen) > _MOST_NAMES or self._is_another_agent(record, names):

@@ -368,7 +368,7 @@ def _is_taken(path: str) -> bool:
 
 
 def retire_backups(writer: Writer, summary: Summary) -> None:
-    """Make the backups that an earlier release read into earlier attempts of their originals, which get their labels."""
+    """Make the backups that an earlier release read earlier attempts of their originals, which get their labels."""
     for known in outdated_files(writer.db):
         original = original_of(known.path) if 0 < known.reader_version < _FIRST_TO_SKIP_BACKUPS else None
         if original and current_files(writer.db, path=original):

@@ -7,6 +7,7 @@ import os
 from collections import defaultdict
 
 from rq.formats.run_evidence import name_of_stem
+from rq.ingest.other_forms import drop_other_forms
 from rq.ingest.reward_weights import apply_reward_weights
 from rq.ingest.run_names import folder_run
 from rq.ingest.run_splitting import RunSplitter
@@ -24,6 +25,7 @@ def review(writer: Writer, summary: Summary) -> None:
         if not any(map(_may_need_correcting, files_in_home(db, home))):  # A folder may have a million files
             continue
         for files in _by_run(list(files_in_home(db, home)), before_splitting=True):
+            drop_other_forms(writer, files)
             RunSplitter(writer, summary, files, after).split()
             for of_one_run in _by_run(files, before_splitting=False):
                 apply_reward_weights(writer, summary, of_one_run, after)

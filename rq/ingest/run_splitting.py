@@ -25,6 +25,7 @@ from rq.store.files import (
     save_file,
     steps_of_files,
 )
+from rq.store.orphaned_labels import reattach
 from rq.store.writer import Writer
 
 _OVERRULE = "--run NAME keeps them together"
@@ -64,7 +65,7 @@ class RunSplitter:
         for file in files:
             name = _name_of(file)
             if load_cursor(file.cursor).get("split_by") != "name":
-                self._move(entries_of_file(self._db, file), name)
+                self._move(entries_of_file(self._db, file), file, name)
                 self._settle(file, name, "name")
         self._summary.notes[f"files answer the same prompts under other names, so each is a run; {_OVERRULE}"] += 1
 
@@ -74,14 +75,15 @@ class RunSplitter:
         for ref, extra in extras_of_file(self._db, file, self._after if is_under_way else 0):
             by_name[name_of(jsontext.loads(extra))].append(ref)
         for name, refs in by_name.items():
-            self._move(refs, name)
+            self._move(refs, file, name)
         if by_name:
             is_one_run = len(by_name) == 1 and (not is_under_way or file.run == self._run_named(*by_name))
             self._settle(file, next(iter(by_name)) if is_one_run else "", keys)
 
-    def _move(self, refs: list[int], name: str) -> None:
+    def _move(self, refs: list[int], file: KnownFile, name: str) -> None:
         run = self._run_named(name)
-        moved = self._writer.move(refs, run)
+        moved = self._writer.move(refs, file, run)
+        reattach(self._db, file)  # An export that gave way may have had labels
         self._summary.steps.subtract(moved)
         for (_, split, step), count in moved.items():
             self._summary.steps[run, split, step] += count

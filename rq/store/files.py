@@ -207,6 +207,15 @@ def first_id_of_file(db: Connection, file: KnownFile) -> str:
     return str(db.value("SELECT id FROM entries WHERE file = ? ORDER BY ref", file.ref))
 
 
+def rows_of_file(db: Connection, file: KnownFile) -> dict[int, tuple[object, ...]]:
+    """Return what makes each of a file's entries the rollout that it is, by their refs."""
+    sql = (
+        "SELECT e.ref, p.input, e.position, s.step, e.output_hash, e.score FROM entries AS e"
+        " JOIN steps AS s ON s.ref = e.step JOIN prompts AS p ON p.ref = e.prompt WHERE e.file = ?"
+    )
+    return {ref: (hash(text), *facts) for ref, text, *facts in db.execute(sql, [file.ref])}
+
+
 def extras_of_file(db: Connection, file: KnownFile, after: int) -> Iterator[tuple[int, str]]:
     """Yield the ref and the narrow `extra` of a file's entries after a ref."""
     return db.execute("SELECT ref, extra FROM entries WHERE file = ? AND ref > ?", [file.ref, after])

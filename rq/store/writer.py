@@ -75,14 +75,19 @@ class Writer:
         self.db.execute("UPDATE files SET attempt = ?, run = ? WHERE ref = ?", [attempt, retired, file.ref])
         return retired
 
-    def move(self, refs: list[int], run: str) -> Counter[StepName]:
-        """Move entries to a run, and count those that weren't there already by the step that they were in."""
+    def move(self, refs: list[int], file: KnownFile, run: str) -> Counter[StepName]:
+        """Move some of a file's entries to a run, and count those that weren't there by the step that they were in."""
         moved = self._move(refs, lambda _: run)
         if moved and self._has_exports:
-            outranked = as_list(copies.exports_of(self.db, refs))
-            path = self.db.value("SELECT path FROM files WHERE ref = (SELECT file FROM entries WHERE ref = ?)", refs[0])
-            self.superseded += self._remove_entries(f"ref {IN_LIST}", outranked, NewSource(path))
+            self.remove_copies(copies.exports_of(self.db, refs), file)
         return moved
+
+    def remove_copies(self, refs: list[int], better: KnownFile) -> None:
+        """Remove entries of which a file has better copies. Those get their labels."""
+        if refs:
+            gave_way = f"ref IN (SELECT file FROM entries WHERE ref {IN_LIST})"
+            self.db.execute(f"UPDATE files SET copies = copies + 1 WHERE {gave_way}", [as_list(refs)])
+            self.superseded += self._remove_entries(f"ref {IN_LIST}", as_list(refs), NewSource(better.path))
 
     def rescore(self, scores: Mapping[int, float | None]) -> None:
         self._unlink(f"ref {IN_LIST}", as_list(scores))
@@ -209,10 +214,7 @@ class Writer:
             judges.append(copies.compare_with_exports)
         for judge in judges:
             are_kept, outranked = judge(self.db, file, rows, lambda shared: self._step(*_step_name(file, shared)))
-            if outranked:
-                gave_way = f"ref IN (SELECT file FROM entries WHERE ref {IN_LIST})"
-                self.db.execute(f"UPDATE files SET copies = copies + 1 WHERE {gave_way}", [as_list(outranked)])
-                self.superseded += self._remove_entries(f"ref {IN_LIST}", as_list(outranked), NewSource(file.path))
+            self.remove_copies(outranked, file)
             rows = rows.only(are_kept)
         return rows
 

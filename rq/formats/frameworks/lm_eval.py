@@ -36,17 +36,24 @@ def _rows(sample: Row, source: Source) -> list[Row]:
         return []
     requests = _requests(sample["arguments"])
     row = sample | {"prompt": requests[0][0], "response": _response(sample["resps"], requests, source)}
+    row["ground_truth"] = _truth(sample.get("target"), requests)
     row["score"] = first_metric(_metrics(sample), source)
     if len(filters) > 1:
         row["filters"] = {str(name or number): metrics for number, (name, metrics) in enumerate(filters)}
         source.note(f"the score is by the filter '{next(iter(row['filters']))}'. The others are in the field 'filters'")
     if task := _TASK_IN_NAME.match(source.name):
-        row["data_source"] = task[1]
+        row |= {"data_source": task[1], "task": f"{task[1]}/{sample['doc_id']}"}
     return [row]
 
 
 def _requests(arguments: Any) -> list[list[Any]]:
     return [list(request.values()) for request in arguments.values()] if isinstance(arguments, dict) else arguments
+
+
+def _truth(target: Any, requests: list[list[Any]]) -> Any:
+    """Return the target, or the choice that it is the number of."""
+    choice = dig(requests, f"{target}.-1") if len(requests) > 1 and str(target).isdigit() else None
+    return choice if isinstance(choice, str) else target
 
 
 def _response(responses: list[Any], requests: list[list[Any]], source: Source) -> Any:
@@ -63,7 +70,7 @@ def _response(responses: list[Any], requests: list[list[Any]], source: Source) -
 LM_EVAL = Layout(
     "lm-eval",
     has("doc_id", "arguments", "resps", "filtered_resps"),
-    {"input": "prompt", "output": "response", "score": "score", "ground_truth": "target"},
+    {"input": "prompt", "output": "response", "score": "score", "ground_truth": "ground_truth", "task": "task"},
     rows=_rows,
     needs_output=False,
     files_are_numbered=False,

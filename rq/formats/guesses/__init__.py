@@ -16,6 +16,7 @@ _ALWAYS_READ_AGAIN = 64 << 20
 # In order: each sees the records as the ones before left them
 _FOR_EVERY_LAYOUT = (
     episodes.ROWS_ARE_TURNS,
+    steps.STEP_IN_NAME,
     steps.CONSTANT_STEP,
     prompts.SCRIPTED_OPENING,
     prompts.QUESTION_IN_OUTPUT,

@@ -1,11 +1,11 @@
 """Guess that a file has a row for each turn of an episode, and that its `step` may count those turns."""
 
 from collections import defaultdict
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from rq.core.jsontext import as_text
 from rq.core.values import as_integer
-from rq.formats.layout import FirstRecords, Guess
+from rq.formats.layout import TASK_KEYS, FirstRecords, Guess
 from rq.formats.records import Record
 from rq.formats.source import Source
 
@@ -22,7 +22,8 @@ def _keys(sample: FirstRecords) -> list[str] | None:
     first, mapping = sample.records[0], sample.source.mapping
     if first.episode is not None or first.exported or "episode" in mapping:
         return None
-    episode = next((key for key in _EPISODE_KEYS if _value(first, key) is not None), None)
+    keys = (*_EPISODE_KEYS, *(TASK_KEYS.split() if "done" in first.extra else ()))  # As an environment's loop logs
+    episode = next((key for key in keys if _value(first, key) is not None), None)
     turn = next((key for key in _TURN_KEYS if as_integer(_value(first, key)) in (0, 1)), None)
     return [episode, turn] if episode and turn and not (turn == "step" and "step" in mapping) else None
 
@@ -36,13 +37,15 @@ def _turns_count_up(sample: FirstRecords) -> list[str] | None:
     assert keys
     episode_key, turn_key = keys
     names = [(None if turn_key == "step" else row.step, as_text(_value(row, episode_key))) for row in sample.records]
-    turns: defaultdict[object, list[int | None]] = defaultdict(list)
+    turns: defaultdict[object, list[int]] = defaultdict(list)
     for name, record in zip(names, sample.records, strict=True):
-        turns[name].append(as_integer(_value(record, turn_key)))
-    start = turns[names[0]][0] or 0
-    all_count_up = all(own == list(range(start, start + len(own))) for own in turns.values())
+        turns[name].append(as_integer(_value(record, turn_key)) or 0)
+    start = turns[names[0]][0]
+    moves = [pair for own in turns.values() for pair in pairwise([start - 1, *own])]
+    # A task that is tried again starts afresh
+    all_count_up = all(turn in (start, before + 1) for before, turn in moves) and any(turn > start for _, turn in moves)
     are_scattered = turn_key == "step" and (len(list(groupby(names))) > len(turns) or len(turns) < 2)
-    if are_scattered or not all_count_up or len(turns) == len(names):
+    if are_scattered or not all_count_up:
         return None
     sample.source.note(
         f"rows with the same '{episode_key}' are the turns of one episode, which '{turn_key}' counts. Its score is that"

@@ -1,14 +1,14 @@
-"""Guess that a step which never changes is a placeholder, and that the path has the real one."""
+"""Guess the step where the records have none, or only a placeholder: from the model's name, or from the path."""
 
 import glob
 import os
 from contextlib import suppress
 from functools import lru_cache
 
-from rq.core.values import natural_key
+from rq.core.values import dig, natural_key
 from rq.formats.converter import Converter
 from rq.formats.layout import FirstRecords, Guess
-from rq.formats.location import PathStep, step_in_path
+from rq.formats.location import PathStep, step_in_name, step_in_path
 from rq.formats.records import Record
 from rq.formats.source import NotRolloutsError, Source
 
@@ -77,4 +77,22 @@ def _take_step(record: Record, step: list[int], _: Source) -> None:
     [record.step] = step
 
 
+def _key_with_a_step(sample: FirstRecords) -> str | None:
+    first, keys = sample.records[0], sample.layout.run_keys.split()
+    if first.exported or "step" in sample.source.mapping:
+        return None
+    return next((key for key in keys for own in sample.records if step_in_name(dig(own.extra, key)) is not None), None)
+
+
+def _may_name_checkpoints(sample: FirstRecords) -> bool:
+    first = sample.records[0]
+    return first.step is None and any(dig(first.extra, key) for key in sample.layout.run_keys.split())
+
+
+def _take_step_from_name(record: Record, key: str, _: Source) -> None:
+    if record.step is None:
+        record.step = step_in_name(dig(record.extra, key))
+
+
+STEP_IN_NAME = Guess("step_in_name", _may_name_checkpoints, _key_with_a_step, _take_step_from_name)
 CONSTANT_STEP = Guess("path_step", _differs_from_the_path, _step_of_the_path, _take_step)

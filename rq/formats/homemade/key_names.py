@@ -16,7 +16,7 @@ _MODELS_OUTPUTS = (
     " model_response model_output model_completion model_generation llm_response llm_output"
     " generated_response generated_output generated_text generated generation generated_answer generated_solution"
 ).split()
-_VAGUE_OUTPUTS = "output_text completion_text text content reply model_answer prediction pred".split()
+_VAGUE_OUTPUTS = "output_text completion_text text content reply model_answer code prediction pred".split()
 _CLEAR_TRUTH_KEYS = (
     "gts ground_truth expected_answer gold gold_answer golden_answer gold_label gt gt_answer ground_truth_answer"
     " reference_answer correct_answer true_answer target_answer"

@@ -132,7 +132,7 @@ def _likeliest(columns: _Columns, own: list[str], mapping: dict[str, str], sourc
     if "messages" not in found | mapping:
         found["input"] = _likeliest_text("input", texts, [key for key in texts if key != found.get("output")])
     may_be_scores = {key: values for key, values in columns.items() if key in numbers and may_name_a_score(key)}
-    found["score"] = _likeliest_score(may_be_scores)
+    found["score"] = _likeliest_score(may_be_scores, (found | mapping).get("output") or "")
     return {name: key for name, key in found.items() if key} | mapping
 
 
@@ -156,15 +156,19 @@ def _likeliest_text(name: str, texts: _Columns, keys: list[str]) -> str | None:
     return best if best and (name == "output" or is_prose(best) or _sounds_like(name, best)) else None
 
 
-def _likeliest_score(numbers: _Columns) -> str | None:
-    """Choose the key of the score: by name, or else one that varies in a small range and doesn't count up."""
+def _likeliest_score(numbers: _Columns, output: str) -> str | None:
+    """Choose the key of the score: by name, or else one that varies in a small range and doesn't count up.
+
+    Of several, it takes the one that is named most like the output, as `base_correct` is like `base_response`.
+    """
     named = [key for key in numbers if _sounds_like("score", key)]
     for key, column in numbers.items():
         values = [as_number(value) or 0 for value in column]
         counts_up = len(values) > 2 and values == sorted(values)
         if len(set(values)) > 1 and max(map(abs, values)) <= 10 and not counts_up and not find_key("step", {key: 1}):
             named.append(key)
-    return next(iter(named), None)
+    words = set(normalise_key(output).split("_"))
+    return max(named, key=lambda key: len(words.intersection(normalise_key(key).split("_"))), default=None)
 
 
 def _sounds_like(name: str, key: str) -> bool:
