@@ -391,6 +391,7 @@ FAILURES = [
     "Chunk ID: 1f\nWall time: 0.1 seconds\nProcess exited with code 2\nOutput:",
     "x" * 999 + "\n[The command completed with exit code 1.]",
     "<tool_use_error>No such file</tool_use_error>",
+    "[stdout]\nno\n[exit_code] 2",
     "ValueError: no",
 ]
 SUCCESSES = [

@@ -8,7 +8,7 @@ from writers import assistant, parquet_file, user
 
 
 def lm_eval(doc, response, **more):
-    arguments = {"gen_args_0": {"arg_0": f"Q{doc}", "arg_1": {"until": ["Q"]}}}
+    arguments = {"gen_args_0": {"arg_1": {"until": ["Q"]}, "arg_0": f"Q{doc}"}}
     sample = {"doc_id": doc, "doc": {}, "target": "7", "arguments": arguments, "resps": [[response]]}
     return sample | {"filtered_resps": ["7"], "filter": "none", "metrics": ["exact_match"]} | more
 

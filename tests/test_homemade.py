@@ -129,6 +129,7 @@ UNCONVINCING = {
     "only a prompt": numbered(task_prompt=prose, passed=lambda n: n % 2),
     "a data set": numbered(frage=prose, answer=prose, level=lambda n: n % 3),
     "ids": numbered(frage=prose, ergebnis=lambda n: f"runs/{n}/out.json", punkte=lambda n: n % 2),
+    "categories": numbered(frage=prose, modell=lambda n: "ab"[n // 2], punkte=lambda n: n % 2),
     "an echo": numbered(frage=prose, kopie=prose, punkte=lambda n: n % 2),
     "a schema": {"fields": numbered(name=str, description=prose, required=lambda n: n % 2)},
     "turns": {"goal": "g", "history": numbered(said=prose, seen=lambda n: f"It is {n}.", punkte=lambda n: n % 2)},

@@ -153,3 +153,18 @@ def test_shards_with_equal_rows_are_no_copies(project):
     for rank in range(2):
         project.write(f"exp/out.jsonl.{rank}", answers("a"))
     assert project.ingest()["rollouts"] == 6
+
+
+def test_a_spreadsheets_column_names_the_model_in_any_spelling(project):
+    project.write("exp/all.csv", "MODEL NAME,Question,Response,Reward\nbase,q,a,0\ntuned,q,b,1\n")
+    project.ingest()
+    assert means(project) == {"exp/base": 0, "exp/tuned": 1}
+
+
+def test_a_file_of_several_models_is_split_beside_files_of_one(project):
+    for stem in ("base", "tuned"):
+        project.write(f"exp/{stem}.jsonl", answers(stem))
+    project.ingest()
+    project.write("exp/more.jsonl", answers("a", 0.0, model="a") + answers("b", model="b"))
+    project.ingest()
+    assert means(project) == {"exp/a": 0, "exp/b": 1, "exp/base": 1, "exp/tuned": 1}

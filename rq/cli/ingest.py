@@ -77,7 +77,7 @@ def ingest(results: Results, paths: tuple[str, ...], watch: bool, **options: Any
     if summary.found_rollouts and results.is_table:
         lines = list(outcome_lines(summary, db.path, time.monotonic() - started))
         with suppress(QueryError):  # A better copy may have replaced it
-            lines += guess_lines(db.get(summary.guessed_id)) if summary.guessed_id else ()
+            lines += guess_lines(db.get(summary.guessed_id)) if summary.guessed_id and summary.rollouts else ()
         results.draw(lambda _: map(Paragraph, lines))
     elif summary.found_rollouts:
         results.write(dict.fromkeys(summary.as_row(), Kind.UNKNOWN), [summary.as_row()])

@@ -15,7 +15,10 @@ _OPENS_AS_ERROR = re.compile(
     re.VERBOSE,
 )
 _MEMBER = re.compile(rb"""[{,]\s*["'](?:return_?code|exit_?[cC]ode)["']:\s*%b""" % _NOT_ZERO)
-_LAST_LINE = re.compile(rb"\[(?:The command completed|Command finished) with exit code %b" % _NOT_ZERO)
+_LAST_LINE = re.compile(
+    rb"\[(?:(?:The command completed|Command finished) with exit code %b|exit_code\] %b|error\] tool reported failure)"
+    % (_NOT_ZERO, _NOT_ZERO)
+)
 _EDGE = 400  # A status is at one end of a result. Further in, it may be in a file that a command printed
 
 

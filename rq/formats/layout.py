@@ -31,7 +31,7 @@ STEP_FOLDER = r"(?:global_)?step[_-]?(\d+)"
 TASK_KEYS = "task_id instance_id item_id example_id qid question_id problem_id"
 RUN_KEYS = (
     "run run_name experiment experiment_name exp_name model model_name model_id model_name_or_path checkpoint"
-    " Run Experiment Model metadata.model meta.model config.model"
+    " metadata.model meta.model config.model"
 )
 
 # Raise this when a correction changes what shared code makes of a file, or a layout's `corrections` when it is that

@@ -1,16 +1,19 @@
 """What names say of runs: those that records give to their run or model, and those of files."""
 
 import re
-from functools import lru_cache
+from collections.abc import Iterable
+from functools import lru_cache, partial
 
 from rq.core import jsontext
 from rq.core.report import Row
 from rq.core.values import dig
 from rq.formats.cursor import Cursor
+from rq.formats.homemade.key_names import normalise_key
 from rq.formats.layout import Layout
 from rq.formats.records import Record
 
 _MOST_NAMES = 128  # A key with more values than this names rollouts, not runs
+_LONGEST_NAME = 250
 _AGENT_KEYS = frozenset({"agent", "agent_id", "agent_name", "role", "player", "player_id"})
 _EPISODE_KEYS = ("episode", "episode_id", "game_id", "conversation_id", "trajectory_id")
 
@@ -52,8 +55,16 @@ def name_of_stem(stem: str) -> str:
     return (_IN_A_MODELS_FILE if _MODEL_FAMILY.search(stem) else _IN_A_FILE).sub("", stem).strip("-_ .")
 
 
+def run_keys_among(layout: Layout, keys: Iterable[str]) -> list[str]:
+    """Return the keys and paths that may name a run in a record with these keys, however it spells them."""
+    spelled = {normalise_key(key): key for key in keys}
+    paths = (path.partition(".") for path in layout.run_keys.split())
+    return [spelled[outer] + dot + inner for outer, dot, inner in paths if outer in spelled]
+
+
 def names_in(extra: Row, keys: list[str]) -> dict[str, str]:
-    return {key: name_of_value(value) for key in keys if type(value := dig(extra, key)) is str}
+    values = {key: dig(extra, key) for key in keys}
+    return {key: name_of_value(own) for key, own in values.items() if type(own) is str and len(own) <= _LONGEST_NAME}
 
 
 class NameTracker:
@@ -61,13 +72,11 @@ class NameTracker:
 
     def __init__(self, layout: Layout, cursor: Cursor) -> None:
         self._cursor = cursor
-        self._keys = [(key.partition(".")[0], key) for key in layout.run_keys.split()]
-        self._outermost = frozenset(outer for outer, _ in self._keys)
+        self._keys_among = lru_cache(maxsize=64)(partial(run_keys_among, layout))
 
     def add(self, record: Record) -> None:
-        if self._outermost.isdisjoint(record.extra):
-            return
-        found = names_in(record.extra, [key for outer, key in self._keys if outer in record.extra])
+        keys = self._keys_among(tuple(record.extra))
+        found = keys and names_in(record.extra, keys)
         if not found or (seen := self._cursor.setdefault("run_names", {})) is None:
             return
         names = jsontext.dumps(found)

@@ -64,7 +64,7 @@ def formula_score(formula: str, row: Row) -> Any:
 
 def first_metric(metrics: Row, source: Source) -> float | None:
     """Take a harness's score from the file's first metric that is a number, and keep to that one."""
-    numbers = [name for name, value in metrics.items() if isinstance(value, int | float)]
+    numbers = [name for name, value in metrics.items() if as_number(value) is not None]
     if not numbers:
         return None
     [name] = source.cursor.setdefault("scorer", numbers[:1])

@@ -49,12 +49,13 @@ class RunSplitter:
                 self._move_rows(file, [key], _value_of(key))
             elif file.root is not None and not has_twins(self._db, file):  # Copies are looked for within one run
                 unnamed.append(file)
-        if not any(load_cursor(file.cursor).get("split_by") == "name" for file in unnamed):
-            if keys := _keys_that_tell_runs_apart(unnamed):
-                self._split_by_keys(unnamed, keys)
-            if not self._are_the_same_prompts(unnamed):
-                return
-        self._split_by_names(unnamed)
+        others = [file for file in unnamed if load_cursor(file.cursor).get("split_by") != "name"]
+        if keys := _keys_that_tell_runs_apart(others):
+            self._split_by_keys(others, keys)
+        of_one_run = [file for file in others if not _keys_that_tell_runs_apart([file])]
+        was_split_by_names = len(others) < len(unnamed)
+        if of_one_run and (was_split_by_names or self._are_the_same_prompts(of_one_run)):
+            self._split_by_names(of_one_run)
 
     def _split_by_keys(self, files: list[KnownFile], keys: list[str]) -> None:
         for file in files:
@@ -63,10 +64,8 @@ class RunSplitter:
 
     def _split_by_names(self, files: list[KnownFile]) -> None:
         for file in files:
-            name = _name_of(file)
-            if load_cursor(file.cursor).get("split_by") != "name":
-                self._move(entries_of_file(self._db, file), file, name)
-                self._settle(file, name, "name")
+            self._move(entries_of_file(self._db, file), file, _name_of(file))
+            self._settle(file, _name_of(file), "name")
         self._summary.notes[f"files answer the same prompts under other names, so each is a run; {_OVERRULE}"] += 1
 
     def _move_rows(self, file: KnownFile, keys: list[str], name_of: Callable[[Row], str]) -> None:
@@ -101,7 +100,7 @@ class RunSplitter:
     def _are_the_same_prompts(self, files: list[KnownFile]) -> bool:
         """Whether files of different names answer the same prompts, in a step that has new rows."""
         names = {file.ref: _name_of(file) for file in files}
-        if len(set(names.values())) < 2 or any(len(load_cursor(f.cursor).get("run_names") or ()) > 1 for f in files):
+        if len(set(names.values())) < 2:
             return False
         for step in steps_of_files(self._db, files, self._after):
             answered: defaultdict[str, dict[str, str | None]] = defaultdict(dict)

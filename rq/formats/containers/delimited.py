@@ -158,7 +158,7 @@ def _rows(source: Source, lines: _LineReader) -> Iterator[Value]:
 def _are_whole_rows(lines: list[bytes], columns: int) -> bool:
     """Whether lines of TSV that a quotation mark has joined are each a row by themselves."""
     tabs = {line.count(b"\t") for line in lines if line.strip()}
-    return len(lines) > 1 and columns > 1 and tabs == {columns - 1}
+    return len(lines) > 1 and len(tabs) == 1 and min(tabs) >= max(1, columns - 1)
 
 
 def _as_rq_wrote_them(cells: list[str], is_tsv: bool) -> list[str]:

@@ -16,7 +16,7 @@ from rq.formats.source import FileChange, Source, Value
 _TRAJECTORY, _MINI_SWE_AGENTS = "agent/trajectory.json", "agent/mini-swe-agent.trajectory.json"
 _WITHIN_A_TRIAL = re.compile(r"(?=/(?:agent|user-agent|verifier|artifacts|steps)/)")
 _CONTINUATION = re.compile(r"\.cont-\d+(?=\.json$)")
-_FAILURE_KEYS = ("is_error", "returncode", "return_code", "exit_code")
+_FAILURE_KEYS = ("is_error", "tool_result_is_error", "returncode", "return_code", "exit_code")
 _OPENING = 1 << 14
 
 

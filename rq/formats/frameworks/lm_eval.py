@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from rq.core.report import Row
-from rq.core.values import as_number, dig
+from rq.core.values import as_integer, as_number, dig
 from rq.formats.layout import Layout, has
 from rq.formats.scores import first_metric
 from rq.formats.source import Source
@@ -24,15 +24,16 @@ def _grades(source: Source) -> dict[Any, list[tuple[Any, Row]]]:
     if "grades" not in source.cache:
         source.cache["grades"] = grades = defaultdict(list)
         for _, sample, _ in source.values_from_start():
-            if isinstance(sample, dict) and type(sample.get("doc_id")) is int:
-                grades[sample["doc_id"]].append((sample.get("filter"), _metrics(sample)))
+            if (document := as_integer(dig(sample, "doc_id"))) is not None:
+                grades[document].append((sample.get("filter"), _metrics(sample)))
     found: dict[Any, list[tuple[Any, Row]]] = source.cache["grades"]
     return found
 
 
 def _rows(sample: Row, source: Source) -> list[Row]:
-    filters = _grades(source).get(sample["doc_id"], [])
-    if len(filters) > 1 and source.count_occurrence(str(sample["doc_id"])) > 1:
+    document = as_integer(sample["doc_id"])
+    filters = _grades(source).get(document, [])
+    if len(filters) > 1 and source.count_occurrence(str(document)) > 1:
         return []
     requests = _requests(sample["arguments"])
     row = sample | {"prompt": requests[0][0], "response": _response(sample["resps"], requests, source)}
@@ -42,12 +43,16 @@ def _rows(sample: Row, source: Source) -> list[Row]:
         row["filters"] = {str(name or number): metrics for number, (name, metrics) in enumerate(filters)}
         source.note(f"the score is by the filter '{next(iter(row['filters']))}'. The others are in the field 'filters'")
     if task := _TASK_IN_NAME.match(source.name):
-        row |= {"data_source": task[1], "task": f"{task[1]}/{sample['doc_id']}"}
+        row |= {"data_source": task[1], "task": f"{task[1]}/{document}"}
     return [row]
 
 
 def _requests(arguments: Any) -> list[list[Any]]:
-    return [list(request.values()) for request in arguments.values()] if isinstance(arguments, dict) else arguments
+    """List each request's arguments, which older versions save as lists."""
+    if not isinstance(arguments, dict):
+        return list(arguments)
+    requests = [arguments[f"gen_args_{at}"] for at in range(len(arguments))]
+    return [[request[f"arg_{at}"] for at in range(len(request))] for request in requests]
 
 
 def _truth(target: Any, requests: list[list[Any]]) -> Any:

@@ -8,6 +8,7 @@ from rq.core.values import dig
 from rq.formats.layout import Layout, are_lists
 
 _COMMAND = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n(.*?)\n```", re.DOTALL)
+_CLOSING = "\n```"
 _TIMED_OUT = "The last command <command>"
 
 
@@ -19,13 +20,18 @@ def with_calls(messages: list[Row]) -> Iterator[Row]:
         if has_acted and role == "user":
             message = message | {"role": "tool", "is_error": str(text).startswith(_TIMED_OUT)}
         is_plain_reply = role == "assistant" and isinstance(text, str) and not message.get("tool_calls")
-        commands = _COMMAND.findall(str(text)) if is_plain_reply else []
+        commands = _commands_in(str(text)) if is_plain_reply else []
         has_acted = len(commands) == 1  # Of several commands the agent runs none
         if has_acted:
             call = {"name": "bash", "arguments": {"command": commands[0]}}
-            message = message | {"content": _COMMAND.sub("", str(text)).strip(), "tool_calls": [call]}
+            message = message | {"content": _COMMAND.sub("", str(text), count=1).strip(), "tool_calls": [call]}
         if role != "exit":  # The agent's own note of how the episode ended
             yield message
+
+
+def _commands_in(text: str) -> list[str]:
+    # Each block that is never closed would be searched to the end
+    return _COMMAND.findall(text, 0, text.rfind(_CLOSING) + len(_CLOSING))
 
 
 MINI_SWE_AGENT = Layout(

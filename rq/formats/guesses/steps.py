@@ -10,6 +10,7 @@ from rq.formats.converter import Converter
 from rq.formats.layout import FirstRecords, Guess
 from rq.formats.location import PathStep, step_in_name, step_in_path
 from rq.formats.records import Record
+from rq.formats.run_evidence import run_keys_among
 from rq.formats.source import NotRolloutsError, Source
 
 _PLACEHOLDERS = (0, -1)
@@ -78,15 +79,17 @@ def _take_step(record: Record, step: list[int], _: Source) -> None:
 
 
 def _key_with_a_step(sample: FirstRecords) -> str | None:
-    first, keys = sample.records[0], sample.layout.run_keys.split()
-    if first.exported or "step" in sample.source.mapping:
-        return None
-    return next((key for key in keys for own in sample.records if step_in_name(dig(own.extra, key)) is not None), None)
+    for key in _keys_of_names(sample):
+        if any(step_in_name(dig(record.extra, key)) is not None for record in sample.records):
+            sample.source.note(f"the records have no step, so the number in '{key}' is taken; --step N overrules")
+            return key
+    return None
 
 
-def _may_name_checkpoints(sample: FirstRecords) -> bool:
+def _keys_of_names(sample: FirstRecords) -> list[str]:
     first = sample.records[0]
-    return first.step is None and any(dig(first.extra, key) for key in sample.layout.run_keys.split())
+    may_guess = first.step is None and not first.exported and "step" not in sample.source.mapping
+    return [key for key in run_keys_among(sample.layout, first.extra) if dig(first.extra, key)] if may_guess else []
 
 
 def _take_step_from_name(record: Record, key: str, _: Source) -> None:
@@ -94,5 +97,5 @@ def _take_step_from_name(record: Record, key: str, _: Source) -> None:
         record.step = step_in_name(dig(record.extra, key))
 
 
-STEP_IN_NAME = Guess("step_in_name", _may_name_checkpoints, _key_with_a_step, _take_step_from_name)
+STEP_IN_NAME = Guess("step_in_name", _keys_of_names, _key_with_a_step, _take_step_from_name)
 CONSTANT_STEP = Guess("path_step", _differs_from_the_path, _step_of_the_path, _take_step)

@@ -44,7 +44,9 @@ def _are_outputs(key: str, records: list[Record]) -> bool:
     if _NOT_AN_OUTPUT.search(_words(key.rstrip(".0123456789"))):
         return False
     sound = [own for own in records if own.output and own.output != own.input and not is_path_or_id(own.output)]
-    return 2 * len(sound) > len(records)
+    texts = {own.output or "" for own in sound}
+    are_categories = 2 * len(texts) <= len(sound) and all(text.isascii() and " " not in text for text in texts)
+    return 2 * len(sound) > len(records) and not are_categories
 
 
 def _are_scores(key: str, records: list[Record], first_row: Row) -> bool:
