@@ -16,11 +16,11 @@ from rq.formats.containers.json_stream import JSON
 from rq.formats.converter import SHAPE_ERRORS, Converter
 from rq.formats.homemade.key_names import guess_keys
 from rq.formats.homemade.nesting import find_records, first_row, own_keys
-from rq.formats.homemade.suggestions import suggest_options
 from rq.formats.layout import Layout
 from rq.formats.records import Record, Rejected
 from rq.formats.registry import CONTAINERS, LAYOUTS
 from rq.formats.source import Container, ConvertedValue, NotRolloutsError, OnlyBadRecordsError, Source, Value
+from rq.formats.suggestions import suggest_options
 
 _HEAD, _MAGIC_BYTES = 1 << 16, 256
 _VALUES_TO_RECOGNISE, _MOST_EXAMPLES = 50, 30

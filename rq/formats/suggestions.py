@@ -14,8 +14,8 @@ from rq.core.values import as_number
 from rq.core.wording import shortened
 from rq.formats.homemade.key_names import KEY_NAMES, find_key, is_text, normalise_key
 from rq.formats.homemade.nesting import is_other_list, lists_in, own_keys, unnest
-from rq.formats.homemade.trial import may_name_a_score, sound_fields
 from rq.formats.layout import are_lists, table_rows
+from rq.formats.map_trial import may_name_a_score, sound_fields
 from rq.formats.records import has_assistant_turn
 from rq.formats.source import Source
 
