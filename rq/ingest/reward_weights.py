@@ -4,8 +4,8 @@ from rq.core import jsontext
 from rq.core.values import as_bounded_number
 from rq.formats.cursor import load_cursor
 from rq.formats.scores import note_on_sum, total
-from rq.ingest.advantage_fitting import as_formula, singled_out_weights
 from rq.ingest.summary import Summary
+from rq.store.advantage_fitting import as_formula, singled_out_weights
 from rq.store.connection import Connection
 from rq.store.files import KnownFile, extras_of_file, save_file, steps_of_files
 from rq.store.groups import graded_rows

@@ -7,8 +7,8 @@ from dataclasses import replace
 from rq.analysis.diagnosis.finding import Finding, Rank, Topic
 from rq.analysis.diagnosis.run_summaries import RunSummaries
 from rq.core.wording import listing
-from rq.ingest.advantage_fitting import fitting_group_size, fitting_score
 from rq.query.steps import Step
+from rq.store.advantage_fitting import fitting_group_size, fitting_score
 from rq.store.entries import example_id
 from rq.store.groups import graded_rows, group_of_other_size, id_of_group, steps_with_unreliable_groups
 from rq.store.summaries.evidence import nonfinite_example
