@@ -31,6 +31,8 @@ READ = {
     "a prompt as messages": ([{"prompt": [user("q")], "generations": [WHOLE]}], [("user\nq", WHOLE, None, None)]),
     "a summary's accuracy": ({"accuracy": 25.0, "results": [{"gold": "7", "question": "q", "model_output": WHOLE}]}, [("q", WHOLE, None, "7")]),
     "code and predictions": ([{"question": "q", "gt": "7", "code": [WHOLE, "no"], "pred": ["7", ""], "score": [True, False]}], BOTH),
+    "a list of one": ([{"question": "q", "gold": "7", "responses": [WHOLE], "reward": 1}], BOTH[:1]),
+    "a first sample without a score": ({"question": "q", "accuracy": 0.5, "samples": [{"text": "x"}, *SAMPLES]}, [("q", "x", None, None), ("q", WHOLE, 1, None), ("q", "no", 0, None)]),
     "a conversation": ([{"traj": [user("q"), assistant("a")], "text": "x", "reward": 1}], [("user\nq", "a", 1, None)]),
 }  # fmt: skip
 SKIPPED = {

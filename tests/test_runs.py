@@ -168,3 +168,13 @@ def test_a_file_of_several_models_is_split_beside_files_of_one(project):
     project.write("exp/more.jsonl", answers("a", 0.0, model="a") + answers("b", model="b"))
     project.ingest()
     assert means(project) == {"exp/a": 0, "exp/b": 1, "exp/base": 1, "exp/tuned": 1}
+
+
+def test_a_table_that_is_logged_again_with_more_rows_is_split_and_counts_once(project):
+    rows = []
+    for step in (1, 2):
+        rows += [[step, model, "q", f"{model} {step}", score] for model, score in (("a", 0), ("b", 1))]
+        table = {"columns": ["step", "model", "prompt", "response", "reward"], "data": rows}
+        project.write(f"exp/log_{step}_ab.table.json", table)
+        assert project.ingest()["rollouts"] == 2
+    assert project.values("run output") == [(f"exp/{model}", f"{model} {step}") for model in "ab" for step in (1, 2)]

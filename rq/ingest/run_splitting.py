@@ -47,12 +47,13 @@ class RunSplitter:
         for file in self._files:
             if key := (IngestOptions.load(file.options).mapping or {}).get("run"):
                 self._move_rows(file, [key], _value_of(key))
-            elif file.root is not None and not has_twins(self._db, file):  # Copies are looked for within one run
+            elif file.root is not None:
                 unnamed.append(file)
         others = [file for file in unnamed if load_cursor(file.cursor).get("split_by") != "name"]
         if keys := _keys_that_tell_runs_apart(others):
             self._split_by_keys(others, keys)
-        of_one_run = [file for file in others if not _keys_that_tell_runs_apart([file])]
+        # A trainer that writes copies of its rollouts also names its own files
+        of_one_run = [file for file in others if not (has_twins(self._db, file) or _keys_that_tell_runs_apart([file]))]
         was_split_by_names = len(others) < len(unnamed)
         if of_one_run and (was_split_by_names or self._are_the_same_prompts(of_one_run)):
             self._split_by_names(of_one_run)

@@ -44,6 +44,13 @@ def compare_with_twins(db: Connection, file: KnownFile, rows: PackedRows, step_o
     return decision
 
 
+def repeated_among(db: Connection, moved: list[int]) -> list[int]:
+    """Return those of these entries that have a copy, as good and from another file, in the step they have moved to."""
+    better = "twin = e.twin AND step = e.step AND twin_rank >= e.twin_rank AND file != e.file"
+    sql = f"SELECT ref FROM entries AS e WHERE ref {IN_LIST} AND twin NOTNULL AND EXISTS (SELECT 1 FROM entries"
+    return db.column(f"{sql} INDEXED BY entries_by_twin WHERE {better})", as_list(moved))
+
+
 def has_exports(db: Connection) -> bool:
     return bool(db.value("SELECT 1 FROM files WHERE reader = ?", EXPORT_READER))
 

@@ -75,7 +75,7 @@ def first_row(value: Row, path: str, source: Source) -> Row | None:
         rows = [row for row in unnest(value, path, Source(source.path))[:_ROWS_TO_TRY] if isinstance(row, dict)]
     except ValueError:
         return None
-    whole = (row for row in rows if find_key("output", row, own_keys(row)) and find_key("score", row))
+    whole = (row for row in rows if all(find_key(name, row, own_keys(row)) for name in ("output", "score")))
     return next(whole, rows[0] if rows else None)
 
 
@@ -108,6 +108,8 @@ def _children(parent: Row, key: str) -> list[Any]:
     # Texts, with their scores and the like in lists beside them
     lists = {name: value for name, value in parent.items() if isinstance(value, list) and len(value) == len(items)}
     lists = {name: value for name, value in lists.items() if not as_turns(value[0]) or isinstance(value[0], list)}
+    if len(items) == 1 and (score := find_key("score", shared)) and not find_key("score", lists):
+        lists[score] = [shared[score]]  # With one text, the question's score is that text's
     shared = {name: value for name, value in shared.items() if name not in lists}
     return [_child({name: value[at] for name, value in lists.items()}, shared) for at in range(len(items))]
 
