@@ -1,5 +1,6 @@
 """What names say of runs: those that records give to their run or model, and those of files."""
 
+import os
 import re
 from collections.abc import Iterable
 from functools import lru_cache, partial
@@ -50,8 +51,9 @@ def name_of_value(value: str) -> str:
     return _IN_A_VALUE.sub("", value).strip("-_ /")
 
 
-def name_of_stem(stem: str) -> str:
+def name_of_file(file_name: str) -> str:
     """Take them out of a file's name too. There any number by itself is a counter, unless the name is a model's."""
+    stem = os.path.splitext(file_name)[0]
     return (_IN_A_MODELS_FILE if _MODEL_FAMILY.search(stem) else _IN_A_FILE).sub("", stem).strip("-_ .")
 
 

@@ -76,8 +76,9 @@ class Packer:
         measures = _NOT_MEASURED
         if text is not None:
             output, chars = text.encode(), len(text)
-            prompt = record.input or ""
-            known = (None if record.known else known_from_template(output, prompt)) or record.known
+            prompt, known = record.input or "", record.known
+            if not known and (by_template := known_from_template(output, prompt)):
+                known = by_template
             conversation = Conversation(output, known, prompt.endswith(_OPEN_THINKING))
             parts, measures = packed(conversation.parts), measure(conversation, record.episode is not None)
             output_hash, tail = number_id(output), output[-_REPETITION_WINDOW:]

@@ -3,10 +3,9 @@
 The database remembers up to which row it has been reviewed, so the next ingest finishes a review that was interrupted.
 """
 
-import os
 from collections import defaultdict
 
-from rq.formats.run_evidence import name_of_stem
+from rq.formats.run_evidence import name_of_file
 from rq.ingest.other_forms import drop_other_forms
 from rq.ingest.reward_weights import apply_reward_weights
 from rq.ingest.run_names import folder_run
@@ -35,7 +34,7 @@ def review(writer: Writer, summary: Summary) -> None:
 
 def _may_need_correcting(file: KnownFile) -> bool:
     has_evidence = '"run_names"' in file.cursor or '"summed"' in file.cursor or '"run"' in file.options
-    return has_evidence or bool(name_of_stem(os.path.splitext(file.name)[0]))
+    return has_evidence or bool(name_of_file(file.name))
 
 
 def _by_run(files: list[KnownFile], before_splitting: bool) -> list[list[KnownFile]]:

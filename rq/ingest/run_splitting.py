@@ -1,6 +1,5 @@
 """Split the run of one folder into several, where its records or its files are those of several runs or models."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from itertools import pairwise
@@ -11,7 +10,7 @@ from rq.core.attempts import current_name
 from rq.core.report import Row
 from rq.core.values import dig
 from rq.formats.cursor import load_cursor
-from rq.formats.run_evidence import name_of_stem, names_in
+from rq.formats.run_evidence import name_of_file, names_in
 from rq.ingest.options import IngestOptions
 from rq.ingest.run_names import folder_run
 from rq.ingest.summary import Summary
@@ -65,8 +64,9 @@ class RunSplitter:
 
     def _split_by_names(self, files: list[KnownFile]) -> None:
         for file in files:
-            self._move(entries_of_file(self._db, file), file, _name_of(file))
-            self._settle(file, _name_of(file), "name")
+            name = name_of_file(file.name)
+            self._move(entries_of_file(self._db, file), file, name)
+            self._settle(file, name, "name")
         self._summary.notes[f"files answer the same prompts under other names, so each is a run; {_OVERRULE}"] += 1
 
     def _move_rows(self, file: KnownFile, keys: list[str], name_of: Callable[[Row], str]) -> None:
@@ -100,7 +100,7 @@ class RunSplitter:
 
     def _are_the_same_prompts(self, files: list[KnownFile]) -> bool:
         """Whether files of different names answer the same prompts, in a step that has new rows."""
-        names = {file.ref: _name_of(file) for file in files}
+        names = {file.ref: name_of_file(file.name) for file in files}
         if len(set(names.values())) < 2:
             return False
         for step in steps_of_files(self._db, files, self._after):
@@ -111,10 +111,6 @@ class RunSplitter:
             if _share_prompts(answered) or _share_truths(answered.values()):
                 return True
         return False
-
-
-def _name_of(file: KnownFile) -> str:
-    return name_of_stem(os.path.splitext(file.name)[0])
 
 
 def _value_of(key: str) -> Callable[[Row], str]:

@@ -65,7 +65,8 @@ def _given_in(calls: _Calls, keys: Iterable[int]) -> list[int]:
 
 class Caller:
     def __init__(self, function: Callable[..., Any], name: str) -> None:
-        self._call, self._name, self.signature = caller_of(function), name, signature_of(function)
+        self.signature = signature_of(function)
+        self._call, self._name = caller_of(function, self.signature), name
 
     def load(self, db: Connection, calls: _Calls, keys: list[int]) -> Iterator[tuple[_Call, list[Row | None]]]:
         """Yield each call with the rollouts that it is given."""

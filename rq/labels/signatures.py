@@ -55,9 +55,9 @@ def signature_of(function: Callable[..., Any]) -> Signature:
     return Signature(None)
 
 
-def caller_of(function: Callable[..., Any]) -> Callable[[list[Row]], Any]:
+def caller_of(function: Callable[..., Any], how: Signature) -> Callable[[list[Row]], Any]:
     """Wrap a function so that it can be called with a list of rollouts. It gets only the keywords that it takes."""
-    keywords = signature_of(function).keywords
+    keywords = how.keywords
     if keywords is None:
         return lambda rollouts: function(Rollout(*_RECORD_VALUES(rollouts[0])))
     signature = inspect.signature(function)

@@ -79,7 +79,8 @@ class Writer:
         """Move some of a file's entries to a run, and count those that weren't there by the step that they were in."""
         moved = self._move(refs, lambda _: run)
         if moved:  # Copies are looked for within one run, so these had not met theirs
-            self.remove_copies(copies.exports_of(self.db, refs) if self._has_exports else [], file)
+            if self._has_exports:
+                self.remove_copies(copies.exports_of(self.db, refs), file)
             self.remove_copies(copies.repeated_among(self.db, refs), file)
         return moved
 

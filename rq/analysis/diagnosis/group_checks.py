@@ -1,7 +1,7 @@
 """Detectors of what is wrong within steps, and of dumps that contradict the groups or scores that rq inferred."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from rq.analysis.diagnosis.finding import Finding, Rank, Topic
@@ -11,7 +11,7 @@ from rq.query.steps import Step
 from rq.store.advantage_fitting import fitting_group_size, fitting_score
 from rq.store.entries import example_id
 from rq.store.groups import graded_rows, group_of_other_size, id_of_group, steps_with_unreliable_groups
-from rq.store.summaries.evidence import nonfinite_example
+from rq.store.summaries.evidence import DumpEvidence, nonfinite_example
 from rq.store.summaries.health import conflict_example
 
 _ROWS_TO_FIT = 2000
@@ -67,7 +67,8 @@ def identical_samples(run: RunSummaries) -> Iterator[Finding]:
 
 
 def mixed_groups(run: RunSummaries) -> Iterator[Finding]:
-    if mixed := [group for evidence in run.evidence.values() for group in evidence.mixed]:
+    _, mixed = _flagged(run, lambda evidence: evidence.mixed)
+    if mixed:
         detail = (
             "the rollouts of these groups have different prompts. If those are wordings of one task, or if the group"
             " key is wrong, name the key that identifies a task"
@@ -89,12 +90,11 @@ def unknown_groups(run: RunSummaries) -> Iterator[Finding]:
 
 
 def advantage_mismatch(run: RunSummaries) -> Iterator[Finding]:
-    by_step = {step.ref: evidence.contradicted for step, evidence in run.evidence.items() if evidence.contradicted}
-    groups = [group for of_step in by_step.values() for group in of_step]
+    steps, groups = _flagged(run, lambda evidence: evidence.contradicted)
     judged = sum(evidence.judged for evidence in run.evidence.values())
     if not groups or len(groups) < _LEAST_CONTRADICTED * judged:
         return
-    rows, remedy = graded_rows(run.db, list(by_step), _ROWS_TO_FIT), None
+    rows, remedy = graded_rows(run.db, [step.ref for step in steps], _ROWS_TO_FIT), None
     if formula := fitting_score(rows):
         mend, remedy = "This score fits them, up to its scale", run.ingest_again("--map", f"score={formula}")
     elif size := fitting_group_size(rows):
@@ -120,25 +120,31 @@ def nonfinite_advantages(run: RunSummaries) -> Iterator[Finding]:
 
 
 def zero_advantages(run: RunSummaries) -> Iterator[Finding]:
-    if by_step := {step: evidence.zeroed for step, evidence in run.evidence.items() if evidence.zeroed}:
-        groups = [group for of_step in by_step.values() for group in of_step]
+    steps, groups = _flagged(run, lambda evidence: evidence.zeroed)
+    if groups:
         detail = (
-            f"the dump's own advantages are all 0 in {_steps_in_words(list(by_step))}, though scores differ within"
+            f"the dump's own advantages are all 0 in {_steps_in_words(steps)}, though scores differ within"
             " groups, so the trainer saw no signal there"
         )
-        is_common = len(by_step) >= _LEAST_CONTRADICTED * len(run.steps)
+        is_common = len(steps) >= _LEAST_CONTRADICTED * len(run.steps)
         rank = Rank.CAUSE if is_common else Rank.CHECK_ONLY
         yield run.fault("zero_advantages", len(groups), detail, id_of_group(run.db, groups[0]), rank)
 
 
 def ungrouped_advantages(run: RunSummaries) -> Iterator[Finding]:
-    if by_step := {step: evidence.ungrouped for step, evidence in run.evidence.items() if evidence.ungrouped}:
-        groups = [group for of_step in by_step.values() for group in of_step]
+    steps, groups = _flagged(run, lambda evidence: evidence.ungrouped)
+    if groups:
         detail = (
-            f"the dump's own advantages are normalised across prompts in {_steps_in_words(list(by_step))}, so an easy"
+            f"the dump's own advantages are normalised across prompts in {_steps_in_words(steps)}, so an easy"
             " prompt's rollouts are all pushed up and a hard one's down. GRPO normalises within each group"
         )
         yield run.fault("ungrouped_advantages", len(groups), detail, id_of_group(run.db, groups[0]), Rank.SYMPTOM)
+
+
+def _flagged(run: RunSummaries, groups_in: Callable[[DumpEvidence], list[int]]) -> tuple[list[Step], list[int]]:
+    """Return the steps whose evidence has groups of some kind, and the refs of all those groups."""
+    by_step = {step: groups for step, evidence in run.evidence.items() if (groups := groups_in(evidence))}
+    return list(by_step), [group for groups in by_step.values() for group in groups]
 
 
 def _steps_in_words(steps: list[Step]) -> str:

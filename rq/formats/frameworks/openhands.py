@@ -4,15 +4,11 @@ from collections.abc import Iterator
 
 from rq.core.report import Row
 from rq.core.values import dig
-from rq.formats.layout import Layout, are_lists
+from rq.formats.layout import Layout, are_lists, has
 from rq.formats.source import Source
 
 _NOT_SAID = ("null", "recall", "agent_state_changed", "change_agent_state", "condensation")
 _ROLES = {"user": "user", "agent": "assistant"}
-
-
-def _is_episode(row: Row, _: Source) -> bool:
-    return {"instance_id", "test_result", "history"} <= row.keys()
 
 
 def _episode(row: Row, _: Source) -> list[Row]:
@@ -61,7 +57,7 @@ def _of_sdk_event(event: Row) -> Iterator[Row]:
 
 OPENHANDS = Layout(
     "openhands",
-    _is_episode,
+    has("instance_id", "test_result", "history"),
     {
         "input": "",
         "output": "",
