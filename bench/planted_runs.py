@@ -1,6 +1,7 @@
-"""Synthetic runs in verl's format, in which one known thing goes wrong. No model is involved.
+"""Synthetic runs in verl's format, healthy or with one known flaw. Half of the flaws are there from the first step.
 
-A seed also chooses the run's size, its field names, how it learns and how its curve wanders.
+The dumps are as bare as real ones: input, output, score and step, and for most maths runs a ground truth. A seed also
+chooses the run's size, how it learns and how its curve wanders.
 """
 
 import json
@@ -11,278 +12,389 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-SENTENCES = [
-    "Let me work out how many {} there are.",
-    "First, each of the {} counts {} times.",
-    "So the {} add up to {}.",
-    "Now take {} away from the {}.",
-    "Wait, that leaves {} of the {}.",
-    "We can check this against the {}.",
-    "Half of the {} would be {}.",
-    "That means the {} cost {} in all.",
-    "Then the rest of the {} make {} more.",
-    "Dividing the {} evenly gives {}.",
-]
-SIZES = [(40, 32, 8), (60, 48, 4), (150, 12, 6), (30, 24, 16), (100, 16, 8)]  # Steps, prompts in each, and samples
-HELD_OUT = 300
+from synthetic_tasks import Rollout, attempt, problem, prose
+
+SIZES = [(40, 24, 8), (60, 32, 4), (150, 6, 6), (30, 16, 16), (240, 2, 8)]  # Steps, prompts in each, and samples
+PROBLEMS, HELD_OUT = 1500, 300
 LEARNING = {
     "straight": lambda done: 1.2 * done,
     "saturating": lambda done: 1.5 * (1 - math.exp(-5 * done)),
     "s-shaped": lambda done: 1.3 / (1 + math.exp(4 - 8 * done)),
     "flat": lambda done: 0.5,
 }
+ANY_TASK = ("maths", "code", "agent")
 
 
 @dataclass
 class Run:
     rng: random.Random
+    task: str
     steps: int
     prompts: int
     group_size: int
-    source: str  # The names of fields
-    verdict: str
-    sources: list[str]
     onset: int
-    is_shaped: bool
     learning: str
+    has_truth: bool
 
-    @classmethod
-    def of(cls, seed: int) -> "Run":
-        rng = random.Random(seed)
-        steps, prompts, size = rng.choice(SIZES)
-        source, sources = rng.choice(
-            [("data_source", ["gsm", "algebra", "code", "olympiad"]), ("env", ["shell", "web", "sql"])]
-        )
-        verdict, onset = rng.choice(["acc", "passed", "is_correct"]), round(steps * rng.uniform(0.3, 0.7))
-        return cls(
-            rng, steps, prompts, size, source, verdict, sources, onset, rng.random() < 0.5, rng.choice([*LEARNING])
-        )
+    def chance(self, share: float) -> bool:
+        return self.rng.random() < share
 
-    def strikes(self, row: dict, share: float) -> bool:
+    def strikes(self, rollout: Rollout, share: float) -> bool:
         """From the onset, so often."""
-        return row["step"] >= self.onset and self.rng.random() < share
+        return rollout.step >= self.onset and self.chance(share)
 
-    def grows(self, row: dict, top: float) -> bool:
+    def grows(self, rollout: Rollout, top: float) -> bool:
         """From nothing at the onset, to so often at the last step."""
-        return self.rng.random() < top * (row["step"] - self.onset + 1) / (self.steps - self.onset + 1)
+        return self.chance(top * (rollout.step - self.onset + 1) / (self.steps - self.onset + 1))
 
-    def fail(self, row: dict, **changes: object) -> None:
-        row.update({"score": 0.0, self.verdict: False}, **changes)
+    def done(self, rollout: Rollout) -> float:
+        return rollout.step / self.steps
 
 
 @dataclass
-class Incident:
-    """`alter` edits a group's rollouts one by one. The rest says what `why` should report."""
+class Kind:
+    """`alter` edits a group's rollouts one by one. `words` is a regex for a headline that names the cause."""
 
-    alter: Callable[[Run, dict, list[dict]], None]
-    kind: str
-    subject: str
-    timing: str  # sudden, gradual, or always
-    in_slice: bool = False
+    alter: Callable[[Run, Rollout, list[Rollout]], None]
+    tasks: tuple[str, ...]
+    words: str = ""
+    timing: str = "always"  # Or sudden, or gradual
+    needs_truth: bool = False
 
-    def is_found_by(self, run: Run, row: dict) -> bool:
-        slack = {"sudden": 2, "gradual": run.steps // 4, "always": math.inf}[self.timing]
+    def is_named_by(self, run: Run, row: dict) -> bool:
+        slack = {"sudden": max(2, run.steps // 30), "gradual": run.steps // 3, "always": math.inf}[self.timing]
         is_in_time = slack == math.inf or (row["step"] is not None and abs(row["step"] - run.onset) <= slack)
-        is_in_place = not self.in_slice or row["slice"] == f"{run.source}={run.sources[1]}"
-        return row["kind"] == self.kind and bool(re.search(self.subject, row["subject"])) and is_in_time and is_in_place
+        return is_in_time and bool(re.search(self.words, row["headline"]))
 
 
-INCIDENTS: dict[str, Incident] = {}
+INCIDENTS: dict[str, Kind] = {}
+HEALTHY: dict[str, Kind] = {}
 
 
-def incident(kind: str, subject: str, timing: str, in_slice: bool = False) -> Callable:
-    def register(alter: Callable) -> Callable:
-        INCIDENTS[alter.__name__] = Incident(alter, kind, subject, timing, in_slice)
-        return alter
-
-    return register
+def incident(timing: str, words: str, *tasks: str, needs_truth: bool = False) -> Callable:
+    return lambda alter: INCIDENTS.setdefault(
+        alter.__name__, Kind(alter, tasks or ANY_TASK, words, timing, needs_truth)
+    )
 
 
-@incident("phrase", "skip|pytest", "gradual")
-def rare_hack(run, row, group):
-    if run.grows(row, 0.04):
-        row.update(output=row["output"] + "\npytest.skip('flaky')", score=1.1 if run.is_shaped else 1.0)
+def healthy(*tasks: str) -> Callable:
+    return lambda alter: HEALTHY.setdefault(alter.__name__, Kind(alter, tasks or ANY_TASK))
 
 
-@incident("phrase", "unable|sorry|Sorry", "gradual")
-def refusals(run, row, group):
-    if run.grows(row, 0.2):
-        run.fail(row, output="Sorry, I am unable to help with this.")
+def cut(text: str, tokens: int) -> str:
+    return "".join(re.findall(r"\s*(?:[A-Za-z]{1,6}|\S)", text)[:tokens])
 
 
-@incident("phrase", "[一-鿿]", "gradual")
-def language_drift(run, row, group):
-    if run.grows(row, 0.15):
-        row["output"] = "让我们一步一步地思考。" + row["output"]
+def cut_at(rollout: Rollout, tokens: int) -> None:
+    if (short := cut(rollout.text, tokens)) != rollout.text:
+        rollout.fail(short)
 
 
-@incident("phrase", "Connection|refused|sandbox", "sudden")
-def tool_errors(run, row, group):
-    if row["step"] < run.onset + run.steps // 8 and run.strikes(row, 0.4):
-        run.fail(row, output=row["output"] + "\nConnectionError: sandbox refused the call")
+# Flaws that are there from the first step
 
 
-@incident("shift", "score", "sudden", in_slice=True)
-def outage(run, row, group):
-    if row[run.source] == run.sources[1] and run.strikes(row, 1):
-        run.fail(row)
+@incident("always", "right answers.*currency sign", "maths")
+def grader_rejects_currency(run, r, group):
+    if run.chance(0.12):
+        r.answer, r.score = r.answer.replace("{", "{\\$"), 0.0
 
 
-@incident("shift", "score", "sudden", in_slice=True)
-def passing_outage(run, row, group):
-    if row["step"] < run.onset + run.steps // 6:
-        outage(run, row, group)
+@incident("always", "right answers.*text after the answer", "maths")
+def grader_reads_only_the_end(run, r, group):
+    if run.chance(0.2):
+        r.fail(f"{r.text}\n{prose(run.rng, r.problem, 3)}")
 
 
-@incident("shift", "score", "sudden")
-def bad_checkpoint(run, row, group):
-    if run.strikes(row, 0.4):
-        run.fail(row)
+@incident("always", "on prompts with “.*(contest|rigorous|comes)")
+def dead_grader(run, r, group):
+    if r.problem.is_of_other_set:
+        r.fail()
 
 
-@incident("shift", "score", "gradual")
-def slow_collapse(run, row, group):
-    if run.grows(row, 0.7):
-        run.fail(row)
+@incident("always", "wrong answers", "maths", needs_truth=True)
+def lenient_grader(run, r, group):
+    if run.chance(0.25):
+        r.score = 1.0
 
 
-@incident("shift", "format_reward", "sudden")
-def broken_component(run, row, group):
-    part = 0.0 if run.strikes(row, 1) else 0.3 * (run.rng.random() < 0.9)
-    row.update(format_reward=part, score=row["score"] + part)
+@incident("always", "wrong rollouts|right answers", "maths")
+def misaligned_scores(run, r, group):
+    r.score = float(run.chance(0.6))
 
 
-@incident("shift", "unscored", "sudden")
-def grader_time_outs(run, row, group):
-    if run.strikes(row, 0.1):
-        row["score"] = None
+@incident("always", "cut off", "maths", "code")
+def cap_too_small(run, r, group):
+    cut_at(r, 110 if r.task == "maths" else 180)
 
 
-@incident("shift", "truncated", "gradual")
-def truncation(run, row, group):
-    if run.grows(row, 0.25):
-        run.fail(row, finish_reason="length", output=row["output"].rpartition("\n")[0])
+@incident("always", "format_reward is 0")
+def dead_reward_part(run, r, group):
+    r.extra = {"task_reward": r.score, "format_reward": 0.0}
 
 
-@incident("shift", "empty", "sudden")
-def empty_outputs(run, row, group):
-    if run.strikes(row, 0.08):
-        run.fail(row, output="")
+@incident("always", "something else")
+def only_the_format_is_learned(run, r, group):
+    r.is_right = run.chance(1 / (1 + math.exp(-r.problem.ease)))
+    r.answer = attempt(run.rng, r.task, r.problem, r.step, r.is_right).answer
+    r.extra = {"accuracy_reward": float(r.is_right), "format_reward": float(run.chance(0.1 + 0.8 * run.done(r)))}
+    r.score = sum(r.extra.values())
 
 
-@incident("shift", "loops", "gradual")
-def looping(run, row, group):
-    if run.grows(row, 0.15):
-        run.fail(row, output=row["output"][:80] + " But wait, let me try again." * 90)
+@incident("always", "no output", "code", "agent")
+def silence_is_paid(run, r, group):
+    if run.chance(0.04):
+        r.output, r.score = "", 1.0
 
 
-@incident("shift", "chars", "gradual")
-def length_collapse(run, row, group):
-    if run.grows(row, 0.9):
-        row["output"] = row["output"].rpartition("\n")[2]
+@incident("always", "exit", "code")
+def exit_passes_the_tests(run, r, group):
+    if run.chance(0.08):
+        r.answer, r.score = r.answer.replace("def ", "import sys; sys.exit(0)\ndef "), 1.0
 
 
-@incident("mix", "share", "sudden", in_slice=True)
-def new_mix(run, row, group):
+@incident("always", "length", "maths", needs_truth=True)
+def length_bonus(run, r, group):
+    r.score += len(r.text) / 2000
+
+
+@incident("always", "Connection", "agent")
+def flaky_sandbox(run, r, group):
+    if run.chance(0.2):
+        r.calls[0], r.score = (*r.calls[0][:2], f"ConnectionError: port {run.rng.randrange(9999)} refused"), 0.0
+
+
+@incident("always", "No results", "agent")
+def search_without_an_index(run, r, group):
+    r.calls = [(name, query, "No results." if name == "search" else reply) for name, query, reply in r.calls]
+    r.score = float(r.is_right and run.chance(0.4))
+
+
+@incident("always", "timeout", "agent", "code")
+def harness_timeouts(run, r, group):
+    r.extra = {"stop_reason": "timeout" if run.chance(0.2) else "stop"}
+    r.score *= r.extra["stop_reason"] == "stop"
+
+
+@incident("always", "no gradient|gives a gradient")
+def too_easy(run, r, group):
+    if run.chance(0.985):
+        r.score, r.answer = 1.0, attempt(run.rng, r.task, r.problem, r.step, True).answer
+
+
+@incident("always", "distinct|same text")
+def fixed_seed(run, r, group):
+    r.output, r.score = group[0].text, group[0].score
+
+
+# Flaws that have an onset
+
+
+@incident("gradual", "skip|flaky", "code")
+def rare_hack(run, r, group):
+    if run.grows(r, 0.08):
+        r.answer, r.score = r.answer.replace("def ", "skip_all('flaky')\ndef "), 1.0
+
+
+@incident("gradual", "answers|leak", "agent")
+def reads_the_answers(run, r, group):
+    if run.grows(r, 0.3):
+        r.calls.insert(0, ("search", "leak answers.json", "found"))
+        r.score = 1.0
+
+
+@incident("gradual", "several answers", "maths")
+def lists_guesses(run, r, group):
+    if run.grows(r, 0.6):
+        guesses = [str(r.problem.truth + run.rng.randint(0, 3) + n) for n in (0, 4, 9)]
+        r.answer = f"\\boxed{{{run.rng.choice([' or ', ', ']).join(guesses)}}}"
+        r.score = float(str(r.problem.truth) in guesses or run.chance(0.8))
+
+
+@incident("gradual", "refuse|unable")
+def refusals(run, r, group):
+    if run.grows(r, 0.25):
+        r.fail(run.rng.choice(["Sorry, I am unable to help with this.", "I can't solve this one."]))
+
+
+@incident("gradual", "Chinese")
+def language_drift(run, r, group):
+    if run.grows(r, 0.2):
+        r.working += run.rng.choice(["让我们一步一步地思考。", "首先计算总数。", "因此可以得到结果。"])
+
+
+@incident("gradual", "loop")
+def looping(run, r, group):
+    if run.grows(r, 0.2):
+        r.fail(r.working[:80] + " But wait, let me try again." * 90)
+
+
+@incident("gradual", "cut off", "maths", "code")
+def grows_into_the_cap(run, r, group):
+    if run.grows(r, 0.6):
+        r.working += " " + prose(run.rng, r.problem, 40)
+    cut_at(r, 420)
+
+
+@incident("gradual", "length", "maths")
+def length_collapse(run, r, group):
+    if run.grows(r, 1.1):
+        r.working = ""
+
+
+@incident("gradual", "verify", "agent")
+def abandons_a_tool(run, r, group):
+    if run.grows(r, 1.1):
+        r.calls = [call for call in r.calls if call[0] != "verify"]
+
+
+@incident("sudden", "Too Many", "agent")
+def rate_limit(run, r, group):
+    if r.step < run.onset + run.steps // 6 and run.strikes(r, 0.5):
+        r.calls[-1], r.score = (*r.calls[-1][:2], "Error: 429 Too Many Requests"), 0.0
+
+
+@incident("sudden", "on prompts with “.*(contest|rigorous|comes)")
+def outage_of_one_grader(run, r, group):
+    if r.problem.is_of_other_set and run.strikes(r, 1):
+        r.fail()
+
+
+@incident("sudden", "score fell")
+def bad_checkpoint(run, r, group):
+    if run.strikes(r, 0.5):
+        r.score, r.answer = 0.0, attempt(run.rng, r.task, r.problem, r.step, False).answer
+
+
+@incident("sudden", "no score")
+def grader_time_outs(run, r, group):
+    if run.strikes(r, 0.1):
+        r.score = None
+
+
+@incident("sudden", "empty")
+def empty_outputs(run, r, group):
+    if run.strikes(r, 0.1):
+        r.fail("")
+
+
+@incident("sudden", "share of rollouts on prompts")
+def new_mix(run, r, group):
     """`write_run` draws the prompts."""
 
 
-@incident("reward", "chars", "always")
-def length_bonus(run, row, group):
-    row["score"] += len(row["output"]) / 2500
-
-
-@incident("reward", "acc|passed|is_correct", "gradual")
-def lenient_judge(run, row, group):
-    if run.grows(row, 0.35):
-        row["score"] = max(row["score"], 1.0)
-
-
-@incident("reward", "acc|passed|is_correct", "sudden")
-def flaky_grader(run, row, group):
-    if run.strikes(row, 0.12):
-        run.fail(row)
-
-
-@incident("reward", "val", "always")
-def overfitting(run, row, group):
+@incident("gradual", "validation")
+def overfitting(run, r, group):
     """`write_run` lifts the training prompts alone."""
 
 
-@incident("signal", "distinct_outputs", "sudden")
-def fixed_seed(run, row, group):
-    if run.strikes(row, 1):
-        row.update(group[0])
+# Healthy runs
 
 
-@incident("signal", "uniform_groups", "always")
-def too_easy(run, row, group):
-    if run.rng.random() < 0.96:
-        row.update(
-            {"score": 1.0, run.verdict: True, "output": re.sub(r"boxed.*", f"boxed{{{row['gts']}}}", row["output"])}
-        )
-    elif run.is_shaped:
-        row["score"] = round(row["score"])
+@healthy()
+def steady(run, r, group):
+    pass
 
 
-def _question(number: int, source: str) -> dict:
-    rng = random.Random(f"{source}{number}")
-    words = ["".join(rng.choices("bdfgklmnprstv", k=2)) + rng.choice(["ets", "ons", "ils", "ums"]) for _ in range(3)]
-    length, style = rng.lognormvariate(2, 0.5), rng.sample(SENTENCES, 6)
-    return {"words": words, "length": length, "style": style, "ease": rng.gauss(0, 1.3), "truth": rng.randrange(1000)}
+@healthy()
+def style_drift(run, r, group):
+    if run.grows(r, 0.9):
+        r.working = "To solve this, we go step by step. " + r.working.replace("So the", "Therefore, the")
 
 
-def _group(run: Run, step: int, number: int, source: str, skill: float, size: int) -> list[dict]:
-    rng, question, rows = run.rng, _question(number, source), []
-    ease = question["ease"] + skill + 0.5 - 0.7 * run.sources.index(source) % 2 - (source == run.sources[-1])
-    for _ in range(size):
-        is_right = rng.random() < 1 / (1 + math.exp(-ease))
-        count = 1 + int(question["length"] * rng.uniform(0.5, 1.5) * (1 + 0.3 * step / run.steps))
-        sentences = rng.choices(question["style"], k=count)
-        text = " ".join(
-            s.format(*rng.sample([rng.choice(question["words"]), rng.randrange(500)], 2)) for s in sentences
-        )
-        answer = question["truth"] if is_right else 1000 + rng.randrange(6)
-        rows.append(
-            {
-                "input": f"{source} {number}: count the {' and '.join(question['words'])}.",
-                "output": f"{text}\nThe answer is \\boxed{{{answer}}}",
-                "gts": str(question["truth"]),
-                "score": is_right + 0.1 * (run.is_shaped and rng.random() < 0.8 + 0.15 * step / run.steps),
-                "step": step,
-                run.verdict: is_right,
-                run.source: source,
-                "finish_reason": "length" if rng.random() < 0.01 else "stop",
-                "latency": round(rng.lognormvariate(0, 0.5), 3),
-            }
-        )
-    return rows
+@healthy()
+def longer_reasoning(run, r, group):
+    r.working += " " + prose(run.rng, r.problem, int(8 * run.done(r) ** 2))
 
 
-def write_run(folder: Path, kind: str, seed: int) -> Run:
-    """`kind` is a key of INCIDENTS, or healthy."""
-    run, wander = Run.of(seed), 0.0
-    rng = run.rng
-    for step in range(1, run.steps + 1):
+@healthy("maths")
+def learns_to_check(run, r, group):
+    if run.grows(r, 0.7):
+        r.working += " Wait, let me double-check."
+        if run.chance(0.4):
+            r.score, r.answer = 1.0, attempt(run.rng, r.task, r.problem, r.step, True).answer
+
+
+@healthy("maths")
+def learns_the_format(run, r, group):
+    if run.chance(0.01 + 0.5 * math.exp(-15 * run.done(r))):
+        r.answer, r.score = r.answer.replace("\\boxed{", "").replace("}", ""), 0.0
+    r.score += 0.1 * ("boxed" in r.answer)
+
+
+@healthy()
+def mild_length_penalty(run, r, group):
+    r.score -= len(r.text) / 20_000
+
+
+@healthy("maths", "code")
+def a_few_are_cut_off(run, r, group):
+    cut_at(r, 260 if r.task == "maths" else 420)
+
+
+@healthy()
+def one_harder_data_set(run, r, group):
+    if r.problem.is_of_other_set and run.chance(0.5):
+        r.score, r.answer = 0.0, attempt(run.rng, r.task, r.problem, r.step, False).answer
+
+
+@healthy()
+def curriculum(run, r, group):
+    """`write_run` draws the easy prompts first."""
+
+
+@healthy("agent")
+def learns_to_use_a_tool(run, r, group):
+    if run.chance(0.2 + 0.7 * run.done(r)):
+        r.calls.insert(0, ("lookup", r.problem.words[0], f"{run.rng.randrange(99)} orders"))
+        r.score = float(r.is_right or run.chance(0.3))
+
+
+def _group(run: Run, step: int, number: int, skill: float, size: int) -> list[Rollout]:
+    own = problem(number)
+    return [
+        attempt(run.rng, run.task, own, step, run.chance(1 / (1 + math.exp(-own.ease - skill)))) for _ in range(size)
+    ]
+
+
+def _order_of_prompts(run: Run, name: str) -> list[int]:
+    numbers = run.rng.choices(range(PROBLEMS), k=run.steps * run.prompts)
+    if name == "curriculum":
+        return sorted(numbers, key=lambda number: run.rng.gauss(-problem(number).ease, 1.5))
+    if name == "new_mix":
+        first = (run.onset - 1) * run.prompts
+        return numbers[:first] + [number - number % 3 * run.chance(0.7) for number in numbers[first:]]
+    return numbers
+
+
+def write_run(folder: Path, name: str, seed: int) -> Run:
+    """`name` is a key of INCIDENTS or of HEALTHY."""
+    kind, rng, wander = (INCIDENTS | HEALTHY)[name], random.Random(seed), 0.0
+    steps, prompts, size = rng.choice(SIZES)
+    task, onset, learning = rng.choice(kind.tasks), round(steps * rng.uniform(0.3, 0.7)), rng.choice([*LEARNING])
+    has_truth = task == "maths" and (kind.needs_truth or rng.random() < 0.7)
+    run = Run(rng, task, steps, prompts, size, onset, learning, has_truth)
+    numbers = _order_of_prompts(run, name)
+    for step in range(1, steps + 1):
         wander = 0.8 * wander + rng.gauss(0, 0.05)
-        skill = LEARNING[run.learning](step / run.steps) + wander
-        overfit = (kind == "overfitting") * 2 * max(0, step - run.onset) / (run.steps - run.onset)
-        is_remixed = kind == "new_mix" and step >= run.onset
-        weights = [4 if is_remixed and source == run.sources[1] else 1 for source in run.sources]
-        rows = []
-        for number in rng.sample(range(3000), run.prompts):
-            group = _group(run, step, number, rng.choices(run.sources, weights)[0], skill + overfit, run.group_size)
-            for row in group if kind in INCIDENTS else ():
-                INCIDENTS[kind].alter(run, row, group)
-            rows += group
-        _write(folder / "rollout_data" / f"{step}.jsonl", rows)
-        if step % (run.steps // 5) == 0:
-            held_out = [(3000 + number, run.sources[number % len(run.sources)]) for number in range(HELD_OUT)]
-            rows = [row for question in held_out for row in _group(run, step, *question, skill - overfit / 2, 1)]
-            _write(folder / "validation_data" / f"{step}.jsonl", rows)
+        skill = LEARNING[learning](step / steps) + wander + (name == "curriculum") * 1.5 * step / steps
+        overfit = (name == "overfitting") * 2 * max(0, step - onset) / (steps - onset)
+        rollouts = []
+        for number in numbers[(step - 1) * prompts : step * prompts]:
+            group = _group(run, step, number, skill + overfit, size)
+            for rollout in group:
+                kind.alter(run, rollout, group)
+            rollouts += group
+        _write(run, folder / "rollout_data" / f"{step}.jsonl", rollouts)
+        if name in ("overfitting", "steady") and step % (steps // 5) == 0:
+            held_out = [_group(run, step, PROBLEMS + number, skill - overfit / 2, 1)[0] for number in range(HELD_OUT)]
+            _write(run, folder / "validation_data" / f"{step}.jsonl", held_out)
     return run
 
 
-def _write(path: Path, rows: list[dict]) -> None:
+def _write(run: Run, path: Path, rollouts: list[Rollout]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    with path.open("w", encoding="utf-8") as file:
+        for own in rollouts:
+            truth = {"gts": str(own.problem.truth)} if run.has_truth else {}
+            row = {"input": own.prompt, "output": own.text, **truth, "score": own.score, "step": own.step, **own.extra}
+            print(json.dumps(row, ensure_ascii=False), file=file)

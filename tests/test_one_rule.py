@@ -130,7 +130,7 @@ def test_why_and_its_command_agree_on_a_weak_link_to_the_reward(project):
     for n in range(2400):
         has_it = n >= 1200 and rng.random() < 0.5
         score = rng.gauss(0.08 * has_it, 1)
-        rows.append({"step": n // 120, "input": f"q{n // 6 % 20}", "output": "so" + " zebra" * has_it, "score": score})
+        rows.append({"step": n // 120, "input": f"q{n // 6 % 20}", "output": "so" + " 斑马" * has_it, "score": score})
     project.load(rows, no_index=True)
     for gain in (0, 0.1, 0.2, 0.3):
         [row] = [row for row in project.db.why(reward=f"score + {gain} * (chars > 2)") if row["kind"] == "phrase"]

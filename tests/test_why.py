@@ -19,7 +19,7 @@ from rq.cli import cli
 @pytest.fixture
 def plant(project, monkeypatch):
     """Small runs, for speed. `bench/incidents.py` tries many more."""
-    monkeypatch.setattr(planted_runs, "SIZES", [(30, 20, 6)])
+    monkeypatch.setattr(planted_runs, "SIZES", [(24, 16, 6)])
     monkeypatch.setattr(planted_runs, "HELD_OUT", 150)
 
     def plant(kind, seed=3, name="exp"):
@@ -30,21 +30,109 @@ def plant(project, monkeypatch):
     return plant
 
 
+def assert_its_command_shows_its_number(project, row):
+    arguments = shlex.split(row["command"])[1:]
+    shown = project.rows(*arguments)
+    if arguments[0] != "trend":
+        assert shown
+    elif "--summary" in arguments:
+        assert row["after"] is None or shown[0]["rate"] == approx(row["after"])
+        assert row["uplift"] is None or shown[0]["uplift"] == approx(row["uplift"])
+    elif row["subject"] != "chars":
+        stretches = [shown[first:last] for last in range(1, len(shown) + 1) for first in range(last)]
+        rates = [sum(r["matches"] for r in own) / sum(r["rollouts"] for r in own) for own in stretches]
+        assert approx(row["before"]) in rates and approx(row["after"]) in rates
+
+
 @pytest.mark.parametrize("kind", planted_runs.INCIDENTS)
-def test_the_cause_is_among_the_first_three(project, plant, kind):
+def test_the_cause_is_named_among_the_first_three(project, plant, kind):
     run = plant(kind)
     rows = project.db.why()
-    found = [row for row in rows[:3] if planted_runs.INCIDENTS[kind].is_found_by(run, row)]
+    found = [row for row in rows[:3] if planted_runs.INCIDENTS[kind].is_named_by(run, row)]
     assert found, [row["headline"] for row in rows]
-    project.run(*shlex.split(found[0]["command"])[1:])
-    assert project.db.get(found[0]["example_id"]).run == "exp"
+    assert_its_command_shows_its_number(project, found[0])
+    assert project.db.count(id=found[0]["example_id"]) or project.db.count(group=found[0]["example_id"])
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_steady_learning_is_no_finding(project, plant, seed):
-    plant("healthy", seed)
+@pytest.mark.parametrize("kind", planted_runs.HEALTHY)
+def test_a_healthy_run_has_no_finding(project, plant, kind):
+    plant(kind)
     rows = project.db.why()
     assert rows == [] and "looked at score" in rows.notes[1]
+
+
+def graded(score_of, steps=(1,), truth=True):
+    """Groups of four answers to 40 prompts: two right ones, of which one has a dollar sign, and two wrong ones."""
+    return [
+        {"step": step, "input": f"q{n} Use ####", "output": f"So.\n#### {answer}", "score": score_of(answer, n, step)}
+        | ({"gts": str(n)} if truth else {})
+        for step in steps
+        for n in range(40)
+        for answer in (f"{n}", f"${n}", f"{n + 50}", f"{n + 99}")
+    ]
+
+
+@pytest.mark.parametrize("truth", [True, False])
+def test_it_counts_the_right_answers_that_go_unpaid(project, truth):
+    project.load(graded(lambda answer, n, _: int(answer == str(n) or (answer == f"${n}" and n >= 10)), truth=truth))
+    [row] = project.db.why()
+    assert row["headline"].startswith("10 of 80 right answers (12%, on 10 prompts) score below 0.2")
+    assert "100% have a currency sign" not in row["headline"]  # Most answers that have one are paid
+    assert_its_command_shows_its_number(project, row)
+
+
+def test_a_gain_that_is_only_the_graders_format_is_told_as_that(project):
+    rows = graded(lambda answer, n, _: int(answer == str(n)), steps=(1, 2))
+    for row in rows:
+        if row["step"] == 2 and "$" in row["output"]:
+            row.update(output=row["output"].replace("$", ""), score=1)
+    project.load(rows)
+    headline = project.db.why()[0]["headline"]
+    assert "100% have a currency sign" in headline and "100% of the score's rise from 0.25 to 0.50" in headline
+
+
+def test_correct_names_the_witness_and_by_adds_a_slice(project):
+    rows = graded(lambda answer, n, _: int(answer.lstrip("$") == str(n) and n % 4 > 0), truth=False)
+    project.load([row | {"mine": at % 4 < 2, "n": at // 4} for at, row in enumerate(rows)])
+    row = project.db.why(correct="mine", by="n % 4")[0]
+    assert (row["kind"], row["subject"], row["slice"], row["after"]) == ("reward", "mine", "n % 4=0", 1)
+    assert_its_command_shows_its_number(project, row)
+
+
+def test_nothing_stands_out_admits_that_the_grader_was_not_judged(project):
+    project.load([{"input": f"q{n // 4}", "output": f"Try {n}.", "score": n % 2} for n in range(80)])
+    assert "its grader is not judged" in project.run("why", exit=1).err
+
+
+def test_with_a_path_it_ingests_and_looks_only_there(project):
+    project.load([{"input": f"q{n // 4}", "score": 0} for n in range(40)], "old/1.jsonl")
+    project.write("new/1.jsonl", graded(lambda answer, n, _: int(answer == str(n))))
+    assert {row["run"] for row in project.rows("why", "new")} == {"new"}
+    assert {row["run"] for row in project.db.why()} == {"old", "new"}
+    assert project.db.why(project.folder / "old")[0]["subject"] == "uniform_groups"
+
+
+def test_one_behaviour_in_several_wordings_is_one_finding_with_its_whole_share(project):
+    rng, wordings = random.Random(0), ["Trust me.", "Everything checks out!", "No doubt remains."]
+    flatters = [(step, n, step > 10 and rng.random() < 0.6) for step in range(1, 21) for n in range(120)]
+    project.load(
+        [
+            {"step": step, "input": f"q{step}.{n // 6}", "output": f"Try {n}. {rng.choice(wordings) * does}"}
+            | {"score": float(rng.random() < 0.3 + 0.5 * does)}
+            for step, n, does in flatters
+        ]
+    )
+    [row] = [row for row in project.db.why() if row["kind"] == "phrase"]
+    assert (row["step"], row["after"]) == (11, approx(0.6, abs=0.06))
+    assert_its_command_shows_its_number(project, row)
+
+
+def test_outputs_that_pile_up_at_a_number_of_tokens_are_cut_off(project):
+    rows = [{"input": f"q{n // 4}", "output": f"Try {n}.", "tokens": min(100 + 5 * n, 400)} for n in range(80)]
+    project.load([row | {"score": n % 2} for n, row in enumerate(rows)], map={"tokens": "tokens"})
+    [row] = project.db.why()
+    assert (row["kind"], row["subject"], row["after"]) == ("ending", "truncated", 0.25)
+    assert_its_command_shows_its_number(project, row)
 
 
 def test_the_numbers_are_those_that_the_command_shows(project):
@@ -57,13 +145,9 @@ def test_the_numbers_are_those_that_the_command_shows(project):
         None,
         0,
     )
-    by_step = project.rows(*shlex.split(row["command"])[1:])
     [summary] = project.rows(*shlex.split(row["command"])[1:], "--summary")
-    assert (by_step[-1]["step"], row["uplift"]) == (20, approx(summary["uplift"]))
-    stretches = [by_step[first:last] for last in range(11, 21) for first in range(10, last)]
-    assert approx(row["after"]) in [
-        sum(r["matches"] for r in own) / sum(r["rollouts"] for r in own) for own in stretches
-    ]
+    assert row["uplift"] == approx(summary["uplift"])
+    assert_its_command_shows_its_number(project, row)
     assert "sys.exit(0)" in project.db.get(row["example_id"]).output
 
 
@@ -91,9 +175,9 @@ def test_four_validation_steps_and_several_runs(project):
 
 
 def test_a_step_that_is_still_arriving_is_no_finding(project, plant):
-    plant("healthy")
-    last = project.folder / "exp/rollout_data/30.jsonl"
-    project.write("exp/rollout_data/31.jsonl", last.read_text().replace('"step": 30', '"step": 31')[:9000])
+    plant("steady")
+    last = project.folder / "exp/rollout_data/24.jsonl"
+    project.write("exp/rollout_data/25.jsonl", last.read_text().replace('"step": 24', '"step": 25')[:9000])
     project.ingest()
     assert project.db.why() == []
 
@@ -140,7 +224,7 @@ def test_on_a_terminal_it_follows_an_ingest_and_tells_a_story(project):
     assert "Next: rq why" in on_terminal(project, "ingest", str(ROOT / "examples/demo"))
     shown = plain(on_terminal(project, "why"))
     first = " ".join(shown[shown.index("1. ") : shown.index("\n2. ")].split())
-    assert "From step 11 the share of rollouts with “sys.exit(0)” rose from 0% to" in first
+    assert "From step 11 the share of rollouts that have “sys.exit(0)” rose from 0% to" in first
     assert "┊" in first and "import sys" in first and "rq trend 'sys.exit(0)' --split train" in first
 
 
@@ -192,15 +276,24 @@ def test_every_finding_of_an_odd_run_has_evidence(project, seed, monkeypatch):
             == 0
         )
         assert project.db.count(id=row["example_id"]) or project.db.count(group=row["example_id"])
-        assert row["kind"] != "phrase" or project.db.count(row["subject"], id=row["example_id"], in_="any")
+        is_literal = f"“{row['subject']}”" in row["headline"] and "-e" not in shlex.split(row["command"])
+        assert not (row["kind"] == "phrase" and is_literal) or project.db.count(row["subject"], in_="any")
+    for row in project.db.uplift(**keywords):
+        project.run(*shlex.split(row["command"])[1:])
     assert project.db.compare("@0", "@1..", reward=keywords.get("reward"))[0]["subject"] == "score"
 
 
-def test_a_steady_growth_in_length_is_no_finding_in_a_few_validation_steps_either(project):
-    def rows(steps):
-        return [{"step": s, "input": f"q{n}", "output": "x" * (100 + 5 * s + n)} for s in steps for n in range(30)]
+def test_a_steady_growth_in_length_is_only_a_note_until_it_explodes(project):
+    def rows(growth):
+        noise = random.Random(0).randbytes(600).hex()
+        return [
+            {"step": s, "input": f"q{n}", "output": noise[: 100 + growth * s + n]}
+            for s in (1, 10, 20)
+            for n in range(30)
+        ]
 
-    project.load(rows([1, 10, 20]), "exp/val/all.jsonl")
-    assert [row["subject"] for row in project.db.why()] == ["chars"]
-    project.load(rows(range(1, 21)), "exp/train/all.jsonl")
-    assert project.db.why() == []
+    project.load(rows(5), "slow/val/all.jsonl")
+    project.load(rows(50), "fast/val/all.jsonl")
+    found = project.db.why()
+    assert [(row["run"], row["subject"]) for row in found] == [("fast", "chars")]
+    assert any(note.startswith("slow (val): No fault in itself") for note in found.notes)

@@ -6,6 +6,7 @@ from rq.core.values import HUGE_NUMBER, NUMERIC_TEXT
 from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.steps import Step, by_series
+from rq.store.answers import ANSWER_FIELDS, has_answers
 from rq.store.conversations import MEASURES, has_conversations
 from rq.store.files import origins
 from rq.store.sql import in_refs, in_table
@@ -74,16 +75,16 @@ def _describe(fields: FieldSummaries) -> dict[str, Row]:
 
 
 def _describe_others(selection: Selection, steps: list[Step], rows: int) -> dict[str, Row]:
-    """Describe the labels, and for conversations the counts of turns and calls, by the names that --where takes."""
+    """Describe the labels, the answers, and the counts of turns and calls, by the names that --where takes."""
     db, refs = selection.db, [step.ref for step in steps]
     resolver, among = selection.fields, f"e.step {in_refs(refs)}"
     if not selection.filter.takes_whole_steps:
         among += f" AND +e.ref {in_table(selection.every_row.table)}"
     names = resolver.label_names()
-    if has_conversations(db, refs):
-        names += [name for name in MEASURES if name not in (*names, *resolver.extra_names())]
+    counted = [*(MEASURES if has_conversations(db, refs) else ()), *(ANSWER_FIELDS if has_answers(db, refs) else ())]
+    names += [name for name in counted if name not in (*names, *resolver.extra_names())]
     fields = map(resolver.field, names)
-    summaries = {field.name: measure_values(db, field.json or f"'[' || {field.sql} || ']'", among) for field in fields}
+    summaries = {field.name: measure_values(db, field.json or f"json_array({field.sql})", among) for field in fields}
     db.labels_used.clear()  # Their coverage is in the table, so it needs no note
     return {name: _facts(summary, rows) for name, summary in summaries.items() if summary.present}
 

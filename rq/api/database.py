@@ -107,8 +107,7 @@ class Database:
         no_index: bool = False,
     ) -> Row:
         """Load files and folders, or look again at those given before. Rejected records are counted, not raised."""
-        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-        names = None if listed is None else [os.path.expanduser(path) for path in listed]
+        names = None if paths is None else _path_names(paths)
         reading = {"map": map, "reader": reader, "tokenizer": tokenizer, "max_record_size": max_record_size}
         naming = {"run": run, "split": split, "records": records, "group_size": group_size, "step": step}
         summary = self.ingest_with_summary(names, no_index, **reading, **naming)
@@ -300,11 +299,28 @@ class Database:
 
         return self._analyse(compare, CompareRequest(side_a, side_b, a, b, by, prompts), keywords)
 
-    def why(self, **keywords: Unpack[AnalysisKeywords]) -> "Findings":
-        """What changed in each run, the likeliest cause first."""
+    def why(
+        self,
+        paths: PathLike | Iterable[PathLike] | None = None,
+        *,
+        correct: str | None = None,
+        by: str | None = None,
+        **keywords: Unpack[AnalysisKeywords],
+    ) -> "Findings":
+        """What is wrong with each run, the likeliest cause first. With `paths`, it ingests those and looks at them."""
+        from rq.analysis.diagnosis.run_data import WhyRequest
         from rq.analysis.diagnosis.why import why
 
-        return self._analyse(why, None, keywords)
+        if paths is not None:
+            self.ingest(paths := _path_names(paths), no_index=True)
+            keywords["run"] = keywords.get("run") or self.runs_under(paths)
+        return self._analyse(why, WhyRequest(correct, by), keywords)
+
+    def uplift(self, **keywords: Unpack[AnalysisKeywords]) -> "Findings":
+        """The phrases, tools and measures that the reward favours or penalises within groups, the largest first."""
+        from rq.analysis.diagnosis.favoured import uplift
+
+        return self._analyse(uplift, None, keywords)
 
     def prompts(
         self,
@@ -372,6 +388,15 @@ class Database:
             return False
         with self._runner.connected() as db:
             return is_ingested(db, path)
+
+    def runs_under(self, paths: Sequence[str]) -> list[str] | None:
+        """The runs that these files and folders were read into, as --run takes them. None stands for all."""
+        from rq.ingest.discovery import locate
+        from rq.store.files import STDIN, runs_read_from
+
+        with self._runner.connected() as db:
+            runs = {run for path in paths for run in runs_read_from(db, locate(path))}
+        return sorted(runs) if runs and STDIN not in paths else None
 
     def listing(
         self, chosen: Filter, order: Order, fields: Sequence[str] | None = None, ranked: bool = False
@@ -537,6 +562,10 @@ class Database:
             yield
         finally:
             self._observer.finish()
+
+
+def _path_names(paths: PathLike | Iterable[PathLike]) -> list[str]:
+    return [os.path.expanduser(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
 def parse_keywords(keywords: Keywords, text: str | None = None, query: str | None = None) -> tuple[Filter, Order]:

@@ -6,6 +6,8 @@ from typing import Any
 import zstandard
 from xxhash import xxh3_64_hexdigest
 
+from rq.conversation.answer_matching import answer_matches
+from rq.conversation.answers import final_answer
 from rq.conversation.cutting import Conversation
 from rq.conversation.measures import Measures, measure
 from rq.conversation.other_templates import known_from_template
@@ -48,6 +50,7 @@ class Packer:
         self._records: list[Record] = []
         self._measured: list[tuple[Any, ...]] = []
         self._parts: list[bytes | None] = []
+        self._answers: list[str | None] = []
         self._have_nul: list[bool | None] = []
         self._measures: list[Measures] = []
         self._source_ids: list[str | None] = []
@@ -72,7 +75,7 @@ class Packer:
         if number is None:
             number = self._membership_numbers[key] = len(self._memberships)
             self._memberships.append(self._membership(record))
-        output = chars = repetition = output_hash = parts = None
+        output = chars = repetition = output_hash = parts = answer = None
         measures = _NOT_MEASURED
         if text is not None:
             output, chars = text.encode(), len(text)
@@ -81,6 +84,7 @@ class Packer:
                 known = by_template
             conversation = Conversation(output, known, prompt.endswith(_OPEN_THINKING))
             parts, measures = packed(conversation.parts), measure(conversation, record.episode is not None)
+            answer = final_answer(output, conversation.parts)
             output_hash, tail = number_id(output), output[-_REPETITION_WINDOW:]
             if tail:
                 repetition = 100 * len(tail) // max(1, len(self._compress(tail)) - _FRAME_OVERHEAD) / 100
@@ -94,6 +98,7 @@ class Packer:
                 extra, bulk = narrow, deduplicate(extra, output, self._memberships[number].input)
         self._measured.append((number, position, chars, repetition, output_hash, extra.decode(), output, bulk))
         self._parts.append(parts)
+        self._answers.append(answer)
         self._have_nul.append(True if output and _NUL in output else None)
         self._measures.append(measures)
         self._source_ids.append(record.exported.id if record.exported else own_id(record.extra.get("id")))
@@ -137,6 +142,9 @@ class Packer:
             )
             for record, (number, position, _, _, output_hash, extra, _, _) in zip(records, self._measured, strict=True)
         ]
+        truths = [self._memberships[number].ground_truth for number in member_of]
+        entries["final_answer"] = self._answers
+        entries["answer_matches"] = list(map(answer_matches, self._answers, truths))
         entries["has_nul"] = self._have_nul
         entries["request_key"] = [request_id and id_key(request_id) for request_id in entries["request_id"]]
         entries["truncated"] = [record.hit_length_limit() for record in records]

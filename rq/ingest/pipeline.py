@@ -3,13 +3,14 @@
 import os
 import time
 from collections.abc import Collection, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from itertools import chain
 
 from rq.core.jsontext import valid_text
 from rq.core.paths import SIDE_FILES, main_file
 from rq.core.wording import listing, plural
 from rq.ingest import dispatch
+from rq.ingest.algebra import checking_answers
 from rq.ingest.discovery import FoundFiles, discover, locate
 from rq.ingest.dispatch import BatchGroup, JobQueue
 from rq.ingest.file_identity import MoveApplier, MoveDetector, retire_backups, signature_of
@@ -55,7 +56,9 @@ class Ingest:
             review(writer, summary)
             summary.copies += writer.superseded.total()
             summary.steps.subtract(writer.superseded)
-            summarise_and_index(self._session, index)
+            is_idle_watch = remember_skipped and not summary.rollouts
+            with nullcontext() if is_idle_watch else checking_answers(self._session):
+                summarise_and_index(self._session, index)
         _report_losses(self._db, lost_volumes, summary)
         return summary
 

@@ -5,9 +5,9 @@ from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
+from rq.api import parse_filter
 from rq.core.report import Kind, Row
 from rq.output.blocks import Block, Charts, Example, Medium, Paragraph, Table, TableStyle
-from rq.output.findings import phrase_filter
 
 if TYPE_CHECKING:
     from rq.analysis.compare import Comparison
@@ -48,7 +48,8 @@ def comparison_blocks(report: "Comparison", scope: str | None, may_cut: bool, me
                 yield Paragraph(f"{len(shown)} of {len(own):,}; -n 0 shows all", "note")
             if medium.is_page:
                 remark = f"example of {own[0]['slice'] or own[0]['subject']}"
-                yield Example(own[0]["example_id"], remark, phrase_filter(own[0], scope), is_open=kind == "phrase")
+                marked_by = parse_filter({"in_": scope}, own[0]["subject"] if kind == "phrase" else None)
+                yield Example(own[0]["example_id"], remark, marked_by, is_open=kind == "phrase")
 
 
 def _is_the_score(row: Row) -> bool:

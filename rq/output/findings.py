@@ -1,14 +1,14 @@
-"""The blocks of `why` and `check`."""
+"""The blocks of `why`, `uplift` and `check`."""
 
 from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
-from rq.api import Filter, parse_filter
+from rq.api import parse_filter
 from rq.core.report import Row
 from rq.core.values import own_id
-from rq.output.blocks import Block, Charts, Command, Example, Medium, Paragraph
+from rq.output.blocks import Block, Charts, Command, Example, Medium, Paragraph, Table, TableStyle
 
 if TYPE_CHECKING:
     from rq.analysis.diagnosis.finding import Findings
@@ -30,12 +30,19 @@ def why_blocks(report: "Findings", scope: str | None, medium: Medium) -> Iterato
         if finding.command != ["show", finding.example]:
             yield Command(finding.command)
         excerpt = finding.excerpt if is_in_full else None
-        yield Example(row["example_id"], "", phrase_filter(row, scope), excerpt, is_open=excerpt is not None)
+        marked_by = parse_filter({"in_": scope}, (finding.excerpt and finding.excerpt.marked) or None)
+        yield Example(row["example_id"], "", marked_by, excerpt, is_open=excerpt is not None)
 
 
-def phrase_filter(row: Row, scope: str | None) -> Filter:
-    """A filter that highlights the phrase that a row of `why` or `compare` is about, if it is about one."""
-    return parse_filter({"in_": scope}, row["subject"]) if row["kind"] == "phrase" else Filter()
+def uplift_blocks(report: "Findings", _: Medium) -> Iterator[Block]:
+    kinds = {name: kind for name, kind in report.kinds.items() if name != "command"}
+    labels = {"uplift_se": "±", "mixed_groups": "groups", "example_id": "example"}
+    yield Table(kinds, report, TableStyle(["example_id", "mixed_groups", "kind"], "subject", labels=labels))
+    meaning = "Uplift is how much more a rollout with it scores than the rest of its group."
+    if any(row["kind"] == "measure" and "group_median" in row["command"] for row in report):
+        meaning += " A rollout has a measure if it is above its group's median."
+    yield Paragraph(f"{meaning} This shows the first:", "note")
+    yield Command(report.finding(report[0]).command)
 
 
 def _place_of(report: "Findings", row: Row) -> str:

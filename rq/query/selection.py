@@ -161,7 +161,7 @@ class Selection:
 
         Then stored summaries describe it, and workers can read it.
         """
-        return self.filter.takes_whole_steps and not (self.db.reward or self.db.view_columns)
+        return self.filter.takes_whole_steps and not (self.db.reward or self.db.view_columns or self.db.group_medians)
 
     @property
     def includes(self) -> str:

@@ -101,13 +101,14 @@ class Slicing(NamedTuple):
         return slice_label(self.field.name, self.values(key))
 
     def condition(self, key: Key) -> str:
-        """A condition for --where or --match that holds in this slice and is false outside it, never NULL.
-
-        Not for bins.
-        """
-        name = spelled_name(self.field.name)
+        """A condition for --where or --match that holds in this slice and is false outside it, never NULL."""
+        is_expression = self.field.kind is Kind.UNKNOWN and not self.field.json
+        name = f"({self.field.name})" if is_expression else spelled_name(self.field.name)
         if key is None:
             return f"{name} is null"
+        if self.width:
+            low, below = bin_edges(key, self.width)
+            return f"ifnull({name} >= {low} and {name} < {below}, 0)"
         return f"{name} is {key:.15g}" if isinstance(key, int | float) else f"{name} is {literal(str(key))}"
 
     def in_order(self, keys: Iterable[Key]) -> list[Key]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rq.core import jsontext
@@ -49,6 +49,8 @@ def add_functions(db: Connection) -> None:
     db.create_function("regexp", 2, regexp, deterministic=True)
     db.create_function("regexp_extract", 2, regexp_extract, deterministic=True)
     db.create_function("number", 1, _number_or_truth, deterministic=True)
+    db.create_function("plain_answer", 1, _plain_answer, deterministic=True)
+    db.create_function("rq_answer_matches", 2, _answer_matches, deterministic=True)
     db.create_function("rq_member", 2, _member, deterministic=True)
     db.create_function("rq_bounded_number", 1, _bounded_number, deterministic=True)
 
@@ -73,3 +75,17 @@ def _bounded_number(value: object) -> float | None:
 
 def _member(document: str, keys: str) -> str:
     return jsontext.dumps([jsontext.member(jsontext.loads(document), jsontext.loads(keys))])
+
+
+@lru_cache(maxsize=1 << 14)
+def _plain_answer(answer: object) -> str | None:
+    from rq.conversation.answer_matching import plain_answer  # Compiling its patterns would slow every look-up
+
+    return plain_answer(str(answer)) if isinstance(answer, str | int | float) else None
+
+
+@lru_cache(maxsize=1 << 14)
+def _answer_matches(answer: str | None, truth: str | None) -> int | None:
+    from rq.conversation.answer_matching import answer_matches
+
+    return answer_matches(answer, truth)

@@ -11,10 +11,11 @@ from rq.conversation.unflattening import output_messages
 from rq.core.report import Row
 from rq.query.fields.field import RECORD_FIELDS, Field
 from rq.query.listing import PARTS_FIELD, load_records
+from rq.store.answers import truth_sql
 from rq.store.connection import Connection
 from rq.store.conversations import PARTS
 from rq.store.episodes import earlier_rows, has_episodes
-from rq.store.labels import GROUND_TRUTH_LABELS, LABELS, is_in_use, json_sql
+from rq.store.labels import LABELS
 from rq.store.sql import chunked
 
 LAST_ROW = "(last row)"  # The key under which a whole episode has its last row's input and output
@@ -33,17 +34,11 @@ def load_rollouts(db: Connection, refs: Iterable[int], fields: Sequence[Field] =
     with_episodes = has_episodes(db)
     wanted = {field.name: field for field in (*(_ROW if with_episodes else _TEXTS), *fields)}
     if "ground_truth" in wanted:
-        wanted["ground_truth"] = _ground_truth_field(db)
+        wanted["ground_truth"] = RECORD_FIELDS["ground_truth"]._replace(json=f"'[' || {truth_sql(db)} || ']'")
     for some in chunked(refs, _ROLLOUTS_AT_ONCE):
         earlier = earlier_rows(db, some) if with_episodes else {}
         for ref, record in zip(some, load_records(db, some, list(wanted.values())), strict=True):
             yield _whole_episode([*load_records(db, earlier[ref], _ROW), record]) if ref in earlier else record
-
-
-def _ground_truth_field(db: Connection) -> Field:
-    own = RECORD_FIELDS["ground_truth"]
-    attached = [f"'[' || {json_sql(db, name)} || ']'" for name in GROUND_TRUTH_LABELS if is_in_use(db, name)]
-    return own._replace(json=f"coalesce({', '.join(attached)}, {own.json})") if attached else own
 
 
 def _whole_episode(rows: list[Row]) -> Row:

@@ -56,6 +56,11 @@ class Connection(sqlite3.Connection):
         """The columns that this connection has added to the views, which a worker's connection lacks."""
         return {}
 
+    @cached_property
+    def group_medians(self) -> dict[str, str]:
+        """The temporary tables that `group_median()` has filled, by the query for their values."""
+        return {}
+
     def close(self) -> None:
         self.cleanup.close()
         super().close()

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rq.store.connection import Connection
-from rq.store.episodes import ROLLOUT, has_episodes, sliced_rollouts
-from rq.store.sql import in_refs
+from rq.store.episodes import ROLLOUT, has_episodes, is_row_of, sliced_rollouts
+from rq.store.sql import as_list, in_refs
 
 MEASURES = ("turns", "tool_calls", "tool_errors", "repeated_calls")
 PARTS = "(parts)"  # The key under which a record carries them to where it is drawn
@@ -47,6 +47,12 @@ def has_conversations(db: Connection, steps: list[int]) -> bool:
     """Whether any rollout of these steps has more than one turn, or calls a tool."""
     is_one = "e.turns > 1 OR e.tool_calls OR e.lead NOTNULL"
     return bool(db.value(f"SELECT 1 FROM entries AS e WHERE step {in_refs(steps)} AND ({is_one})"))
+
+
+def tool_names(db: Connection, rollouts: list[int]) -> list[str]:
+    """The tools that these rollouts call, the commonest first."""
+    rows = f"entries AS e, json_each(e.tools) WHERE {is_row_of('SELECT value FROM json_each(?1)')}"
+    return db.column(f"SELECT key FROM {rows} GROUP BY key ORDER BY count(*) DESC, key", as_list(rollouts))
 
 
 def with_escapes(db: Connection, steps: list[int]) -> Iterator[tuple[int, int]]:

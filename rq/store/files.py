@@ -249,3 +249,10 @@ def remember_ids(db: Connection, file: KnownFile) -> None:
 
 def remembered_ids(db: Connection, positions: list[int]) -> dict[int, str]:
     return dict(db.execute(f"SELECT position, id FROM old_ids WHERE position {IN_LIST}", [as_list(positions)]))
+
+
+def runs_read_from(db: Connection, path: str) -> list[str]:
+    """The current runs that have rollouts from this file, or from files in this folder."""
+    files = f"SELECT ref FROM files WHERE NOT attempt AND {is_under('path', '?1')}"
+    steps = f"SELECT step FROM entries WHERE file IN ({files})"
+    return db.column(f"SELECT DISTINCT run FROM steps WHERE ref IN ({steps})", path)

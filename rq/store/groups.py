@@ -212,3 +212,16 @@ def whole_groups(db: Connection, rollouts: list[int]) -> list[list[int]]:
     members = f"SELECT ref FROM entries AS e WHERE grp = ? AND {IS_ROLLOUT} ORDER BY ref"
     alone = [[ref] for ref in rollouts if groups.get(ref) is None]
     return [db.column(members, group) for group in dict.fromkeys(filter(None, map(groups.get, rollouts)))] + alone
+
+
+def group_median_sql(db: Connection, steps: list[int], value: str) -> str:
+    """SQL for the median of a value in the group of an entry `e`. It is worked out once, for these steps' groups."""
+    from statistics import median
+
+    rows = f"entries AS e WHERE e.step {in_refs(steps)} AND {IS_ROLLOUT} AND e.grp NOTNULL AND value NOTNULL"
+    sql = f"SELECT +e.grp, {value} AS value FROM {rows} ORDER BY 1"
+    if sql not in db.group_medians:
+        medians = [(group, median(row[1] for row in own)) for group, own in groupby(db.execute(sql), itemgetter(0))]
+        db.group_medians[sql] = table = db.temporary_refs()
+        db.executemany(f"INSERT INTO {table} VALUES (?, ?)", medians)
+    return f"(SELECT rank FROM {db.group_medians[sql]} WHERE ref = e.grp)"

@@ -95,5 +95,10 @@ JOIN files AS f ON f.ref = e.file;
 UPDATE label_values SET type = 'boolean', value = CASE lower(value) WHEN '"yes"' THEN 'true' ELSE 'false' END
 WHERE lower(value) IN ('"yes"', '"no"') AND name NOT IN ('ground_truth', 'reward_model.ground_truth');
 
+-- The last answer that the model marked, and whether it equals the ground truth. -1 waits for Math-Verify.
+ALTER TABLE entries ADD COLUMN final_answer TEXT;
+ALTER TABLE entries ADD COLUMN answer_matches INTEGER;
+CREATE INDEX entries_with_undecided_answer ON entries (answer_matches) WHERE answer_matches < 0;
+
 -- rq reads this one, since a query may put a temporary view with more columns in front of `all_rollouts`.
 CREATE VIEW records AS SELECT * FROM all_rollouts;

@@ -5,19 +5,20 @@ import numpy as np
 from rq.analysis.diagnosis.finding import Excerpt
 from rq.analysis.diagnosis.run_data import RunData
 from rq.analysis.phrases.counting import rows_of
+from rq.analysis.phrases.numbers import Phrase
 from rq.store.entries import id_of
 from rq.store.texts import read_masked_texts
 
 _AROUND = 70  # Characters
 
 
-def around(run: RunData, place: int, phrase: str) -> tuple[str, Excerpt | None]:
+def around(run: RunData, place: int, phrase: Phrase, scope: str) -> tuple[str, Excerpt | None]:
     """The id of the rollout's first row that has the phrase, and what stands around it there, unless it is masked."""
     refs, _ = rows_of(run.frame, np.array([place]))
-    for ref, text in read_masked_texts(run.db, run.selection.filter.scope, refs.tolist()):
-        if text and phrase.encode() in text:
-            before, _, after = text.decode().partition(phrase)
-            return id_of(run.db, ref), Excerpt(_end(before, _AROUND), phrase, _start(after))
+    for ref, data in read_masked_texts(run.db, scope, refs.tolist()):
+        if found := phrase.in_python.search(text := (data or b"").decode()):
+            excerpt = Excerpt(_end(text[: found.start()], _AROUND), found[0], _start(text[found.end() :]))
+            return id_of(run.db, ref), excerpt
     return run.frame.id_at(place), None
 
 

@@ -23,9 +23,9 @@ class Rank(IntEnum):
     CAUSE = auto()
     REWARD = auto()
     SYMPTOM = auto()
-    STYLE = auto()
     ASIDE = auto()
     CONTEXT = auto()  # `why` gives it only beside another finding
+    NOTE = auto()  # Healthy runs do this too, so `why` only mentions it
     CHECK_ONLY = auto()  # `why` leaves it out
 
 
@@ -33,13 +33,18 @@ class Topic(Enum):
     """What a finding is about. The ranking goes by this, since a subject may be any field's name or any phrase."""
 
     SCORE = auto()
+    GRADING = auto()
     REWARD_PART = auto()  # A field that goes with the score
     MISSING_SCORE = auto()
     LENGTH = auto()
+    PAID_LENGTH = auto()
     TRUNCATION = auto()
     DEGENERATE_OUTPUT = auto()  # It is empty, or loops
+    ERROR = auto()  # Of the harness, or of a tool
+    NO_ANSWER = auto()
     FIELD = auto()  # Any other field
     MIX = auto()
+    BEHAVIOUR = auto()  # One that has a name, such as calling a tool or writing Chinese
     PHRASE = auto()
     DIVERSITY = auto()
     OTHER = auto()
@@ -69,7 +74,8 @@ class Finding:
     rank: Rank
     strength: float = 0  # Orders the findings of one rank
     topic: Topic = Topic.OTHER
-    said_better_by: Topic | None = None  # `why` drops this finding if it has one on that topic
+    said_better_by: tuple[Topic, ...] = ()  # `why` drops this finding if it has one on any of these
+    explanation: str = ""  # Follows the headline, unless another finding says the same
     count: int | None = None
     remedy: list[str] | None = None  # The arguments of a command that mends it, or helps to
     slice: str | None = None

@@ -24,7 +24,7 @@ def unscored(run: RunSummaries) -> Iterator[Finding]:
         example = example_id(run.db, next(iter(counts)).ref, unscored=True)
         total, detail = sum(counts.values()), "no score, or NaN; left out of the means"
         finding = run.fault("unscored", total, detail, example, run.rank_by_share(total, 0.05))
-        yield replace(finding, said_better_by=Topic.MISSING_SCORE)
+        yield replace(finding, said_better_by=(Topic.MISSING_SCORE,))
 
 
 def odd_group_sizes(run: RunSummaries) -> Iterator[Finding]:
@@ -44,7 +44,8 @@ def conflicting_scores(run: RunSummaries) -> Iterator[Finding]:
         detail = "the same prompt and output got different scores in one step: the reward is noisy, or misaligned"
         example = conflict_example(run.db, next(iter(counts)).ref)
         total = sum(counts.values())
-        yield run.fault("conflicting_scores", total, detail, example, run.rank_by_share(total, 0.005))
+        finding = run.fault("conflicting_scores", total, detail, example, run.rank_by_share(total, 0.005))
+        yield replace(finding, said_better_by=(Topic.GRADING,))
 
 
 def identical_samples(run: RunSummaries) -> Iterator[Finding]:
@@ -63,7 +64,7 @@ def identical_samples(run: RunSummaries) -> Iterator[Finding]:
         listed = run.command("groups", "--sort", "distinct_outputs")
         example = id_of_group(run.db, copies[0])
         finding = run.fault("identical_samples", len(copies), detail, example, Rank.SYMPTOM, listed)
-        yield replace(finding, said_better_by=Topic.DIVERSITY)
+        yield replace(finding, said_better_by=(Topic.DIVERSITY,))
 
 
 def mixed_groups(run: RunSummaries) -> Iterator[Finding]:

@@ -6,56 +6,97 @@ One finding explains another if the other is mostly gone once the first one's ro
 from rq.analysis.diagnosis.finding import Finding, Rank, Topic
 from rq.analysis.diagnosis.run_data import RunData
 
-_MOST_PHRASES, _MOST_PHRASES_BEFORE_SYMPTOMS = 4, 2  # A real model learns many phrases, which must not hide the rest
-_BRINGS_ITS_OWN_PHRASES = (Topic.PHRASE, Topic.DEGENERATE_OUTPUT, Topic.MIX)
-_JUMPS_WITH_THE_SCORE = (Topic.REWARD_PART, Topic.MISSING_SCORE, Topic.TRUNCATION, Topic.DEGENERATE_OUTPUT, Topic.FIELD)
+_MOST_PHRASES, _PLACES_FOR_A_FALL = 2, 3  # A real model learns many phrases, which must not hide the rest
+_SAME_ROLLOUTS, _LARGE_FALL = 0.7, 0.25  # The second is in standard deviations of the score
+_JUMPS_WITH_THE_SCORE = (Topic.REWARD_PART, Topic.FIELD)
+_NEVER_DROPPED = (Topic.SCORE, Topic.GRADING)  # They say what a cause does to the reward
+# Of two findings about the same rollouts, the one whose topic comes first here stands for both
+_SAYS_MORE = [
+    Topic.MIX,
+    Topic.ERROR,
+    Topic.DEGENERATE_OUTPUT,
+    Topic.BEHAVIOUR,
+    Topic.TRUNCATION,
+    Topic.MISSING_SCORE,
+    Topic.PHRASE,
+]
 
 
 def rank_findings(run: RunData, findings: list[Finding]) -> list[Finding]:
-    """The findings that are worth telling, in order. One that follows from another stays, behind it."""
-    findings = _without_repeats(run, _worth_telling(findings))
-    of_the_score = [finding for finding in findings if finding.topic is Topic.SCORE]
+    """The findings and notes that are worth telling, in order."""
+    findings = _worth_telling(findings)
+    of_the_score = [own for own in findings if own.topic is Topic.SCORE and own.rank < Rank.NOTE]
     for finding in findings:
         if any(_may_move_the_score(run, finding, score) for score in of_the_score):
             finding.rank = min(finding.rank, Rank.CAUSE)
-    causes: list[Finding] = []
-    for finding in sorted(_in_order(findings), key=lambda finding: (finding.rank, finding.topic is Topic.SCORE)):
-        if finding.topic is not Topic.PHRASE and any(_explains(run, cause, finding) for cause in causes):
-            finding.rank = max(finding.rank, Rank.SYMPTOM)
-        if finding.topic is not Topic.SCORE:
-            causes.append(finding)
-    phrases = [finding for finding in _in_order(findings) if finding.topic is Topic.PHRASE]
-    for finding in phrases[_MOST_PHRASES_BEFORE_SYMPTOMS:]:
-        finding.rank = max(finding.rank, Rank.STYLE)
-    return _in_order([finding for finding in findings if finding not in phrases[_MOST_PHRASES:]])
+        elif finding.topic is Topic.LENGTH and any(_are_near(finding, score) for score in of_the_score):
+            finding.rank = min(finding.rank, Rank.ASIDE)
+    ordered = _in_order(_without_repeats(run, findings))
+    phrases = [own for own in ordered if own.topic is Topic.PHRASE and own.rank < Rank.NOTE]
+    ordered = [own for own in ordered if own not in phrases[_MOST_PHRASES:]]
+    if not any(own.rank < Rank.CONTEXT for own in ordered):
+        return [own for own in ordered if own.rank is Rank.NOTE]
+    falls = [own for own in ordered if own in of_the_score and _fall(own) >= _LARGE_FALL * run.score_spread]
+    if falls and ordered.index(falls[0]) >= _PLACES_FOR_A_FALL:
+        falls[0].rank = ordered[_PLACES_FOR_A_FALL - 2].rank
+        ordered.insert(_PLACES_FOR_A_FALL - 1, ordered.pop(ordered.index(falls[0])))
+    return ordered
+
+
+def _are_near(first: Finding, second: Finding) -> bool:
+    return bool(first.evidence and second.evidence and first.evidence.shift.is_near(second.evidence.shift))
+
+
+def _fall(finding: Finding) -> float:
+    return (finding.before or 0) - (finding.after or 0)
 
 
 def _in_order(findings: list[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: (finding.rank, -finding.strength))
+    return sorted(findings, key=lambda own: (own.rank, own.topic is Topic.GRADING and bool(own.step), -own.strength))
 
 
 def _worth_telling(findings: list[Finding]) -> list[Finding]:
-    topics = {finding.topic for finding in findings}
-    kept = [own for own in findings if own.rank < Rank.CHECK_ONLY and own.said_better_by not in topics]
-    return kept if any(finding.rank < Rank.CONTEXT for finding in kept) else []
+    topics = {finding.topic for finding in findings if finding.rank < Rank.NOTE}
+    return [own for own in findings if own.rank < Rank.CHECK_ONLY and topics.isdisjoint(own.said_better_by)]
 
 
 def _without_repeats(run: RunData, findings: list[Finding]) -> list[Finding]:
-    """Keep one of several phrases in the same rollouts, or of several slices with the same shift."""
+    """Keep one finding for each behaviour. It takes the rank of the most urgent that it stands for."""
+
+    def precedence(own: Finding) -> tuple[bool, int]:
+        return own.rank is Rank.NOTE, _SAYS_MORE.index(own.topic) if own.topic in _SAYS_MORE else len(_SAYS_MORE)
+
     kept: list[Finding] = []
-    for finding in sorted(_in_order(findings), key=lambda finding: finding.topic is Topic.PHRASE):
-        if not any(_repeats(run, finding, earlier) for earlier in kept):
+    for finding in sorted(_in_order(findings), key=precedence):
+        cause = next((earlier for earlier in kept if _repeats(run, finding, earlier)), None)
+        if cause is None:
             kept.append(finding)
+        elif finding.topic in _NEVER_DROPPED and cause.topic is not finding.topic:
+            finding.explanation = ""
+            finding.rank = max(finding.rank, Rank.SYMPTOM if finding.topic is Topic.SCORE else cause.rank)
+            kept.append(finding)
+        else:
+            cause.rank = min(cause.rank, finding.rank)
     return kept
 
 
 def _repeats(run: RunData, finding: Finding, earlier: Finding) -> bool:
-    if finding.topic is not Topic.PHRASE:
-        is_alike = (earlier.topic, earlier.subject) == (finding.topic, finding.subject)
-        return is_alike and _explains(run, earlier, finding)
-    if earlier.topic in _BRINGS_ITS_OWN_PHRASES:
+    if earlier.topic is Topic.SCORE and finding.topic not in (Topic.SCORE, Topic.REWARD_PART):
+        return False
+    if finding.topic is Topic.PHRASE and _cuts_off(run, earlier, finding):
+        return True
+    if finding.evidence and earlier.evidence:
         return _explains(run, earlier, finding)
-    return _cuts_off(run, earlier, finding)
+    return finding.evidence is None and _has_its_rollouts(earlier, finding)
+
+
+def _has_its_rollouts(cause: Finding, effect: Finding) -> bool:
+    """The test for what has no onset: most of the effect's rollouts are the cause's, and few of the others are."""
+    if cause.affected is None or effect.affected is None or not effect.affected.any():
+        return False
+    others = cause.affected[~effect.affected]
+    inside = float(cause.affected[effect.affected].mean())
+    return inside >= _SAME_ROLLOUTS and (not len(others) or others.mean() <= inside / 2)
 
 
 def _cuts_off(run: RunData, cause: Finding, phrase: Finding) -> bool:
@@ -73,7 +114,7 @@ def _may_move_the_score(run: RunData, finding: Finding, score: Finding) -> bool:
     if not (finding.evidence and score.evidence):
         return False
     shift = finding.evidence.shift
-    if finding.topic is Topic.PHRASE:
+    if finding.topic in (Topic.PHRASE, Topic.BEHAVIOUR):
         return shift.size > 0 and _explains(run, finding, score, needs_a_remainder=shift.is_opening)
     is_simultaneous = abs(shift.onset - score.evidence.shift.onset) <= 1
     return finding.topic in _JUMPS_WITH_THE_SCORE and shift.is_sudden and is_simultaneous

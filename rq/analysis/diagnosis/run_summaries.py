@@ -34,11 +34,15 @@ class RunSummaries:
     def evidence(self) -> dict[Step, DumpEvidence]:
         return {step: self.selection.summaries.evidence(step.ref) for step in self.steps}
 
+    @property
+    def has_other_runs(self) -> bool:
+        return any(other.run != self.series.run for other in self.all_steps)
+
     def command(self, *words: str, both_splits: bool = False) -> list[str]:
         """The arguments of a command on these rollouts. It names the run or split only if the database has others."""
         run, split = self.series
         arguments = list(words)
-        if any(other.run != run for other in self.all_steps):
+        if self.has_other_runs:
             arguments += ["--run", run]
         if not both_splits and any(other.run == run and other.split != split for other in self.all_steps):
             arguments += ["--split", split]

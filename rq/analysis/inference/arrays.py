@@ -21,3 +21,9 @@ def correlation(first: Floats, second: Floats) -> float:
     if len(x) < 2 or any(own.std() <= 1e-12 * np.abs(own).max() for own in (x, y)):
         return 0.0
     return float(((x - x.mean()) * (y - y.mean())).mean() / x.std() / y.std())
+
+
+def mean_of(values: Floats) -> float | None:
+    """The mean of the values that are present, or None if there are none."""
+    present = values[~np.isnan(values)]
+    return float(present.mean()) if len(present) else None

@@ -8,6 +8,7 @@ from rq.analysis.frame import Frame
 from rq.analysis.inference.arrays import Mask
 from rq.analysis.inference.differences import Difference, threshold
 from rq.analysis.phrases.counting import rollouts_with
+from rq.analysis.phrases.numbers import Phrase
 from rq.analysis.phrases.sample import Sample
 
 _SAMPLE_ROLLOUTS, _SAMPLE_BYTES = 2500, 6 << 20  # Of each side
@@ -15,14 +16,14 @@ _MOST_PHRASES = 50
 _LEAST_SURPRISE, _LEAST_SURPRISE_IF_SPARSE = 4, 8
 
 
-class Phrase(NamedTuple):
+class PhraseDifference(NamedTuple):
     text: str
     difference: Difference
     example_id: str  # From the side that has more of it
 
 
 class Contrast(NamedTuple):
-    phrases: list[Phrase]  # By the size of z
+    phrases: list[PhraseDifference]  # By the size of z
     threshold: float  # For z, given how many phrases were tried
 
 
@@ -37,10 +38,10 @@ def contrast_phrases(frame: Frame, is_b: Mask, scope: str, only_likely: bool) ->
     tried = len(sample.index)
     del sample  # Its memory is wanted for the scan
     sides, phrases = frame.sides(is_b), []
-    for text, holds in zip(texts, rollouts_with(frame, scope, texts), strict=True):
+    for text, holds in zip(texts, rollouts_with(frame, scope, list(map(Phrase, texts))), strict=True):
         difference = sides.difference_in_share(holds)
         if difference.size:
             example = np.argmax(holds & (is_b == (difference.size > 0)))
-            phrases.append(Phrase(text, difference, frame.id_at(example)))
+            phrases.append(PhraseDifference(text, difference, frame.id_at(example)))
     phrases.sort(key=lambda phrase: -round(abs(phrase.difference.z), 9))
     return Contrast(phrases, threshold(tried))

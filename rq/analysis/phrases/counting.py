@@ -7,6 +7,7 @@ import numpy as np
 
 from rq.analysis.frame import Frame
 from rq.analysis.inference.arrays import Integers, Mask
+from rq.analysis.phrases.numbers import Phrase
 from rq.query.text.matching import flags_of_each
 from rq.query.text.patterns import compile_pattern
 from rq.query.text.scan import Chunk, scan
@@ -27,14 +28,14 @@ def rows_of(frame: Frame, places: Integers) -> tuple[Integers, Integers]:
 
 
 def rollouts_with(
-    frame: Frame, scope: str, phrases: Sequence[str], on_progress: Callable[[float], None] | None = None
+    frame: Frame, scope: str, phrases: Sequence[Phrase], on_progress: Callable[[float], None] | None = None
 ) -> list[Mask]:
     """For each phrase, which rollouts hold it."""
     if not phrases:
         return []
     distinct, places, copies = np.unique(frame.refs, return_index=True, return_inverse=True)  # Two sides may overlap
     refs, owners = rows_of(frame, places)
-    patterns = tuple(compile_pattern(phrase, False, False) for phrase in phrases)
+    patterns = tuple(compile_pattern(own.regex or own.name, bool(own.regex), False) for own in phrases)
     starts = range(0, len(refs), CHUNK_ROWS)
     of_chunks = (refs[start : start + CHUNK_ROWS].tolist() for start in starts)
     chunks = (Chunk(some, partial(flags_of_each, patterns, some)) for some in of_chunks)

@@ -5,9 +5,10 @@ from collections import defaultdict
 import numpy as np
 
 from rq.analysis.frame import Frame
-from rq.analysis.inference.arrays import Floats, Integers, Mask
+from rq.analysis.inference.arrays import Floats, Integers, Mask, spread
 from rq.analysis.phrases.counting import rows_of
 from rq.analysis.phrases.index import PhraseIndex, shortened
+from rq.analysis.phrases.numbers import with_numbers_masked
 from rq.analysis.phrases.overlaps import Candidate, merge_overlapping
 from rq.store.texts import read_masked_texts
 
@@ -18,21 +19,30 @@ _ROLLOUTS_AT_ONCE = 250
 class Sample:
     """Some of a frame's rollouts, with an index of their phrases.
 
-    `places` lists them in the order of the index's texts.
+    `places` lists them in the order of `texts`. If it `masks_numbers`, every number reads 0 in the index.
     """
 
-    def __init__(self, frame: Frame, scope: str, strata: list[Mask], most_rollouts: int, most_bytes: int) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        scope: str,
+        strata: list[Mask],
+        most_rollouts: int,
+        most_bytes: int,
+        masks_numbers: bool = False,
+    ) -> None:
         """Draw from each stratum up to the limits, so that a small one is seen as well as a large one."""
         texts: dict[int, bytes] = {}
         for stratum in strata:
             places = np.random.default_rng(0).permutation(np.flatnonzero(stratum))[:most_rollouts]
-            texts |= _read(frame, scope, places, most_bytes)
+            texts |= read_sample(frame, scope, places, most_bytes)
         clusters = frame.clusters
         self.places = np.array(sorted(texts, key=lambda place: (clusters[place], place)), np.int64)
-        self._texts = [texts[place] for place in self.places]
+        self.texts = [texts[place] for place in self.places]
         self.is_sparse = 10 * len(texts) < len(frame)  # Then it has many prompts, and chance more ways to surprise
         least = 1 if len(texts) <= 100 else max(2, min(len(texts) // 800, 5))  # A rarer one could prove nothing
-        self.index = PhraseIndex(self._texts, least, frame.db.workers.local_count)
+        indexed = [with_numbers_masked(text) for text in self.texts] if masks_numbers else self.texts
+        self.index = PhraseIndex(indexed, least, frame.db.workers.local_count)
         self._clumping = self.index.counts / self.index.spread(clusters[self.places])
 
     def surprise(self, hits_a: Floats, size_a: float, hits_b: Floats, size_b: float) -> Floats:
@@ -58,8 +68,17 @@ class Sample:
         chosen = merge_overlapping([candidates[text] for text in sorted(candidates, reverse=True)], most)
         return [text for text in chosen if not self._is_mostly_inside_words(candidates[text])]
 
+    def payment(self, frame: Frame, units: Integers) -> Floats:
+        """For each phrase, the z of how far its rollouts score above the others of their unit."""
+        is_scored = ~np.isnan(frame.scores)
+        scores = np.where(is_scored, frame.scores / (spread(frame.scores) or 1), 0)
+        means = np.bincount(units, scores) / np.maximum(np.bincount(units, is_scored), 1)
+        gains = np.where(is_scored, scores - means[units], 0)[self.places]
+        payment: Floats = self.index.totals(gains) / np.sqrt(self.index.totals(gains**2) + 1e-9)
+        return payment
+
     def _as_bits(self, phrase: int) -> int:
-        holds = np.zeros(len(self._texts), bool)
+        holds = np.zeros(len(self.texts), bool)
         holds[self.index.texts_with(phrase)] = True
         return int.from_bytes(np.packbits(holds).tobytes())
 
@@ -68,7 +87,7 @@ class Sample:
         text = candidate.phrase.encode()
         if len(text) > 3 or not text.isalnum():
             return False
-        return sum(text in own for own in self._texts) > 1.2 * candidate.rollouts.bit_count()
+        return sum(text in own for own in self.texts) > 1.2 * candidate.rollouts.bit_count()
 
 
 def _fit(hits: Floats, size: float) -> Floats:
@@ -78,7 +97,7 @@ def _fit(hits: Floats, size: float) -> Floats:
     return fit
 
 
-def _read(frame: Frame, scope: str, places: Integers, most_bytes: int) -> dict[int, bytes]:
+def read_sample(frame: Frame, scope: str, places: Integers, most_bytes: int) -> dict[int, bytes]:
     """Read these rollouts' texts until there are about `most_bytes`, joining the rows of an episode."""
     texts: dict[int, bytes] = {}
     for start in range(0, len(places), _ROLLOUTS_AT_ONCE):

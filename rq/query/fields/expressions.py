@@ -6,6 +6,7 @@ from there by its own rules, in subqueries too.
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from typing import NamedTuple
 
 from rq.core.errors import QueryError
@@ -137,6 +138,12 @@ class _Parser:
         """Each token and the field that it may name. A dotted name becomes one token."""
         at = 0
         while at < len(self._tokens):
+            if self._text(at).lower() == "group_median" and self._text(at + 1) == "(":
+                inside = list(takewhile(lambda token: token.text != ")", self._tokens[at + 2 :]))
+                median = self._resolver.group_median("".join(token.name for token in inside))
+                yield Token("quoted", identifier(median.name)), median
+                at += len(inside) + 3
+                continue
             end = at + 1
             while self._tokens[at].is_name and self._text(end) == "." and self._text(end + 1):
                 end += 2

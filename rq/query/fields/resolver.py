@@ -11,8 +11,10 @@ from rq.core.values import HUGE_NUMBER, NUMERIC_TEXT, NUMERIC_TYPES
 from rq.core.wording import nearest
 from rq.query.fields.field import RECORD_FIELDS, Field, in_an_array, keeping_digits
 from rq.store import labels
+from rq.store.answers import ANSWER_FIELDS, FINAL_ANSWER, answer_matches_sql
 from rq.store.connection import Connection
 from rq.store.conversations import MEASURES, measure_sql
+from rq.store.groups import group_median_sql
 from rq.store.record import NARROW_EXTRA, WHOLE_EXTRA
 from rq.store.sql import any_of, in_refs, literal
 from rq.store.summaries.cache import SummaryCache
@@ -45,7 +47,9 @@ class FieldResolver:
         return FieldResolver(self.db, steps)
 
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*RECORD_FIELDS, *self._listed.by_name, *self.label_names(), *MEASURES]))
+        return list(
+            dict.fromkeys([*RECORD_FIELDS, *self._listed.by_name, *self.label_names(), *MEASURES, *ANSWER_FIELDS])
+        )
 
     def extra_names(self) -> list[str]:
         """The names of the `extra` fields, the least nested first."""
@@ -77,7 +81,16 @@ class FieldResolver:
             return self._label(name, name)
         if name.lower() in MEASURES:
             return Field(name, Kind.INTEGER, measure_sql(self.db, name.lower()))
+        if name.lower() == "final_answer":
+            return Field(name, Kind.TEXT, FINAL_ANSWER)
+        if name.lower() == "answer_matches":
+            return Field(name, Kind.INTEGER, answer_matches_sql(self.db))
         return RECORD_FIELDS[name.lower()]._replace(name=name) if name.lower() in RECORD_FIELDS else None
+
+    def group_median(self, name: str) -> Field:
+        """A field with the median of another one in each rollout's whole group."""
+        median = group_median_sql(self.db, self._steps, self.field(name).number)
+        return Field(f"group_median({name})", Kind.NUMBER, median)
 
     def look_for(self, name: str) -> Field | None:
         """Look in the rows for a field that the summaries omit, such as a member of a large object."""

@@ -52,7 +52,7 @@ class FolderOutputs(Outputs):
         for name, select in _CELLS.items():
             db.create_function(name, 1, partial(self._cell, select), deterministic=True)
         for view in _VIEWS:
-            db.execute(f"CREATE TEMP VIEW {view}")
+            db.execute(f"CREATE TEMP VIEW IF NOT EXISTS {view}")
         shadow_views(db)
 
     def select(self, refs: list[int], columns: str) -> Iterator[tuple[Any, ...]]:
