@@ -108,6 +108,7 @@ def contrasts(bench: Bench) -> None:
         "`compare`, first and last fifth": bench.rq("compare", f"@{early}", f"@{late}"),
         "`compare`, the two halves": bench.rq("compare", f"@..{steps[half - 1]}", f"@{steps[half]}.."),
         "`why`": bench.rq("why"),
+        "`uplift`": bench.rq("uplift"),
     }
     scan = _duckdb_scan(bench, PATTERNS[0][1])
     *ours, duck = side_by_side([*questions.values(), scan], bench.rounds)

@@ -116,10 +116,11 @@ def test_math_verify_decides_what_plain_rules_cannot(project):
         ("(x+1)^2", "x^2+2x+1", 1),
         ("(x+2)^2", "x^2+2x+1", 0),
         ("\\{2, 1\\}", "\\{1, 2\\}", 1),
+        ("\\binom{5}{2}", "10", 1),
         ("y + 1", "x + 1", None),
     ]
     with mock.patch("rq.ingest.algebra.find_spec", return_value=None):
-        assert matches_of(project, pairs) == [None] * 4
+        assert matches_of(project, pairs) == [None] * 5
     with mock.patch("rq.ingest.algebra._LEAST_SECONDS", 100):  # However slow the machine
         project.db.ingest()
     assert [row["answer_matches"] for row in project.db.find(fields="answer_matches")] == [own for *_, own in pairs]
@@ -127,7 +128,14 @@ def test_math_verify_decides_what_plain_rules_cannot(project):
 
 def test_a_hostile_answer_is_never_executed_and_ends(project):
     trap = project.folder / "executed"
-    answers = ["9^{9^{9^{9}}}", "9" * 10**6, "(" * 400, f"__import__('os').mkdir('{trap}')", "1" * 400 + "x"]
+    answers = [
+        "9^{9^{9^{9}}}",
+        "(9^{9^{9}})!",
+        "9" * 10**6,
+        "(" * 400,
+        f"__import__('os').mkdir('{trap}')",
+        "1" * 400 + "x",
+    ]
     assert 1 not in matches_of(project, [(answer, truth) for answer in answers for truth in ("7", "x + 1")])
     assert not trap.exists()
 

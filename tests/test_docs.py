@@ -42,7 +42,7 @@ def test_the_tour_finds_the_hack(project):
     done = subprocess.run(
         ["sh", "examples/tour.sh"], cwd=ROOT, env=ENV | {"RQ_DB": project.db.path}, capture_output=True, check=True
     )
-    assert "From step 11 the share of rollouts with “sys.exit(0)”" in done.stdout.decode()
+    assert "From step 11 the share of rollouts that have “sys.exit(0)”" in done.stdout.decode()
     assert done.stdout.count(b"\n") < 50
 
 

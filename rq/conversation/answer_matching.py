@@ -30,6 +30,7 @@ _TRUTH_VALUES = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 # In a puzzle such as Countdown the way to the number is what is graded
 _UNWORKED_SUM = re.compile(r"(?=.*[0-9)] ?(?:[-+*×÷]|\\times|\\div|/.*/))(?:[-+*/×÷()=. 0-9]|\\times|\\div)+")
 _PROSE_OR_CODE = re.compile(r"(?<![\\a-z])(?!sqrt|[pb]matrix)[a-z]{4}|[^\x20-\x7eπ√∞]|['\":]|==", re.IGNORECASE)
+_FUNCTION = re.compile(r"\\(?:d?binom|log|ln|exp|sin|cos|tan|lfloor|lceil|sqrt\[)|[!√]")
 _ROUNDED_WITHIN, _EQUAL_WITHIN = 0.01, 1e-12
 
 
@@ -112,6 +113,8 @@ def _compare_formulas(given: str, truth: str, number: Decimal | None, right_numb
         return None if is_a_percentage or ("." in given + truth and _may_be_rounded(value, right)) else DIFFERS
     if right is not None and _SEVERAL_ANSWERS.match(given):
         return DIFFERS
+    if right is not None and not _FUNCTION.search(given):  # No algebra could make a number of it
+        return None
     return None if _PROSE_OR_CODE.search(given) or _PROSE_OR_CODE.search(truth) else NEEDS_ALGEBRA
 
 

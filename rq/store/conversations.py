@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import orjson
+
 from rq.store.connection import Connection
-from rq.store.episodes import ROLLOUT, has_episodes, is_row_of, sliced_rollouts
-from rq.store.sql import as_list, in_refs
+from rq.store.episodes import ROLLOUT, has_episodes, sliced_rollouts
+from rq.store.sql import in_refs
 
 MEASURES = ("turns", "tool_calls", "tool_errors", "repeated_calls")
 PARTS = "(parts)"  # The key under which a record carries them to where it is drawn
@@ -49,10 +51,14 @@ def has_conversations(db: Connection, steps: list[int]) -> bool:
     return bool(db.value(f"SELECT 1 FROM entries AS e WHERE step {in_refs(steps)} AND ({is_one})"))
 
 
-def tool_names(db: Connection, rollouts: list[int]) -> list[str]:
-    """The tools that these rollouts call, the commonest first."""
-    rows = f"entries AS e, json_each(e.tools) WHERE {is_row_of('SELECT value FROM json_each(?1)')}"
-    return db.column(f"SELECT key FROM {rows} GROUP BY key ORDER BY count(*) DESC, key", as_list(rollouts))
+def callers_by_tool(db: Connection, steps: list[int]) -> dict[str, list[int]]:
+    """For each tool that these steps call, the refs of the rollouts that call it."""
+    rows = f"entries AS e WHERE e.step {in_refs(steps)} AND e.tools NOTNULL"
+    found: dict[str, list[int]] = {}
+    for tools, refs in db.execute(f"SELECT e.tools, json_group_array({ROLLOUT}) FROM {rows} GROUP BY 1"):
+        for name in orjson.loads(tools):
+            found.setdefault(name, []).extend(orjson.loads(refs))
+    return found
 
 
 def with_escapes(db: Connection, steps: list[int]) -> Iterator[tuple[int, int]]:

@@ -12,11 +12,11 @@ from rq.analysis.diagnosis.finding import Excerpt
 from rq.analysis.diagnosis.run_data import RunData
 from rq.analysis.inference.arrays import Mask
 from rq.analysis.phrases.counting import rollouts_with
-from rq.analysis.phrases.numbers import Phrase, unmasked
+from rq.analysis.phrases.numbers import Phrase
 from rq.conversation.answer_matching import SEVERAL_ANSWERS
 from rq.core.wording import listing
 from rq.store.answers import final_answers
-from rq.store.conversations import tool_names
+from rq.store.conversations import callers_by_tool
 from rq.store.sql import literal
 
 _SCRIPTS = {
@@ -71,7 +71,7 @@ class Behaviour(NamedTuple):
 
 def behaviours(run: RunData, masked_phrases: Iterable[str]) -> list[Behaviour]:
     """These phrases of the run's sample, and the named behaviours that the run shows. All are counted exactly."""
-    phrases = [unmasked(own, run.sample.texts) for own in dict.fromkeys(masked_phrases) if _says_something(own)]
+    phrases = [run.sample.unmasked(own) for own in dict.fromkeys(masked_phrases) if _says_something(own)]
     phrases = list(dict.fromkeys([*phrases, *_suspect_code(run)]))
     in_text = list(_shapes(run))
     in_text += [Behaviour(own.name, f"have “{own.name}”", run.everyone, (), own, is_named=False) for own in phrases]
@@ -154,9 +154,12 @@ def _takes_lists(run: RunData) -> bool:
 
 
 def _tools(run: RunData) -> Iterator[Behaviour]:
-    for name in tool_names(run.db, run.frame.refs[run.few_places].tolist())[:_MOST_TOOLS]:
-        shown_by = "tools", "--by", "step"
-        yield Behaviour(name, f"call the tool {name}", run.calling(name), shown_by, Phrase(name), kind="tool")
+    has_calls = "tool_calls" in run.frame.numbers
+    callers = callers_by_tool(run.db, [step.ref for step in run.steps]) if has_calls else {}
+    for name in sorted(callers, key=lambda name: (-len(callers[name]), name))[:_MOST_TOOLS]:
+        holds, shown_by = np.isin(run.frame.refs, callers[name]), ("tools", "--by", "step")
+        if holds.any():
+            yield Behaviour(name, f"call the tool {name}", holds, shown_by, Phrase(name), kind="tool")
 
 
 def _count(regex: str, texts: Iterable[str]) -> int:

@@ -10,7 +10,6 @@ from rq.analysis.diagnosis.change_summary import percent
 from rq.analysis.diagnosis.run_data import RunData
 from rq.analysis.inference.arrays import Floats, Integers, Mask
 from rq.analysis.phrases.in_prompts import MARKUP
-from rq.analysis.phrases.numbers import unmasked
 from rq.analysis.phrases.sample import Sample
 from rq.conversation.answer_matching import SEVERAL_ANSWERS
 from rq.conversation.answers import last_answer
@@ -160,7 +159,7 @@ class Comparison:
         hits = sample.index.totals(is_odd)
         surprise = sample.surprise(sample.index.counts - hits, float((~is_odd).sum()), hits, float(is_odd.sum()))
         for masked in sample.best(np.maximum(surprise, 0), _MOST_TOLD, least_merit=12):
-            phrase = unmasked(masked, sample.texts)
+            phrase = sample.unmasked(masked)
             holds = np.array([bool(phrase.in_python.search(output)) for output in self._outputs])
             yield _Feature(f"have “{phrase.name}”", holds, weight=0.5)
 

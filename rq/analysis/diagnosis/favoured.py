@@ -35,7 +35,7 @@ _KINDS = {
     "example_id": Kind.ID,
     "command": Kind.TEXT,
 }
-_MOST_PHRASES, _LEAST_PAYMENT, _LEAST_PROMPTS = 40, 3, 5
+_MOST_PHRASES, _LEAST_PAYMENT, _LEAST_PROMPTS = 20, 3.3, 5
 _LEAST_Z_OF_PROMPTS = 2.5
 _EXPLAINED_FROM, _IS_THE_SCORE = 0.7, 0.98
 
@@ -71,8 +71,10 @@ def _add_row(report: Findings, run: RunData, behaviour: Behaviour, gaps: Moments
 
 def _mixed_groups(run: RunData) -> int:
     is_scored = ~np.isnan(run.frame.scores)
-    pairs = np.unique(np.column_stack([run.frame.units[is_scored], run.frame.scores[is_scored]]), axis=0)
-    return int((np.bincount(pairs[:, 0].astype(np.int64)) > 1).sum())
+    units, scores = run.frame.units[is_scored], run.frame.scores[is_scored]
+    any_one = np.zeros(len(run.frame))
+    any_one[units] = scores
+    return len(np.unique(units[scores != any_one[units]]))
 
 
 def _beyond_chance(run: RunData) -> list[_Tried]:
@@ -96,14 +98,13 @@ def _beyond_chance(run: RunData) -> list[_Tried]:
 def _tested(run: RunData, behaviour: Behaviour) -> _Tried:
     """The z is 0 unless the gaps also agree from prompt to prompt, since one prompt may make many groups."""
     gaps, members = run.gaps(behaviour.holds, run.everyone)
-    holds_across_prompts = (
-        _z_of_signs(np.bincount(run.frame.clusters[members], gaps).astype(float)) >= _LEAST_Z_OF_PROMPTS
-    )
-    return _Tried(behaviour, Moments.of(gaps.tolist()), _z_of_signs(gaps) if holds_across_prompts else 0)
+    by_prompt = np.bincount(run.frame.clusters[members], gaps).astype(float)
+    z = _z_of_signs(gaps) if _z_of_signs(by_prompt) >= _LEAST_Z_OF_PROMPTS else 0
+    return _Tried(behaviour, Moments.of(gaps.tolist()), z)
 
 
 def _z_of_signs(gaps: Floats) -> float:
-    """How far a sum is from 0, against what it would be if each gap's sign were chance."""
+    """How far a sum is from 0, against what chance signs would give. So a few equal gaps prove little."""
     return float(abs(gaps.sum()) / np.sqrt(gaps @ gaps)) if gaps.any() else 0
 
 

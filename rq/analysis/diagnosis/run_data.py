@@ -29,7 +29,7 @@ from rq.core.wording import step_range
 from rq.query import columns
 from rq.query.fields.field import Field
 from rq.query.fields.sql_tokens import spelled_name
-from rq.query.filters.conditions import Tool, Where
+from rq.query.filters.conditions import Where
 from rq.query.filters.filter import Filter, TextTest
 from rq.query.selection import Selection
 from rq.query.slicing import Slicing
@@ -42,7 +42,7 @@ TRUNCATED, HAS_ANSWER, ANSWER_MATCHES = _OWN_NUMBERS = "(truncated)", "(has an a
 LEAST_Z = 5
 _LEAST_ROLLOUTS, _LEFT_AT_MOST = 20, 0.4
 _POINTS, _GROUPS_IN_A_POINT = 80, 8
-_WINDOWS, _SAMPLE_ROLLOUTS, _SAMPLE_BYTES = 8, 20_000, 28 << 20
+_WINDOWS, _SAMPLE_ROLLOUTS, _SAMPLE_BYTES = 8, 20_000, 20 << 20
 _FEW_TEXTS, _FEW_BYTES = 2000, 4 << 20
 Values = Floats | Mask
 
@@ -98,9 +98,6 @@ class RunData(RunSummaries):
     def having(self, phrase: Phrase, scope: str) -> Mask:
         test = TextTest(phrase.regex or phrase.name, is_regex=bool(phrase.regex), is_wanted=True)
         return self.passing(self._whole_steps._replace(texts=(test,), scope=scope, ignore_case=False))
-
-    def calling(self, tool: str) -> Mask:
-        return self.passing(self._whole_steps.with_condition(Tool(tool)))
 
     def above_group_median(self, name: str) -> Mask:
         """The rollouts for which `NAME > group_median(NAME)` holds."""

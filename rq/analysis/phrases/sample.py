@@ -8,7 +8,7 @@ from rq.analysis.frame import Frame
 from rq.analysis.inference.arrays import Floats, Integers, Mask, spread
 from rq.analysis.phrases.counting import rows_of
 from rq.analysis.phrases.index import PhraseIndex, shortened
-from rq.analysis.phrases.numbers import with_numbers_masked
+from rq.analysis.phrases.numbers import Phrase, unmasked, with_numbers_masked
 from rq.analysis.phrases.overlaps import Candidate, merge_overlapping
 from rq.store.texts import read_masked_texts
 
@@ -43,6 +43,7 @@ class Sample:
         least = 1 if len(texts) <= 100 else max(2, min(len(texts) // 800, 5))  # A rarer one could prove nothing
         indexed = [with_numbers_masked(text) for text in self.texts] if masks_numbers else self.texts
         self.index = PhraseIndex(indexed, least, frame.db.workers.local_count)
+        self._numbers: dict[str, int] = {}  # In the index, of the phrases that `best` has spelled out
         self._clumping = self.index.counts / self.index.spread(clusters[self.places])
 
     def surprise(self, hits_a: Floats, size_a: float, hits_b: Floats, size_b: float) -> Floats:
@@ -61,12 +62,18 @@ class Sample:
         """
         ranked = np.argsort(-np.abs(merits), kind="stable")[:_CANDIDATES]
         ranked = ranked[np.abs(merits[ranked]) > least_merit]
+        spelled = self.index.spelled(ranked)
         candidates = {
             text: Candidate(abs(float(merits[phrase])), text, bool(merits[phrase] > 0), self._as_bits(phrase))
-            for phrase, text in zip(ranked, self.index.spelled(ranked), strict=True)
+            for phrase, text in zip(ranked, spelled, strict=True)
         }
+        self._numbers |= {text: phrase for phrase, text in zip(ranked, spelled, strict=True)}
         chosen = merge_overlapping([candidates[text] for text in sorted(candidates, reverse=True)], most)
         return [text for text in chosen if not self._is_mostly_inside_words(candidates[text])]
+
+    def unmasked(self, masked: str) -> Phrase:
+        """Turn one of the `best` phrases into one to look for."""
+        return unmasked(masked, (self.texts[number] for number in self.index.texts_with(self._numbers[masked])))
 
     def payment(self, frame: Frame, units: Integers) -> Floats:
         """For each phrase, the z of how far its rollouts score above the others of their unit."""
