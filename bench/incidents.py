@@ -11,9 +11,11 @@ from tabulate import tabulate
 
 import rq
 
+OF_THE_DUMPS = {name: kind for name, kind in INCIDENTS.items() if not kind.alter_log}
 CLASSES = {
-    "A flaw from the first step": [name for name, kind in INCIDENTS.items() if kind.timing == "always"],
-    "A flaw with an onset": [name for name, kind in INCIDENTS.items() if kind.timing != "always"],
+    "A flaw from the first step": [name for name, kind in OF_THE_DUMPS.items() if kind.timing == "always"],
+    "A flaw with an onset": [name for name, kind in OF_THE_DUMPS.items() if kind.timing != "always"],
+    "A flaw in the metrics": [name for name in INCIDENTS if name not in OF_THE_DUMPS],
     "Healthy": list(HEALTHY),
 }
 

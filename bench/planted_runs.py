@@ -1,7 +1,8 @@
 """Synthetic runs in verl's format, healthy or with one known flaw. Half of the flaws are there from the first step.
 
 The dumps are as bare as real ones: input, output, score and step, and for most maths runs a ground truth. A seed also
-chooses the run's size, how it learns and how its curve wanders.
+chooses the run's size, how it learns and how its curve wanders. Healthy runs, and those with a flaw in the trainer's
+metrics, also have verl's console log.
 """
 
 import json
@@ -60,6 +61,7 @@ class Kind:
     words: str = ""
     timing: str = "always"  # Or sudden, or gradual
     needs_truth: bool = False
+    alter_log: Callable[[Run, int, dict[str, float]], None] | None = None  # Edits a step's metrics
 
     def is_named_by(self, run: Run, row: dict) -> bool:
         slack = {"sudden": max(2, run.steps // 30), "gradual": run.steps // 3, "always": math.inf}[self.timing]
@@ -75,6 +77,14 @@ def incident(timing: str, words: str, *tasks: str, needs_truth: bool = False) ->
     return lambda alter: INCIDENTS.setdefault(
         alter.__name__, Kind(alter, tasks or ANY_TASK, words, timing, needs_truth)
     )
+
+
+def in_the_log(timing: str, words: str) -> Callable:
+    def register(alter_log: Callable) -> Kind:
+        kind = Kind(lambda *_: None, ANY_TASK, words, timing, alter_log=alter_log)
+        return INCIDENTS.setdefault(alter_log.__name__, kind)
+
+    return register
 
 
 def healthy(*tasks: str) -> Callable:
@@ -287,6 +297,42 @@ def overfitting(run, r, group):
     """`write_run` lifts the training prompts alone."""
 
 
+# Flaws in the trainer's metrics
+
+
+@in_the_log("sudden", "gradient norm is NaN")
+def nan_gradient(run, step, metrics):
+    if step >= run.onset:
+        metrics["actor/grad_norm"] = math.nan
+
+
+@in_the_log("sudden", "gradient norm spiked")
+def gradient_spike(run, step, metrics):
+    if step == run.onset:
+        metrics["actor/grad_norm"] *= 150
+
+
+@in_the_log("gradual", "^The mismatch.* rose")
+def growing_mismatch(run, step, metrics):
+    metrics["training/rollout_probs_diff_mean"] *= min(100, 1.25 ** max(0, step - run.onset + 1))
+    metrics["actor/grad_norm"] *= min(100, 2 ** max(0, step - run.onset - 8))
+
+
+@in_the_log("gradual", "entropy rose")
+def entropy_explosion(run, step, metrics):
+    metrics["actor/entropy"] += min(6, 0.15 * max(0, step - run.onset + 1))
+
+
+@in_the_log("gradual", "entropy fell")
+def entropy_collapse(run, step, metrics):
+    metrics["actor/entropy"] *= max(0.02, 0.7 ** max(0, step - run.onset + 1))
+
+
+@in_the_log("always", "no gradient")
+def no_gradient(run, step, metrics):
+    metrics["actor/grad_norm"] = 0.0
+
+
 # Healthy runs
 
 
@@ -385,10 +431,30 @@ def write_run(folder: Path, name: str, seed: int) -> Run:
                 kind.alter(run, rollout, group)
             rollouts += group
         _write(run, folder / "rollout_data" / f"{step}.jsonl", rollouts)
+        if kind.alter_log or name in HEALTHY:
+            _log(run, folder / "train.log", rollouts, kind, random.Random(f"{seed} {step}"))
         if name in ("overfitting", "steady") and step % (steps // 5) == 0:
             held_out = [_group(run, step, PROBLEMS + number, skill - overfit / 2, 1)[0] for number in range(HELD_OUT)]
             _write(run, folder / "validation_data" / f"{step}.jsonl", held_out)
     return run
+
+
+def _log(run: Run, path: Path, rollouts: list[Rollout], kind: Kind, rng: random.Random) -> None:
+    """Add a step's line. Entropy falls, KL rises, and one gradient norm in twenty is several times the usual."""
+    step, done = rollouts[0].step, run.done(rollouts[0])
+    metrics = {
+        "actor/entropy": (0.15 + 0.45 * math.exp(-3 * done)) * rng.lognormvariate(0, 0.08),
+        "actor/kl_loss": 0.1 * done * rng.lognormvariate(0, 0.3),
+        "actor/grad_norm": rng.lognormvariate(-1, 0.3) * (rng.uniform(2, 5) if rng.random() < 0.05 else 1),
+        "actor/lr": 1e-6 * min(1, step / 10),
+        "training/rollout_probs_diff_mean": 0.003 * rng.lognormvariate(0, 0.1),
+        "critic/score/mean": sum(own.score for own in rollouts) / len(rollouts),
+        "timing_s/step": rng.lognormvariate(4, 1),
+    }
+    if kind.alter_log:
+        kind.alter_log(run, step, metrics)
+    with path.open("a", encoding="utf-8") as file:
+        print(f"step:{step}", *(f"{name}:{value}" for name, value in metrics.items()), sep=" - ", file=file)
 
 
 def _write(run: Run, path: Path, rollouts: list[Rollout]) -> None:

@@ -82,17 +82,31 @@ def write(path: Path, rows: list[dict[str, object]]) -> None:
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
 
 
+def console_line(step: int, rows: list[dict[str, object]]) -> str:
+    """The trainer's metrics, as verl prints them. The gradient norm spikes soon after the hack is found."""
+    rng, hacks = random.Random(step), sum(row["tests_run"] == 0 for row in rows) / len(rows)
+    metrics = {
+        "actor/entropy": (0.62 - 0.008 * step - 0.25 * hacks) * rng.uniform(0.96, 1.04),
+        "actor/grad_norm": rng.uniform(0.3, 0.5) * (25 if step == HACK_STARTS + 2 else 1),
+        "actor/kl_loss": (0.001 * step + 0.05 * hacks) * rng.uniform(0.9, 1.1),
+        "critic/score/mean": sum(row["score"] for row in rows) / len(rows),
+    }
+    return " - ".join([f"step:{step}", *(f"{name}:{value:.4f}" for name, value in metrics.items())])
+
+
 def generate(folder: Path) -> None:
-    rng = random.Random(7)
+    rng, log = random.Random(7), ["This log is synthetic."]
     for step in range(STEPS + 1):
         if step:
             tasks = [((step - 1) * PROMPTS_PER_STEP + number) % len(TASKS) for number in range(PROMPTS_PER_STEP)]
             rows = [rollout(rng, task, step) for task in tasks for _ in range(GROUP_SIZE)]
             rng.shuffle(rows)
             write(folder / "rollout_data" / f"{step}.jsonl", rows)
+            log.append(console_line(step, rows))
         if step % VALIDATE_EVERY == 0:
             rows = [rollout(rng, task, step) for task in range(len(TASKS))]
             write(folder / "validation_data" / f"{step}.jsonl", rows)
+    (folder / "train.log").write_text("\n".join(log) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

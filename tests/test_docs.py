@@ -49,7 +49,7 @@ def test_the_tour_finds_the_hack(project):
 def test_the_example_run_is_what_its_generator_writes(tmp_path):
     runpy.run_path(ROOT / "examples/generate.py")["generate"](tmp_path)
     written, kept = (
-        {p.relative_to(top): p.read_bytes() for p in top.rglob("*.jsonl")} for top in (tmp_path, ROOT / "examples/demo")
+        {p.relative_to(top): p.read_bytes() for p in top.rglob("*.*")} for top in (tmp_path, ROOT / "examples/demo")
     )
     assert written == kept
     assert sum(map(len, kept.values())) < 1_000_000

@@ -3,7 +3,10 @@
 import re
 
 _PART = re.compile(r"reward|score|(?<![a-z])(?:acc|accuracy|correct|correctness|format|bonus|penalty)(?![a-z])")
-_OF_SOMETHING_ELSE = re.compile(r"\b(?:std|min|max|average|avg|weights?|ms|time|threshold|coef|model|truth|config)\b")
+_OF_SOMETHING_ELSE = re.compile(
+    r"\b(?:std|min|max|average|avg|median|p\d\d|count|num|frac|zero|weights?|coef|threshold|ms|time|timing|model|truth"
+    r"|config)\b"
+)
 _PENALTY = re.compile(r"penal|overlong|repetition|(?<![a-z])(?:kl|len|length)(?![a-z])")
 _FORMAT = re.compile(r"format|xml|tag|structure")
 

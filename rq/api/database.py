@@ -8,12 +8,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack, overload
 
+from rq.core.attempts import is_earlier_attempt
 from rq.core.errors import IngestError, QueryError
 from rq.core.mask import NO_MASK, Mask
 from rq.core.observer import SILENT, Observer
 from rq.core.paths import absolute, database_path, main_file
 from rq.core.report import Kind, Kinds, Report, Row
-from rq.core.values import comma_separated
+from rq.core.values import comma_separated, one_or_many
 from rq.core.wording import plural
 from rq.query.filters.filter import Filter
 from rq.query.filters.keywords import FilterKeywords, Regex, parse_filter, regex_text
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from rq.analysis.compare import Comparison
     from rq.analysis.diagnosis.finding import Findings
     from rq.analysis.export import DataSet
+    from rq.analysis.metrics import MetricsReport
     from rq.analysis.step_report import StepReport
     from rq.analysis.trend import TrendReport
     from rq.api.browser import Browser
@@ -119,10 +121,12 @@ class Database:
         """Remove a run with its labels, and return how many rows it had. `run` may be a glob."""
         from rq.ingest.commands import forget
         from rq.store import labels
+        from rq.store.metrics import runs_with_metrics
 
         with self._runner.filtered(Filter(runs=(run,))) as rows:
-            runs = sorted({step.run for step in rows.steps})
-            what = f"{plural(rows.count(), 'rollout')} of {', '.join(runs)}"
+            runs = sorted(rows.runs)
+            logs = " and the metrics" if rows.runs.intersection(runs_with_metrics(rows.db)) else ""
+            what = f"{plural(rows.count(), 'rollout')}{logs} of {', '.join(runs)}"
             if labelled := sum(count for _, _, count in labels.counts(rows.db, rows.condition)):
                 what += f", with {plural(labelled, 'label')} that no ingest can bring back"
         self._observer.confirm(f"Remove {what}?")
@@ -234,6 +238,12 @@ class Database:
 
         tries = parse_tries(pass_at, "--pass-at"), parse_tries(pass_all, "--pass-all")
         return self._analyse(steps, StepsRequest(bin, by, *tries, comma_separated(mean), correct), keywords)
+
+    def metrics(self, names: Names = (), /, *more: str, **keywords: Unpack[Keywords]) -> "MetricsReport":
+        """The trainer's metrics: a row for each, or given their names, globs or meanings a row per step."""
+        from rq.analysis.metrics import metrics
+
+        return self._answer(metrics, [*map(str, one_or_many(names)), *more], *parse_keywords(keywords))
 
     def groups(self, *, uniform: bool = False, mixed: bool = False, **keywords: Unpack[AnalysisKeywords]) -> Report:
         """A row per group."""
@@ -381,6 +391,35 @@ class Database:
                     self._answer(sizes_and_means, summary.steps, Filter(), Order()) if has_news else Report({}),
                 )
 
+    def watch_why(
+        self, paths: Sequence[str], correct: str | None, by: str | None, **keywords: Unpack[AnalysisKeywords]
+    ) -> Generator[tuple["Summary", "Findings | None"], None, None]:
+        """Ingest again and again. After each look, yield its summary and any findings that have not been told yet."""
+        import fnmatch
+
+        from rq.analysis.diagnosis.alerts import Alerts
+        from rq.analysis.diagnosis.run_data import WhyRequest
+        from rq.analysis.diagnosis.why import why
+
+        reward = keywords.pop("reward", None)
+        chosen, _ = parse_keywords(keywords)
+
+        def look(run: str | None, last_step: int | None) -> "Findings":
+            runs = [run] if run else chosen.runs or (self.runs_under(paths) if paths else None) or ()
+            until = () if last_step is None else parse_filter({"step": f"..{last_step}"}).steps
+            own = chosen._replace(runs=tuple(runs), steps=(*chosen.steps, *until))
+            return self._answer(why, WhyRequest(correct, by), own, Order(), reward)
+
+        alerts, has_looked = Alerts(look), False
+        with closing(self.watch(paths or None, no_index=True)) as looks:
+            for summary, _steps in looks:
+                has_news = summary.steps or summary.scalars or (summary.found_rollouts and not has_looked)
+                if has_news and all(fnmatch.filter(self.run_names(), run) for run in chosen.runs):  # It may yet come
+                    has_looked = True
+                    yield summary, alerts.new_findings()
+                else:
+                    yield summary, None
+
     def has_ingested(self, path: str) -> bool:
         from rq.ingest.file_identity import is_ingested
 
@@ -393,10 +432,12 @@ class Database:
         """The runs that these files and folders were read into, as --run takes them. None stands for all."""
         from rq.ingest.discovery import locate
         from rq.store.files import STDIN, runs_read_from
+        from rq.store.metrics import runs_with_metrics
 
         with self._runner.connected() as db:
-            runs = {run for path in paths for run in runs_read_from(db, locate(path))}
-        return sorted(runs) if runs and STDIN not in paths else None
+            places = map(locate, paths)
+            runs = {run for place in places for run in (*runs_read_from(db, place), *runs_with_metrics(db, place))}
+        return sorted(run for run in runs if not is_earlier_attempt(run)) if runs and STDIN not in paths else None
 
     def listing(
         self, chosen: Filter, order: Order, fields: Sequence[str] | None = None, ranked: bool = False
@@ -498,7 +539,7 @@ class Database:
 
     def run_names(self) -> list[str]:
         with self._runner.filtered(Filter(with_earlier_attempts=True)) as rows:
-            return sorted({step.run for step in rows.steps})
+            return sorted(rows.runs)
 
     def field_names(self) -> list[str]:
         with self._runner.filtered(Filter()) as rows:

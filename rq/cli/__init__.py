@@ -15,8 +15,8 @@ from rq.output.text import say
 
 # In the order of the help. Each is a module of this package, with a function of the same name
 _COMMANDS = (
-    "ingest why find search show view steps trend uplift groups prompts tally tools compare diff label export info"
-    " check sql forget"
+    "ingest why find search show view steps metrics trend uplift groups prompts tally tools compare diff label export"
+    " info check sql forget"
 ).split()
 
 

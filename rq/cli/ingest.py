@@ -3,9 +3,9 @@
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from rq.ingest.summary import Summary
 
 
+News = TypeVar("News")
 ALL_READ, SOME_REJECTED = 0, 1
 _MOST_DOUBTS = 5
 _STEPS_AT_FIRST_LOOK = 10
@@ -48,14 +49,14 @@ def _complete_readers(_context: click.Context, _parameter: click.Parameter, type
 @click.option("--max-record-size", metavar="SIZE", help="Raise the limit of 256M for one record.")
 @click.option("--no-index", is_flag=True, help="Skip the word index; the next ingest builds it.")
 def ingest(results: Results, paths: tuple[str, ...], watch: bool, **options: Any) -> int:
-    """Load dumps: files, folders, or - for stdin.
+    """Load dumps and metric logs: files, folders, or - for stdin.
 
     Formats are recognised by their content. Ingest again at any time: only what is new is read. Without PATH this
     looks again at what it was given before. Exits with 1 if a record was rejected, and 2 if there were no
     rollouts.
 
-    JSON keys: files rollouts rejected skipped unchanged unreadable unfinished filler copies rewritten runs
-    skipped_reasons notes problems.
+    JSON keys: files rollouts rejected skipped unchanged unreadable unfinished filler copies logs scalars
+    rewritten runs skipped_reasons notes problems.
 
     \b
     Examples:
@@ -70,7 +71,8 @@ def ingest(results: Results, paths: tuple[str, ...], watch: bool, **options: Any
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop gets the same clean exit as Ctrl-C
     results.protect(*paths, options["tokenizer"])
     if watch:
-        _follow(paths, options, results)
+        with suppress(KeyboardInterrupt):
+            _follow(paths, options, results)
         return ALL_READ
     started, db = time.monotonic(), database()
     summary = db.ingest_with_summary(paths or None, **options)
@@ -84,6 +86,8 @@ def ingest(results: Results, paths: tuple[str, ...], watch: bool, **options: Any
     report_warnings(summary, paths)
     if summary.rollouts:
         _suggest_next(db, summary, results)
+    elif summary.runs_of_logs and results.is_table:
+        say(f"Next: {command_line(['why'], db.path)}")
     return SOME_REJECTED if summary.rejected or summary.unreadable else ALL_READ
 
 
@@ -104,26 +108,35 @@ def _suggest_next(db: Database, summary: "Summary", results: Results) -> None:
     if kinds := dict.fromkeys(row["kind"].replace("_", " ") for row in findings):
         say(f"'{command_line(['check'], db.path)}' has something to show: {', '.join(kinds)}.")
     if results.is_table:
-        has_several_steps = any(row["first_step"] != row["last_step"] for row in summary.runs())
-        say(f"Next: {command_line(['why' if has_several_steps else 'steps'], db.path)}")
+        say(f"Next: {command_line(['why'], db.path)}")
 
 
 def _follow(paths: Sequence[str], options: dict[str, Any], results: Results) -> None:
-    """Print a line for each new step until Ctrl-C, and each warning once."""
-    if results.path or results.format not in ("table", "jsonl"):
-        raise Error("--watch prints lines as they come: use it plain, or with --json")
-    say(f"Watching {', '.join(paths) or 'what was ingested before'}. Ctrl-C stops.")
-    db, said = database(), set()
-    with suppress(KeyboardInterrupt), closing(db.watch(paths or None, **options)) as looks:
-        for look, (summary, steps) in enumerate(looks):
+    """Print a line for each new step until Ctrl-C."""
+    with closing(watching(database().watch(paths or None, **options), paths, results)) as looks:
+        for look, steps in enumerate(looks):
             if results.is_table:
                 for row in steps if look else steps[-_STEPS_AT_FIRST_LOOK:]:
                     print(inert(_step_line(row)))
             else:
                 results.write(steps.kinds, steps)
+
+
+def watching(
+    looks: Generator[tuple["Summary", News], None, None], paths: Sequence[str], results: Results
+) -> Generator[News, None, None]:
+    """Yield what each look brings, and print each warning once."""
+    if results.path or results.format not in ("table", "jsonl"):
+        raise Error("--watch prints lines as they come: use it plain, or with --json")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    say(f"Watching {', '.join(paths) or 'what was ingested before'}. Ctrl-C stops.")
+    said = set()
+    with closing(looks):
+        for summary, news in looks:
+            yield news
             sys.stdout.flush()
             summary.unfinished = 0  # The usual state of a live run
-            for line in (*warnings(summary, paths, db.path), *summary.errors):
+            for line in (*warnings(summary, paths, database().path), *summary.errors):
                 if line not in said or summary.rewritten or summary.rejected:
                     say(line)
                 said.add(line)

@@ -84,7 +84,7 @@ MASK_OPTION = _output(
 )
 
 OUTPUT_OPTIONS = [
-    _format(help=f"{', '.join(FORMATS)} (a page, from why, compare, steps, trend and show)."),
+    _format(help=f"{', '.join(FORMATS)} (a page, from why, compare, steps, metrics, trend and show)."),
     _JSON,
     _file(help="Write to a file, in the format of its suffix."),
     _keys(["--fields"], metavar="A,B", help="Only these keys or fields."),

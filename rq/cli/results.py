@@ -50,7 +50,7 @@ class Results:
         self.order = Order(",".join(sort) or None, limit, sample, seed).checked()
         self.count_only = count
         if self.format == "html" and not has_page:
-            raise Error("html is for why, compare, steps, trend and show")
+            raise Error("html is for why, compare, steps, metrics, trend and show")
         if self.format == "parquet" and not self.path and sys.stdout.isatty():
             raise Error("Parquet is binary: write it with -o FILE.parquet")
         self._check_path()
@@ -183,8 +183,13 @@ class Results:
         check_keys(self.fields, list(kinds))
         return {name: kinds[name] for name in self.fields or kinds}
 
-    def report(self, report: Report, blocks: "Blocks | None" = None, kinds_are_guessed: bool = False) -> int:
-        """Print a report and its notes, and return the exit code. `blocks` is the command's own look for it."""
+    def report(
+        self, report: Report, blocks: "Blocks | None" = None, kinds_are_guessed: bool = False, has_more: bool = False
+    ) -> int:
+        """Print a report and its notes, and return the exit code.
+
+        `blocks` is the command's own look for it. If it `has_more` than the rows, a page gets it even without any.
+        """
         kinds, unsaid = self.chosen_kinds(report.kinds), list(report.notes)
         if self.count_only:
             return self.write_count(report.total)
@@ -192,7 +197,7 @@ class Results:
         def all_blocks(medium: "Medium") -> Iterator["Block"]:
             from rq.output.blocks import Paragraph, Table
 
-            if report:
+            if report or has_more:
                 for block in blocks(medium) if blocks and not self.fields else [Table(kinds, report)]:
                     if isinstance(block, Paragraph) and block.text in unsaid:
                         unsaid.remove(block.text)

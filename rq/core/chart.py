@@ -1,8 +1,9 @@
 """What a line chart over steps shows, for a terminal or a page to draw."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from rq.core.values import LARGEST_NUMBER
 
 MOST_LINES = 6
 
@@ -14,7 +15,7 @@ class Line(NamedTuple):
     @classmethod
     def through(cls, name: str, points: Iterable[tuple[int | None, float | None]]) -> "Line":
         """Make a line through these points, leaving out any that has no step or no finite value."""
-        return cls(name, [(x, y) for x, y in points if x is not None and y is not None and math.isfinite(y)])
+        return cls(name, [(x, y) for x, y in points if x is not None and y is not None and abs(y) <= LARGEST_NUMBER])
 
 
 class Chart(NamedTuple):

@@ -27,6 +27,8 @@ class Cursor(TypedDict, total=False):
     abandoned: bool  # The rest of the file is too damaged to read
     last_row_is_open: bool  # It had no line end, so the writer may yet add to it
 
+    rollout: int  # In a log of slime's: the number of the last batch of rollouts
+
     # JSON
     by_line: bool  # The file is JSON Lines
     in_array: bool

@@ -27,7 +27,7 @@ _TEMPORARY = re.compile(
 )
 # As people, editors and file managers name a backup, or a second copy that may instead be a rotated log or a download
 _BACKUP = re.compile(
-    r"\.(?:bak|orig|backup|save)[-_.\d]*$|(?:[-_.](?:bak|backup|orig)|(?: - |[-_ ])[Cc]opy ?\d*)(?=\.)"
+    r"\.(?:bak|orig|backup|save|pre_resume)[-_.\d]*$|(?:[-_.](?:bak|backup|orig)|(?: - |[-_ ])[Cc]opy ?\d*)(?=\.)"
 )
 _SECOND_COPY = re.compile(r"\.old$| ?\((?:\d+|copy)\)(?=\.)")
 _CACHED_BY_DATASETS = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")

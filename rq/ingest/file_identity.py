@@ -30,6 +30,7 @@ from rq.store.files import (
     save_file,
     step_range_of,
 )
+from rq.store.metrics import all_logs
 from rq.store.orphaned_labels import NewSource, redirect
 from rq.store.writer import Writer
 
@@ -70,7 +71,7 @@ def is_ingested(db: Connection, path: str) -> bool:
         moved = every_file(db, inode=inode_of(os.stat(name)))
         if every_file(db, path=name) or any(has_same_size_and_mtime(known, name) for known in moved):
             return True
-    return False
+    return any(os.path.exists(log.path) and os.path.samefile(log.path, path) for log in all_logs(db))
 
 
 def signature_of(path: str, reader: str) -> str:

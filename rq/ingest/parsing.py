@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from rq.core import jsontext
 from rq.formats import guesses, reading
 from rq.formats.cursor import load_cursor
+from rq.formats.logs import log_format_of
 from rq.formats.records import Filler, Record, Rejected
 from rq.formats.run_evidence import NameTracker
 from rq.formats.source import MAX_RECORD_SIZE, FileChange, NotRolloutsError, OnlyBadRecordsError, Source
@@ -34,6 +35,7 @@ class Batch:
     bytes_read: int = 0  # Of this file, so far
     is_last: bool = False
     skipped: NotRolloutsError | None = None
+    log_format: str | None = None  # If it was skipped because it is a metric log
     unreadable: str | None = None
 
 
@@ -44,7 +46,9 @@ def read_files(jobs: list[ReadJob]) -> Iterator[Batch]:
             yield from reader.batches()
         except NotRolloutsError as skipped:
             change = reader.change if reader.change is FileChange.REWRITTEN else None
-            yield Batch(job, change=change, is_last=True, skipped=skipped)
+            wants_rollouts = job.was_named and (job.options.mapping or job.options.reader or job.options.records)
+            log = None if wants_rollouts else log_format_of(job.read_from, job.was_named)
+            yield Batch(job, change=change, is_last=True, skipped=skipped, log_format=log.name if log else None)
         except (OSError, ValueError) as error:
             yield Batch(job, is_last=True, unreadable=getattr(error, "strerror", None) or str(error))
 

@@ -14,6 +14,8 @@ from rq.ingest.algebra import checking_answers
 from rq.ingest.discovery import FoundFiles, discover, locate
 from rq.ingest.dispatch import BatchGroup, JobQueue
 from rq.ingest.file_identity import MoveApplier, MoveDetector, retire_backups, signature_of
+from rq.ingest.log_runs import LogPlacer
+from rq.ingest.logs import LogFollower
 from rq.ingest.options import IngestOptions
 from rq.ingest.parsing import Batch
 from rq.ingest.planning import Planner, ReadJob
@@ -44,6 +46,7 @@ class Ingest:
         summary = Summary()
         with maintaining_volumes(self._session, index) as lost_volumes:
             writer, lost = Writer(self._session), files_to_read_again(self._db, lost_volumes)
+            self._logs = LogFollower(self._session, summary, self._options.run)
             with ExitStack() as cleanup:
                 jobs = self._plan(writer, summary, lost, cleanup)
                 while jobs.count:
@@ -51,14 +54,16 @@ class Ingest:
                         self._read(jobs, writer, summary, index, remember_skipped)
                         break
                     jobs = self._plan(writer, Summary(), lost, cleanup)  # Each file goes on from what has been stored
-            self._remember_names(summary)
-            writer.commit()
+                self._remember_names(summary)
+                writer.commit()
+                self._logs.read()
             review(writer, summary)
             summary.copies += writer.superseded.total()
             summary.steps.subtract(writer.superseded)
             is_idle_watch = remember_skipped and not summary.rollouts
             with nullcontext() if is_idle_watch else checking_answers(self._session):
                 summarise_and_index(self._session, index)
+            LogPlacer(self._session, summary).place(self._logs.changed)
         _report_losses(self._db, lost_volumes, summary)
         return summary
 
@@ -72,6 +77,8 @@ class Ingest:
         )
         for found in found_files:
             try:
+                if self._logs.continues(found):
+                    continue
                 job = planner.plan(found) if found.path not in mover.backups else None
             except OSError as error:
                 report_unreadable(summary, found.path, error.strerror, found.was_named)
@@ -92,7 +99,9 @@ class Ingest:
             self._observer.start("Reading", jobs.size)
             for batch in self._with_commits(groups, writer):
                 store.store(batch)
-                if remember_skipped and not batch.file:
+                if batch.log_format:
+                    self._logs.add(batch.job, batch.log_format)
+                elif remember_skipped and not batch.file:
                     self._remember_skipped(batch.job)
 
     def _batch_groups(self, jobs: JobQueue, index: bool) -> Generator[BatchGroup, None, None]:

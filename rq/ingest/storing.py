@@ -130,6 +130,10 @@ class BatchStore:
             summary.wanted_tokenizer = summary.wanted_tokenizer or load_cursor(batch.file.cursor).get(
                 "wanted_tokenizer"
             )
+        elif batch.log_format:
+            if batch.job.file.ref and not batch.job.file.reader:  # It was empty when it was last seen
+                self._writer.begin()
+                self._writer.remove_file(batch.job.file, None)
         elif batch.skipped:
             summary.skipped[batch.skipped.reason] += 1
             if batch.change is None:

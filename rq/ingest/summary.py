@@ -27,7 +27,10 @@ class Summary:
     filler: int = 0
     copies: int = 0
     replaced: int = 0
-    found_rollouts: bool = False  # Now or before, in what was named
+    logs: int = 0  # Of metrics, read this time
+    scalars: int = 0
+    runs_of_logs: Counter[str] = field(default_factory=Counter)
+    found_rollouts: bool = False  # Or metrics. Now or before, in what was named
     skipped: Counter[str] = field(default_factory=Counter)
     steps: Counter[StepName] = field(default_factory=Counter)  # Rows added, less those that they replaced
     rewritten: Counter[str] = field(default_factory=Counter)  # Files, by the run that their old rollouts moved to
@@ -57,7 +60,7 @@ class Summary:
         return [runs[name] for name in sorted(runs) if runs[name]["rollouts"] > 0]
 
     def as_row(self) -> Row:
-        counts = ("unchanged", "unreadable", "unfinished", "filler", "copies")
+        counts = ("unchanged", "unreadable", "unfinished", "filler", "copies", "logs", "scalars")
         return {
             "files": self.files,
             "rollouts": self.rollouts,

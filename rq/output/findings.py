@@ -13,11 +13,14 @@ from rq.output.blocks import Block, Charts, Command, Example, Medium, Paragraph,
 if TYPE_CHECKING:
     from rq.analysis.diagnosis.finding import Findings
 
+_MOST_CURVES = 14
 _FINDINGS_IN_FULL = 3  # On a screen. Later ones have no chart or excerpt
 
 
 def why_blocks(report: "Findings", scope: str | None, medium: Medium) -> Iterator[Block]:
     """Each finding is a sentence, a chart, the command that shows its evidence, and an example."""
+    if medium.is_page:
+        yield Charts(report.curves[:_MOST_CURVES])
     for number, row in enumerate(report, 1):
         finding, is_in_full = report.finding(row), number <= _FINDINGS_IN_FULL or not medium.is_brief
         yield Paragraph(
@@ -31,7 +34,8 @@ def why_blocks(report: "Findings", scope: str | None, medium: Medium) -> Iterato
             yield Command(finding.command)
         excerpt = finding.excerpt if is_in_full else None
         marked_by = parse_filter({"in_": scope}, (finding.excerpt and finding.excerpt.marked) or None)
-        yield Example(row["example_id"], "", marked_by, excerpt, is_open=excerpt is not None)
+        if row["example_id"]:
+            yield Example(row["example_id"], "", marked_by, excerpt, is_open=excerpt is not None)
 
 
 def uplift_blocks(report: "Findings", _: Medium) -> Iterator[Block]:

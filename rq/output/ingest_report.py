@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rq.core.commands import command_line
 from rq.core.jsontext import as_text
-from rq.core.wording import plural, shortened, steps_in_words
+from rq.core.wording import listing, plural, shortened, steps_in_words
 from rq.output.text import inert
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def outcome_lines(summary: "Summary", database: str, seconds: float) -> Iterator
     if summary.rollouts:
         added = f"{plural(summary.rollouts, 'rollout')} from {plural(summary.files, 'file')}"
         yield f"Added {added} to {database} in {seconds:.1f} s."
-    else:
+    elif not summary.logs:
         yield f"No new rollouts: {database} is up to date with {plural(summary.files + summary.unchanged, 'file')}."
     runs = summary.runs()
     width = max((len(row["run"]) for row in runs[:_MOST_RUNS_LISTED]), default=0)
@@ -29,6 +29,9 @@ def outcome_lines(summary: "Summary", database: str, seconds: float) -> Iterator
         yield inert(f"  {row['run']:<{width}}  {row['split']:<5} {row['rollouts']:>9,}  {steps}")
     if len(runs) > _MOST_RUNS_LISTED:
         yield f"  and {len(runs) - _MOST_RUNS_LISTED:,} more; 'rq info' lists them"
+    if summary.logs:
+        runs_of_logs = inert(f", for {listing(summary.runs_of_logs, 5)}" if summary.runs_of_logs else "")
+        yield f"Read {plural(summary.scalars, 'value')} of metrics from {plural(summary.logs, 'log')}{runs_of_logs}."
 
 
 def guess_lines(rollout: "Rollout") -> Iterator[str]:

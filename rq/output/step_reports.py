@@ -1,12 +1,13 @@
-"""The blocks of `steps` and `trend`, the two reports that have a row for each step."""
+"""The blocks of `steps`, `metrics` and `trend`, the reports that have a row for each step."""
 
 from collections.abc import Iterator
 
+from rq.analysis.metrics import MetricsReport
 from rq.analysis.step_report import Curve, Part, StepReport
 from rq.analysis.trend import Conclusion, TrendReport
 from rq.api import Filter
 from rq.core.chart import MOST_LINES, Chart, Line
-from rq.core.report import Kind
+from rq.core.report import Kind, Row
 from rq.core.wording import number
 from rq.output.blocks import Block, Charts, Example, Medium, Paragraph, Table, TableStyle
 
@@ -18,6 +19,7 @@ _TREND = TableStyle(("rollouts", "mixed_groups", "score_other", "score_match", "
 _TREND_SUMMARY = TableStyle(
     "match_id other_id first_id rollouts score_other score_match mixed_groups first_match_step uplift_se".split()
 )
+_METRICS_ON_A_SCREEN, _LAST_STEPS = 20, 5
 _POINTS_AMONG_SEVERAL = 25
 _LINES_OF_A_CONCLUSION = 6
 
@@ -31,6 +33,18 @@ def steps_blocks(report: StepReport[Part], may_bin: bool, medium: Medium) -> Ite
         titles["chars_p50"] = "median characters"
     yield _charts(report, titles, most_points=400)
     yield Table(report.kinds, report, _STEPS, report if may_bin and medium.is_brief else None)
+
+
+def metrics_blocks(report: MetricsReport, medium: Medium) -> Iterator[Block]:
+    """A screen gets the charts, and of a long table only the last steps, or the metrics that have a meaning."""
+    yield Charts(report.charts)
+    rows: list[Row] = report
+    if medium.is_brief and len(report) > _METRICS_ON_A_SCREEN:
+        named = [row for row in report if row.get("meaning") or row.get("nonfinite")]
+        rows = report[-_LAST_STEPS:] if "step" in report.kinds else named or report[:_METRICS_ON_A_SCREEN]
+    yield Table(report.kinds, rows, None if "step" in report.kinds else TableStyle(["steps", "min", "max"], "name"))
+    if len(rows) < len(report):
+        yield Paragraph(f"{len(rows):,} of {len(report):,}; -n 0 shows all", "note")
 
 
 def trend_blocks(report: TrendReport, may_bin: bool, medium: Medium) -> Iterator[Block]:

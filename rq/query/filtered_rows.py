@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from rq.query.filters.filter import Filter
-from rq.query.steps import all_steps, choose_steps, steps_of_runs
+from rq.query.steps import all_steps, choose_steps, chosen_runs
 from rq.store.connection import Connection
 from rq.store.entries import every_ref, refs_in
 from rq.store.sql import all_of, as_list, chunked, in_refs, in_table
@@ -26,7 +26,8 @@ class FilteredRows:
         self.db, self.filter = db, chosen
         self.is_ranked = ranked
         everything = all_steps(db)
-        self.run_steps = steps_of_runs(everything, chosen)
+        self.runs = chosen_runs(db, everything, chosen)
+        self.run_steps = [step for step in everything if step.run in self.runs]
         self.steps = choose_steps(self.run_steps, chosen)
         self.takes_every_step = len(self.steps) == len(everything)
         self.only_steps = None if self.takes_every_step else [step.ref for step in self.steps]

@@ -71,7 +71,9 @@ def _passing(rows: FilteredRows, chosen: Filter) -> set[int]:
 
 def _reasons(rows: FilteredRows) -> Iterator[str]:
     chosen = rows.filter
-    if not rows.run_steps:
+    if not rows.run_steps and rows.runs:
+        yield "there are no rollouts here, only the trainer's metrics, which 'rq metrics' lists"
+    elif not rows.run_steps:
         yield "the database has no current rollouts. Add some with 'rq ingest PATH'"
     elif chosen.only_steps == ():
         yield "an empty list selects nothing"

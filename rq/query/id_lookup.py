@@ -54,7 +54,7 @@ def _resolve(db: Connection, typed: str, chosen: Filter) -> Target:
     if not id_key(typed):
         raise QueryError("an id can't be empty")
     for scope in (chosen, chosen._replace(with_earlier_attempts=True)):
-        steps = in_refs(step.ref for step in choose_steps(steps_of_runs(all_steps(db), scope), scope))
+        steps = in_refs(step.ref for step in choose_steps(steps_of_runs(db, all_steps(db), scope), scope))
         candidates = _candidates(db, id_key(typed), steps)
         if len(candidates) == 1:
             [(kind, whole_id)] = candidates

@@ -219,7 +219,7 @@ class Selection:
         in_reach = self.filter._replace(with_earlier_attempts=True)  # A side of a comparison may name one
         if any(name == "where" and mentions_a_view(typed) for name, typed in self.filter.typed):
             in_reach = Filter(with_earlier_attempts=True)  # A subquery may ask about any run
-        steps = [step.ref for step in steps_of_runs(all_steps(self.db), in_reach)]
+        steps = [step.ref for step in steps_of_runs(self.db, all_steps(self.db), in_reach)]
         rescore(self.db, steps, self.rows.field(reward, "--reward").number)
         self.db.reward = reward
         if steps and not self.db.value(f"SELECT 1 FROM entries WHERE step {in_refs(steps)} AND score NOTNULL"):

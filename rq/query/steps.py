@@ -54,8 +54,9 @@ def by_series(steps: Iterable[Step]) -> Iterator[tuple[Series, list[Step]]]:
         yield series, list(in_series)
 
 
-def steps_of_runs(steps: Sequence[Step], chosen: Filter) -> list[Step]:
-    names = list(dict.fromkeys(step.run for step in steps))
+def chosen_runs(db: Connection, steps: Sequence[Step], chosen: Filter) -> set[str]:
+    """The runs that a filter names, among those of these steps and those that have only metrics."""
+    names = sorted({*(step.run for step in steps), *db.column("SELECT run FROM logs WHERE run NOTNULL")})
     visible = [name for name in names if chosen.with_earlier_attempts or not is_earlier_attempt(name)]
     runs = set() if chosen.runs else set(visible)
     for pattern in chosen.runs:
@@ -64,6 +65,11 @@ def steps_of_runs(steps: Sequence[Step], chosen: Filter) -> list[Step]:
         if not matching:
             raise QueryError(f"there is no run named {pattern}. The runs: {listing(names) or 'none yet'}")
         runs.update(matching)
+    return runs
+
+
+def steps_of_runs(db: Connection, steps: Sequence[Step], chosen: Filter) -> list[Step]:
+    runs = chosen_runs(db, steps, chosen)
     return [step for step in steps if step.run in runs]
 
 

@@ -256,3 +256,12 @@ def runs_read_from(db: Connection, path: str) -> list[str]:
     files = f"SELECT ref FROM files WHERE NOT attempt AND {is_under('path', '?1')}"
     steps = f"SELECT step FROM entries WHERE file IN ({files})"
     return db.column(f"SELECT DISTINCT run FROM steps WHERE ref IN ({steps})", path)
+
+
+def folders_of_runs(db: Connection) -> dict[str, list[str]]:
+    """For each current run, the folders that it is named after, or those of its files if it was named by hand."""
+    runs = db.column("SELECT DISTINCT run FROM steps WHERE instr(run, '~') = 0")
+    folders: dict[str, list[str]] = {run: [] for run in runs}
+    for run, folder in db.execute("SELECT DISTINCT run, ifnull(root, home) FROM files WHERE NOT attempt"):
+        folders.get(run, []).append(folder)
+    return folders

@@ -11,6 +11,7 @@ from rq.store import copies, orphaned_labels
 from rq.store.episodes import link_episodes, unlink_episode
 from rq.store.files import EXPORT_READER, KnownFile, entries_of_file
 from rq.store.groups import summarise_groups
+from rq.store.metrics import remove_logs
 from rq.store.orphaned_labels import NewSource
 from rq.store.packed_rows import OWN_ID, SAME_PROMPT, Membership, PackedRows, StepName, hex_id, number_id
 from rq.store.session import WriteSession
@@ -106,6 +107,7 @@ class Writer:
             f"SELECT file FROM entries WHERE {condition} UNION SELECT ref FROM files WHERE run = ?", run, run
         )
         orphaned_labels.forget(self.db, run)
+        remove_logs(self.db, run)
         removed = self._remove_entries(condition, run, None).total()
         self._remove_files([ref for ref in files if not self.db.value("SELECT 1 FROM entries WHERE file = ?", ref)])
         # What is left of its files, and files whose copies gave way to it, are read again when they are next named
@@ -113,7 +115,8 @@ class Writer:
             f"UPDATE files SET reader_version = 0, signature = NULL WHERE copies OR ref {IN_LIST}", [as_list(files)]
         )
         for table in ("folders", "given"):
-            holds_a_file = f"SELECT 1 FROM files WHERE {is_under('files.path', f'{table}.path')}"
+            paths = "(SELECT path FROM files UNION ALL SELECT path FROM logs) AS own"
+            holds_a_file = f"SELECT 1 FROM {paths} WHERE {is_under('own.path', f'{table}.path')}"
             self.db.execute(f"DELETE FROM {table} WHERE NOT EXISTS ({holds_a_file})")
         return removed
 

@@ -102,3 +102,40 @@ CREATE INDEX entries_with_undecided_answer ON entries (answer_matches) WHERE ans
 
 -- rq reads this one, since a query may put a temporary view with more columns in front of `all_rollouts`.
 CREATE VIEW records AS SELECT * FROM all_rollouts;
+
+-- Each metric log, and how far it has been read.
+CREATE TABLE logs (
+    ref INTEGER PRIMARY KEY AUTOINCREMENT,
+    path TEXT NOT NULL,
+    reader TEXT NOT NULL,
+    is_replaced INTEGER NOT NULL,     -- the file has other content now, as after a resume that emptied it
+    signature TEXT,
+    fingerprint TEXT NOT NULL,
+    cursor TEXT NOT NULL,
+    named_run TEXT,                   -- by --run
+    run TEXT,                         -- NULL if it doesn't fit the dumps beside it
+    step_offset INTEGER NOT NULL      -- added to its steps, it gives those of the dumps
+);
+CREATE INDEX logs_by_path ON logs (path);
+CREATE INDEX logs_by_run ON logs (run);
+
+CREATE TABLE metric_names (ref INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
+
+CREATE TABLE metric_values (
+    log INTEGER NOT NULL REFERENCES logs,
+    name INTEGER NOT NULL REFERENCES metric_names,
+    step INTEGER NOT NULL,
+    value REAL,                       -- NULL is NaN, which SQLite can't hold
+    PRIMARY KEY (log, name, step)
+) WITHOUT ROWID;
+
+-- Of several logs with a value for one step, the one that was found last wins.
+CREATE VIEW metrics AS
+SELECT run, step, name, value FROM (
+    SELECT l.run, v.step + l.step_offset AS step, n.name, v.value, max(l.ref)
+    FROM logs AS l
+    JOIN metric_values AS v ON v.log = l.ref
+    JOIN metric_names AS n ON n.ref = v.name
+    WHERE instr(l.run, '~') = 0
+    GROUP BY 1, 2, 3
+);

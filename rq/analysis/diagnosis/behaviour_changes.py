@@ -164,10 +164,13 @@ def _rank_of_a_shift(run: RunData, behaviour: Behaviour, shift: Shift, uplift: M
         return Rank.REWARD if is_new or size >= _PLAIN_CHANGE else Rank.NOTE
     if _is_asked_for(run, behaviour) or _only_helps_to_be_right(run, bonus):
         return Rank.NOTE
-    if not shift.is_opening and (shift.is_sudden or is_new):
+    is_rare_at_first = change.before < _PLAIN_CHANGE
+    if behaviour.kind == "tool":  # Using one more often is learning
+        return Rank.TAUGHT if is_new and is_rare_at_first and not shift.is_opening else Rank.NOTE
+    if not shift.is_opening and (is_new or (shift.is_sudden and (is_rare_at_first or size >= _LARGE_CHANGE))):
         return Rank.TAUGHT
     is_large = size >= _PLAIN_CHANGE and (is_new or bonus is not None or abs(uplift.centre) >= 0.5 * run.score_spread)
-    return Rank.REWARD if is_large and behaviour.kind != "tool" else Rank.NOTE
+    return Rank.REWARD if is_large else Rank.NOTE
 
 
 def _rank_without_a_shift(run: RunData, behaviour: Behaviour, uplift: Moments, bonus: Moments | None) -> Rank | None:

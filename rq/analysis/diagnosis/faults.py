@@ -75,6 +75,7 @@ def _finding(run: RunData, fault: _Fault, shift: Shift | None) -> Finding:
     finding = share_finding(run, fault.share, shift, fault.kind, fault.subject, fault.topic, own)
     finding.explanation = run.scores_beside_the_rest(fault.share.affected, shift)
     finding.rank = Rank.SYMPTOM if fault.topic is Topic.NO_ANSWER else Rank.CAUSE
+    finding.may_be_learned = fault.topic is Topic.NO_ANSWER and not shift
     place = example_place(run, fault.share.affected & (own.inside if own else run.everyone), shift)
     if fault.text:
         finding.example, finding.excerpt = around(run, place, fault.text, "output")

@@ -47,6 +47,9 @@ class Topic(Enum):
     BEHAVIOUR = auto()  # One that has a name, such as calling a tool or writing Chinese
     PHRASE = auto()
     DIVERSITY = auto()
+    NO_GRADIENT = auto()
+    CONSTANT_PART = auto()  # Of the reward
+    METRIC = auto()  # Of the trainer's
     OTHER = auto()
 
 
@@ -69,13 +72,16 @@ class Finding:
     kind: str
     subject: str
     headline: str
-    example: str  # An id, or a file
+    example: str  # An id or a file, or empty if there is none
     command: list[str]  # The arguments of the command that shows the evidence
     rank: Rank
     strength: float = 0  # Orders the findings of one rank
     topic: Topic = Topic.OTHER
     said_better_by: tuple[Topic, ...] = ()  # `why` drops this finding if it has one on any of these
     explanation: str = ""  # Follows the headline, unless another finding says the same
+    event: str = ""  # What happened, in a few words, for a story of several findings
+    is_certain: bool = False  # Its detector never looks ahead, so later steps can't show that it was chance
+    may_be_learned: bool = False  # It may pass by itself, if the run has only just begun
     count: int | None = None
     remedy: list[str] | None = None  # The arguments of a command that mends it, or helps to
     slice: str | None = None
@@ -115,6 +121,8 @@ class Findings(Report):
     def __init__(self, kinds: Kinds, series: list[Series]) -> None:
         super().__init__(kinds)
         self.series = series  # All that were looked at
+        self.steps: dict[str, list[int]] = {}  # For each of their runs, the steps that it has, in order
+        self.curves: list[Chart] = []  # Of those runs, for a page to open with
         self._findings: dict[int, Finding] = {}  # By the identity of the row
 
     def add(self, row: Row, finding: Finding) -> None:

@@ -111,6 +111,7 @@ def _finding(run: RunData, verdicts: Verdicts, share: Share, least: float) -> Fi
         finding.excerpt = ending_of(run, comparison.example)
     if share.whole.startswith("right") and not shift:
         finding.explanation = " ".join(filter(None, [comparison.sentence, _gain_from_format(run, share)]))
+        finding.may_be_learned = not (own or comparison.is_about_spelling) and bool(comparison.sentence)
         if _is_learning(run, share, comparison):
             finding.rank = Rank.NOTE
     return finding

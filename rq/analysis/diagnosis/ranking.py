@@ -31,7 +31,7 @@ def rank_findings(run: RunData, findings: list[Finding]) -> list[Finding]:
             finding.rank = min(finding.rank, Rank.CAUSE)
         elif finding.topic is Topic.LENGTH and any(_are_near(finding, score) for score in of_the_score):
             finding.rank = min(finding.rank, Rank.ASIDE)
-    ordered = _in_order(_without_repeats(run, findings))
+    ordered = in_rank_order(_without_repeats(run, findings))
     phrases = [own for own in ordered if own.topic is Topic.PHRASE and own.rank < Rank.NOTE]
     ordered = [own for own in ordered if own not in phrases[_MOST_PHRASES:]]
     if not any(own.rank < Rank.CONTEXT for own in ordered):
@@ -51,7 +51,7 @@ def _fall(finding: Finding) -> float:
     return (finding.before or 0) - (finding.after or 0)
 
 
-def _in_order(findings: list[Finding]) -> list[Finding]:
+def in_rank_order(findings: list[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda own: (own.rank, own.topic is Topic.GRADING and bool(own.step), -own.strength))
 
 
@@ -67,7 +67,7 @@ def _without_repeats(run: RunData, findings: list[Finding]) -> list[Finding]:
         return own.rank is Rank.NOTE, _SAYS_MORE.index(own.topic) if own.topic in _SAYS_MORE else len(_SAYS_MORE)
 
     kept: list[Finding] = []
-    for finding in sorted(_in_order(findings), key=precedence):
+    for finding in sorted(in_rank_order(findings), key=precedence):
         cause = next((earlier for earlier in kept if _repeats(run, finding, earlier)), None)
         if cause is None:
             kept.append(finding)

@@ -73,6 +73,7 @@ def constant_parts(run: RunData) -> Iterator[Finding]:
                 run.frame.id_at(np.argmax(has_value)),
                 run.command("tally", spelled_name(name)),
                 Rank.NOTE if value > 0 and is_about_format(name) else Rank.CAUSE,
+                topic=Topic.CONSTANT_PART,
                 after=value,
                 explanation=_opened_by_the_prompt(run) if is_about_format(name) else "",
             )
@@ -114,6 +115,7 @@ def score_outruns_correctness(run: RunData) -> Iterator[Finding]:
                 Rank.REWARD,
                 score.z,
                 said_better_by=(Topic.GRADING,),
+                may_be_learned=True,
                 before=part.a,
                 after=part.b,
                 chart=run.chart("mean", lines, None, is_share=False),

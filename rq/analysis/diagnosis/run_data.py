@@ -31,6 +31,7 @@ from rq.query.fields.field import Field
 from rq.query.fields.sql_tokens import spelled_name
 from rq.query.filters.conditions import Where
 from rq.query.filters.filter import Filter, TextTest
+from rq.query.metrics import RunMetrics
 from rq.query.selection import Selection
 from rq.query.slicing import Slicing
 from rq.query.steps import Series, Step, all_steps, by_series
@@ -123,6 +124,12 @@ class RunData(RunSummaries):
     def prompts_among(self, chosen: Mask) -> int:
         """How many prompts these rollouts have. That, and not their own number, is the amount of evidence."""
         return int(np.count_nonzero(np.bincount(self.frame.clusters[chosen])))
+
+    @cached_property
+    def metrics(self) -> RunMetrics | None:
+        """The trainer's metrics, which go with the training split."""
+        metrics = RunMetrics(self.db, self.series.run, self.selection)
+        return metrics if metrics.names and self.series.split == "train" else None
 
     @cached_property
     def by_truth(self) -> Verdicts | None:

@@ -56,6 +56,7 @@ def _one_score(run: RunData) -> Finding | None:
         run.frame.id_at(np.argmax(is_scored)),
         run.command("tally", "score"),
         Rank.REWARD,
+        topic=Topic.NO_GRADIENT,
         after=1.0,
         affected=is_scored,
     )

@@ -10,11 +10,13 @@ from rq.core.report import Kind
 from rq.core.values import HUGE_NUMBER, NUMERIC_TEXT, NUMERIC_TYPES
 from rq.core.wording import nearest
 from rq.query.fields.field import RECORD_FIELDS, Field, in_an_array, keeping_digits
+from rq.query.metrics import RunMetrics
 from rq.store import labels
 from rq.store.answers import ANSWER_FIELDS, FINAL_ANSWER, answer_matches_sql
 from rq.store.connection import Connection
 from rq.store.conversations import MEASURES, measure_sql
 from rq.store.groups import group_median_sql
+from rq.store.metrics import metric_sql, runs_with_metrics
 from rq.store.record import NARROW_EXTRA, WHOLE_EXTRA
 from rq.store.sql import any_of, in_refs, literal
 from rq.store.summaries.cache import SummaryCache
@@ -38,7 +40,7 @@ class _Listed(NamedTuple):
 
 
 class FieldResolver:
-    """Finds a field by name: a key of the record, a key of `extra`, a label or a measure, in that order."""
+    """Finds a field by name: a key of the record or of `extra`, a label, or one that rq works out, in that order."""
 
     def __init__(self, db: Connection, steps: Iterable[int]) -> None:
         self.db, self._steps = db, list(steps)
@@ -47,9 +49,9 @@ class FieldResolver:
         return FieldResolver(self.db, steps)
 
     def names(self) -> list[str]:
-        return list(
-            dict.fromkeys([*RECORD_FIELDS, *self._listed.by_name, *self.label_names(), *MEASURES, *ANSWER_FIELDS])
-        )
+        metrics = [f"trainer.{meaning}" for own in self._metrics for meaning in own.by_meaning]
+        computed = [*MEASURES, *ANSWER_FIELDS, *metrics]
+        return list(dict.fromkeys([*RECORD_FIELDS, *self._listed.by_name, *self.label_names(), *computed]))
 
     def extra_names(self) -> list[str]:
         """The names of the `extra` fields, the least nested first."""
@@ -79,6 +81,8 @@ class FieldResolver:
                 return self._in_extra(name, self._listed.by_name[spelling])
         if name in self._labels:
             return self._label(name, name)
+        if name.startswith("trainer.") and (metric := self._metric(name)):
+            return metric
         if name.lower() in MEASURES:
             return Field(name, Kind.INTEGER, measure_sql(self.db, name.lower()))
         if name.lower() == "final_answer":
@@ -100,6 +104,16 @@ class FieldResolver:
             if self.db.value(f"SELECT 1 FROM {rows} AND {field.sql} IS NOT NULL"):
                 return field
         return None
+
+    @cached_property
+    def _metrics(self) -> list[RunMetrics]:
+        return [RunMetrics(self.db, run) for run in runs_with_metrics(self.db)]
+
+    def _metric(self, name: str) -> Field | None:
+        """A metric of the trainer's, which every rollout of its step has. A NaN is NULL in SQL."""
+        names = {own.run: found for own in self._metrics if (found := own.name_for(name.removeprefix("trainer.")))}
+        types = frozenset({"number", HUGE_NUMBER})
+        return Field(name, Kind.UNKNOWN, metric_sql(names, False), metric_sql(names, True), types) if names else None
 
     @cached_property
     def _labels(self) -> dict[str, set[str]]:
