@@ -7,6 +7,5 @@ step() {
     eval "rq $2 --format table"
 }
 
-step 'Load a synthetic run: verl dumps of small coding tasks.' 'ingest examples/demo'
-step 'Its reward climbs suspiciously fast. Why?' 'why -n 2'
+step 'A synthetic run of small coding tasks. Its reward climbs suspiciously fast. Why?' 'why examples/demo -n 2'
 printf '\n# To look around yourself: .venv/bin/rq --db %s view\n' "${RQ_DB:-rq.db}"

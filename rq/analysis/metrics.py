@@ -18,7 +18,7 @@ _OVERVIEW = {
     "name": Kind.TEXT,
     "meaning": Kind.TEXT,
     "steps": Kind.INTEGER,
-    **dict.fromkeys(("first", "last", "min", "max"), Kind.NUMBER),
+    **dict.fromkeys(("first", "last", "min", "max"), Kind.METRIC),
     "nonfinite": Kind.INTEGER,
 }
 _MOST_CHARTS = 12
@@ -54,7 +54,7 @@ def _overview(runs: list[RunMetrics]) -> MetricsReport:
 
 def _by_step(runs: list[RunMetrics], names: list[str]) -> MetricsReport:
     keys = {_key(name): name for typed in names for name in _expanded(runs, typed)}
-    report = MetricsReport({"run": Kind.TEXT, "step": Kind.STEP, **dict.fromkeys(keys, Kind.NUMBER)})
+    report = MetricsReport({"run": Kind.TEXT, "step": Kind.STEP, **dict.fromkeys(keys, Kind.METRIC)})
     for run in runs:
         columns = [run.series(own) if (own := run.name_for(name)) else {} for name in keys.values()]
         for step in sorted({step for column in columns for step in column}):

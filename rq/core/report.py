@@ -19,6 +19,7 @@ class Kind(Enum):
     STEP = auto()
     INTEGER = auto()
     NUMBER = auto()
+    METRIC = auto()  # A number of any scale, such as a KL or a learning rate
     LENGTH = auto()  # A number of characters, which interpolation can leave with a fraction
     SHARE = auto()  # From 0 to 1
     SIGNED = auto()  # A number whose sign is the point

@@ -13,6 +13,11 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
+def significant(value: float) -> str:
+    """Spell a number with three significant digits or more, however small it is."""
+    return f"{value + 0.0:.3g}" if abs(value) < 0.1 else number(value)
+
+
 def signed(value: float, spelled: Callable[[float], str] = number) -> str:
     return f"+{spelled(value)}" if value > 0 else spelled(value)
 

@@ -16,7 +16,7 @@ _EXACT_IN_A_FLOAT = range(-(2**53), 2**53)
 _TYPES = {
     **dict.fromkeys((Kind.TEXT, Kind.ID, Kind.PROMPT), "text"),
     **dict.fromkeys((Kind.STEP, Kind.INTEGER), "integer"),
-    **dict.fromkeys((Kind.NUMBER, Kind.LENGTH, Kind.SHARE, Kind.SIGNED, Kind.UNKNOWN), "float"),
+    **dict.fromkeys((Kind.NUMBER, Kind.METRIC, Kind.LENGTH, Kind.SHARE, Kind.SIGNED, Kind.UNKNOWN), "float"),
     Kind.BOOLEAN: "boolean",
     Kind.JSON: "json",
     Kind.MESSAGES: "messages",

@@ -10,7 +10,7 @@ from rich.text import Text
 from rq.conversation.turns import last_user_turn
 from rq.core import jsontext
 from rq.core.report import Kind, Kinds
-from rq.core.wording import number, share, signed, step_range
+from rq.core.wording import number, share, signed, significant, step_range
 from rq.output import blocks
 from rq.output.blocks import TableStyle
 from rq.output.text import inert, with_pads_counted
@@ -45,6 +45,8 @@ def _number_cell(kind: Kind, value: float) -> Text:
         return Text(signed(value, number if kind is Kind.SIGNED else share), "green" if value > 0 else "red")
     if kind is Kind.STEP:
         return Text(str(value))
+    if kind is Kind.METRIC:
+        return Text(significant(value))
     return Text(number(round(value) if kind is Kind.LENGTH else value))
 
 
@@ -89,13 +91,13 @@ def _cells(kind: Kind, values: list[object], id_length: int) -> list[Text]:
     """Draw a column. Its numbers get the same decimals, so that their points line up."""
     texts = [cell(kind, value, id_length) for value in values]
     plain = [
-        text
+        (text, value)
         for text, value in zip(texts, values, strict=True)
-        if type(value) in (int, float) and text.plain[-1].isdigit() and "e" not in text.plain
+        if isinstance(value, int | float) and text.plain[-1].isdigit() and "e" not in text.plain
     ]
-    decimals = max((len(text.plain.partition(".")[2]) for text in plain), default=0)
-    for text in plain if decimals else ():
-        text.append(("" if "." in text.plain else ".") + "0" * (decimals - len(text.plain.partition(".")[2])))
+    decimals = max((len(text.plain.partition(".")[2]) for text, _ in plain), default=0)
+    for text, value in plain if decimals and kind not in (Kind.STEP, Kind.LENGTH) else ():
+        text.plain = f"{value + 0.0:{'+' if text.plain[0] == '+' else ''},.{decimals}f}"
     return texts
 
 

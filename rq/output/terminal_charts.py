@@ -1,13 +1,13 @@
 """Line charts over steps, with a line for each of the few curves that fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
 from rq.core.chart import Chart
-from rq.core.wording import listing, number
+from rq.core.wording import listing, significant
 from rq.output.blocks import Charts
 from rq.output.text import inert
 
@@ -84,9 +84,8 @@ def _drawn(chart: Chart, looks: dict[str, tuple[str, str]], width: int, height: 
             marker = plotext.marker(mark, plotext.pixel(_COLOURS_IN_PLOTEXT.get(colour, colour)))
             xs, ys = [across.place(step) for step, _ in points], [up.place(value) for _, value in points]
             figure.draw(figure.signal(xs, ys, marker=marker).lines())
-    label: Callable[[float], str] = (lambda share: f"{100 * share:.3g}%") if chart.is_share else number
     y_ticks = [up.low, (up.low + up.high) / 2, up.high]
-    figure.ruler("y").lim(0, 1).ticks([0, 0.5, 1], [label(round(t) if 100 < abs(t) < 1e12 else t) for t in y_ticks])
+    figure.ruler("y").lim(0, 1).ticks([0, 0.5, 1], [_y_label(tick, chart.is_share) for tick in y_ticks])
     x_ticks = _x_ticks(sorted(set(steps)), chart.marked, across)
     figure.ruler("x").ticks(list(map(across.place, x_ticks)), list(map(str, x_ticks)))
     drawn = Text.from_ansi(figure.build().string()).split("\n")
@@ -94,6 +93,12 @@ def _drawn(chart: Chart, looks: dict[str, tuple[str, str]], width: int, height: 
     title.truncate(width, overflow="ellipsis")
     title.align("center", width)
     return [title, *drawn[: height - 1]] if chart.title else list(drawn[: height - 1])
+
+
+def _y_label(value: float, is_share: bool) -> str:
+    if is_share:
+        return f"{100 * value:.3g}%"
+    return significant(round(value) if 100 < abs(value) < 1e12 else value)
 
 
 def _x_ticks(steps: list[int], marked: Sequence[int], across: _Axis) -> list[int]:
