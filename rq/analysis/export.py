@@ -9,11 +9,13 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from rq.analysis.correctness import Correctness
+from rq.analysis.own_rows import chosen_rows, steps_of_rates
 from rq.analysis.row_order import in_order
+from rq.conversation.own_messages import own_prompt
 from rq.conversation.templates import UnclearMessagesError
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds, Report, Row
-from rq.core.wording import plural
+from rq.core.wording import listing, plural
 from rq.query import columns
 from rq.query.columns import CHARS, ENTRY, GROUP_ID, HAS_INPUT, OUTPUT_HASH, SCORE, WORDING
 from rq.query.fields.field import RECORD_FIELDS
@@ -21,15 +23,19 @@ from rq.query.filters.ranges import parse_rates
 from rq.query.listing import load_records
 from rq.query.ordering import Order
 from rq.query.selection import Selection
-from rq.query.whole_rollouts import FIELDS_FOR_MESSAGES, completion_of, load_rollouts, prompt_of
+from rq.query.whole_rollouts import FIELDS_FOR_MESSAGES, TOOLS_KEYS, completion_of, load_rollouts, prompt_of, tools_of
+from rq.store.conversations import measure_sql
 from rq.store.groups import SOLVED_FROM
 
 _WHY_NONE = {
     "sft": "no rollout here is right, and has its texts",
     "pairs": "no group here has scores that far apart",
     "prompts": "no prompt here has a text and such a rate",
+    "dataset": "no row of the data set passes the filters",
 }
 _OWN, _OTHER = "(own)", "(other)"  # In a plan: the rollout that a row is made of, and the one that it is set against
+
+_OPENS_OTHERWISE = "(opens otherwise)"
 
 
 @dataclass(frozen=True)
@@ -41,18 +47,22 @@ class ExportRequest:
     per_prompt: int | None
     margin: float | None
     solve_rate: str | None
+    unseen: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in _WHY_NONE:
-            raise QueryError(f"export takes sft, pairs or prompts, not {self.kind}")
+            raise QueryError(f"export takes sft, pairs, prompts or dataset, not {self.kind}")
         for flag, value, kinds in (
             ("--per-prompt", self.per_prompt, ["sft"]),
             ("--margin", self.margin, ["pairs"]),
-            ("--solve-rate", self.solve_rate, ["prompts"]),
-            ("--correct", self.correct, ["sft", "prompts"]),
+            ("--solve-rate", self.solve_rate, ["prompts", "dataset"]),
+            ("--correct", self.correct, ["sft", "prompts", "dataset"]),
+            ("--unseen", self.unseen or None, ["dataset"]),
+            ("--messages", self.messages or None, ["sft", "pairs", "prompts"]),
+            ("--fields", self.fields or None, ["sft", "pairs", "prompts"]),
         ):
             if value is not None and self.kind not in kinds:
-                raise QueryError(f"{flag} is for export {' and '.join(kinds)}")
+                raise QueryError(f"{flag} is for export {listing(kinds)}")
         if self.per_prompt is not None and self.per_prompt < 1:
             raise QueryError(f"--per-prompt takes a number of rollouts, 1 or more, not {self.per_prompt}")
         if self.margin is not None and not self.margin >= 0:
@@ -79,16 +89,22 @@ class DataSet:
         self.plan = Report({name: kind for name, kind in own.items() if name in ("solve_rate", "rollouts")})
         self.plan += {"sft": self._right_rollouts, "pairs": self._pairs, "prompts": self._prompts}[request.kind]()
         self._arrange(order)
-        if not self.plan and self._selection.occupied_steps:
-            self.plan.note(f"Nothing to export: {_WHY_NONE[request.kind]}.")
-        if self._selection is not selection and any(step.split == "val" for step in selection.occupied_steps):
-            self.plan.note("Validation rollouts are left out. --split val exports those.")
+        _explain(self.plan, request, selection, self._selection)
+        # A file has one set of columns, so if any pair has two openings, all are whole conversations
+        self._is_whole = any(row.get(_OPENS_OTHERWISE) for row in self.plan)
+        if self._is_whole:
+            del self.kinds["prompt"]
+            self.plan.note(
+                "Some pairs open differently, so chosen and rejected are whole conversations, with no prompt."
+            )
+        if request.messages and request.kind != "prompts" and "tools" not in self.kinds and self._has_tools():
+            self.kinds["tools"] = Kind.TEXT
         self.exported = 0  # Rows so far
 
     def rows(self) -> Iterator[Row]:
         """Yield the planned rows, less any whose messages can't be recovered. Raises if that leaves none."""
         db = self._selection.db
-        needed = [RECORD_FIELDS["id"], *FIELDS_FOR_MESSAGES] if self._request.messages else []
+        needed = [RECORD_FIELDS["id"], *FIELDS_FOR_MESSAGES] if self._request.messages or self._is_whole else []
         needed += [RECORD_FIELDS["ground_truth"]] if "ground_truth" in self.kinds else []
         rollouts = load_rollouts(db, (row[_OWN] for row in self.plan), [*needed, *self._added])
         others = load_rollouts(db, (row[_OTHER] for row in self.plan if _OTHER in row), needed)
@@ -119,9 +135,19 @@ class DataSet:
         as_messages = self._request.messages
         reply: Callable[[Row], object] = completion_of if as_messages else itemgetter("output")
         texts: Row = {"prompt": prompt_of(rollout) if as_messages else rollout["input"]}
+        if as_messages and "tools" not in rollout:
+            texts["tools"] = tools_of(rollout)
+        if rejected and self._is_whole:
+            whole = _all_messages if as_messages else _all_text
+            return texts | {"chosen": whole(rollout), "rejected": whole(rejected)}
         if rejected:
             return texts | {"chosen": reply(rollout), "rejected": reply(rejected)}
         return texts | {"completion": reply(rollout)} if self._request.kind == "sft" else texts
+
+    def _has_tools(self) -> bool:
+        fields = [name for name in self._selection.fields.extra_names() if name.rpartition(".")[2] in TOOLS_KEYS]
+        rollouts = load_records(self._selection.db, [row[_OWN] for row in self.plan], [RECORD_FIELDS["extra"]])
+        return bool(fields) and any(map(tools_of, rollouts))
 
     @property
     def _output_key(self) -> str:
@@ -175,19 +201,30 @@ class DataSet:
     def _pairs(self) -> Iterator[Row]:
         usable = f"{GROUP_ID} NOTNULL AND {SCORE} NOTNULL AND {CHARS} NOTNULL AND {HAS_INPUT}"
         is_wrong = Correctness(self._selection, None).is_known_wrong
-        values = [columns.GROUP, WORDING, self._output_key, SCORE, ENTRY, is_wrong]
+        counts = (measure_sql(self._selection.db, name) for name in ("turns", "tool_calls"))
+        is_an_episode = "{} > 1 OR {} > 0".format(*counts)
+        values = [columns.GROUP, WORDING, self._output_key, SCORE, ENTRY, is_wrong, is_an_episode]
         rows = self._selection.aggregate([], values, usable, [columns.GROUP, f"{SCORE} DESC", ENTRY])
         unpaired = 0
         for _, of_group in groupby(map(_Member._make, rows), lambda member: member.group):
             members = list(of_group)
             if self._are_apart(members[0], members[-1]):
-                pair = max(_candidates(members), key=lambda own: own[0].score - own[1].score, default=None)
-                if pair and self._are_apart(*pair):
-                    yield {_OWN: pair[0].ref, _OTHER: pair[1].ref}
+                if pair := self._pair_in(members):
+                    yield {_OWN: pair[0].ref, _OTHER: pair[1].ref, _OPENS_OTHERWISE: pair[0].wording != pair[1].wording}
                 else:
                     unpaired += 1
         why = "whose better and worse rollouts have other inputs or the same text, or in which a wrong answer wins"
         self._note_left_out(unpaired, "mixed group", why)
+
+    def _pair_in(self, members: list["_Member"]) -> tuple["_Member", "_Member"] | None:
+        """The widest pair that has one input. Episodes may do without, since a simulated user opens each otherwise."""
+        by_input: defaultdict[int, list[_Member]] = defaultdict(list)
+        for member in members:
+            by_input[member.wording].append(member)
+        for sets in (by_input.values(), [members] if any(member.is_an_episode for member in members) else []):
+            if pairs := [pair for alike in sets if (pair := _best_and_worst(alike)) and self._are_apart(*pair)]:
+                return max(pairs, key=lambda pair: pair[0].score - pair[1].score)
+        return None
 
     def _are_apart(self, better: "_Member", worse: "_Member") -> bool:
         """Whether two scores differ by the margin, allowing for the rounding of float32."""
@@ -197,6 +234,7 @@ class DataSet:
     def _prompts(self) -> Iterator[Row]:
         wanted = None if self._request.solve_rate is None else parse_rates(self._request.solve_rate)
         is_right, key = self._correctness().is_right, self._selection.prompt_key
+        self.plan.notes += steps_of_rates(self._selection)
         figures = [columns.FIRST_ENTRY, columns.ROLLOUTS, f"sum({is_right} IS TRUE)", f"count({is_right})"]
         for _, ref, rollouts, solved, judged in self._selection.aggregate([key], figures, HAS_INPUT, [key]):
             rate = solved / judged if judged else None
@@ -211,20 +249,44 @@ class _Member(NamedTuple):
     score: float
     ref: int
     is_wrong: bool  # By the run's own correctness field
+    is_an_episode: bool | None
 
 
-def _candidates(members: list[_Member]) -> Iterator[tuple[_Member, _Member]]:
-    """For each input, yield its best rollout and the worst that has another text. `members` come best first.
+def _best_and_worst(members: list[_Member]) -> tuple[_Member, _Member] | None:
+    """The best rollout, and the worst that has another text. `members` come best first.
 
     A wrong answer is the best only among wrong ones, and never if it was paid in full: that would teach the hack.
     """
-    by_input: defaultdict[int, list[_Member]] = defaultdict(list)
-    for member in members:
-        by_input[member.wording].append(member)
-    for alike in by_input.values():
-        eligible = [own for own in alike if not own.is_wrong] or [own for own in alike if own.score < SOLVED_FROM]
-        if others := [own for own in alike if eligible and own.output != eligible[0].output]:
-            yield eligible[0], min(others, key=lambda own: own.score)
+    eligible = [own for own in members if not own.is_wrong] or [own for own in members if own.score < SOLVED_FROM]
+    others = [own for own in members if eligible and own.output != eligible[0].output]
+    return (eligible[0], min(others, key=lambda own: own.score)) if others else None
+
+
+def _all_messages(rollout: Row) -> object:
+    return prompt_of(rollout) + completion_of(rollout)
+
+
+def _all_text(rollout: Row) -> object:
+    """Text that rq made of messages needs the role line between its two halves that a template would have had."""
+    between = "\nassistant\n" if own_prompt(rollout["extra"], rollout["input"]) else ""
+    return rollout["input"] + between + rollout["output"]
+
+
+def plan_of_own_rows(selection: Selection, request: ExportRequest, order: Order) -> Report:
+    """Choose the rows of `export dataset`."""
+    if order.sort:
+        raise QueryError("export dataset keeps the order of the data set, so it takes no --sort")
+    for_training = _for_training(selection)
+    plan = in_order(chosen_rows(for_training, request.correct, request.solve_rate, request.unseen), order)
+    _explain(plan, request, selection, for_training)
+    return plan
+
+
+def _explain(plan: Report, request: ExportRequest, selection: Selection, for_training: Selection) -> None:
+    if not plan and for_training.occupied_steps:
+        plan.note(f"Nothing to export: {_WHY_NONE[request.kind]}.")
+    if for_training is not selection and any(step.split == "val" for step in selection.occupied_steps):
+        plan.note("Validation rollouts are left out. --split val exports those.")
 
 
 def _for_training(selection: Selection) -> Selection:

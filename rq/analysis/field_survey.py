@@ -59,7 +59,9 @@ def survey(selections: Sequence[Selection]) -> FieldSurvey:
     has_turns = has_conversations(resolver.db, refs)
     rollouts = sum(selections[0].summaries.health(ref).rollouts for ref in refs)
     covered = {name: coverage(resolver.db, name.removeprefix("labels."), refs) for name in resolver.label_names()}
-    names = dict.fromkeys([*_OF_THE_RECORD, *(MEASURES if has_turns else ()), *filter(covered.get, covered), *in_extra])
+    of_dataset = [name for name in resolver.dataset_names() if _tells_more(name)]
+    own = [*_OF_THE_RECORD, *(MEASURES if has_turns else ()), *filter(covered.get, covered), *in_extra]
+    names = dict.fromkeys([*own, *of_dataset])
     partial = {name for name, count in covered.items() if count < _NEARLY_ALL * rollouts}
     fields = [resolver.field(name) for name in names if not _COUNTS_TIME.search(name)]
     fields = [field for field in fields if (field.types or not field.json) and not field.types & {"list", "object"}]
@@ -73,6 +75,12 @@ def survey(selections: Sequence[Selection]) -> FieldSurvey:
         elif field.name not in partial and all(_may_have_few_values(selection, field) for selection in selections):
             found.texts.append(Slicing(field))
     return found
+
+
+def _tells_more(name: str) -> bool:
+    """Whether a field of the data set is neither an id, nor the ground truth, nor one that the dump has too."""
+    is_truth = name.rpartition(".")[2] in ("ground_truth", "answer", "label", "solution")
+    return not (name.startswith("dataset.") or is_an_id(name) or is_truth)
 
 
 def _may_have_few_values(selection: Selection, field: Field) -> bool:

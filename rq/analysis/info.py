@@ -75,7 +75,7 @@ def _describe(fields: FieldSummaries) -> dict[str, Row]:
 
 
 def _describe_others(selection: Selection, steps: list[Step], rows: int) -> dict[str, Row]:
-    """Describe the labels, the answers, and the counts of turns and calls, by the names that --where takes."""
+    """Describe the labels, the answers, the counts of turns and the data set, by the names that --where takes."""
     db, refs = selection.db, [step.ref for step in steps]
     resolver, among = selection.fields, f"e.step {in_refs(refs)}"
     if not selection.filter.takes_whole_steps:
@@ -83,7 +83,8 @@ def _describe_others(selection: Selection, steps: list[Step], rows: int) -> dict
     names = resolver.label_names()
     counted = [*(MEASURES if has_conversations(db, refs) else ()), *(ANSWER_FIELDS if has_answers(db, refs) else ())]
     names += [name for name in counted if name not in (*names, *resolver.extra_names())]
-    fields = map(resolver.field, names)
+    of_dataset = [field for field in map(resolver.field, resolver.dataset_names()) if field.types != {"object"}]
+    fields = [*map(resolver.field, names), *of_dataset]
     summaries = {field.name: measure_values(db, field.json or f"json_array({field.sql})", among) for field in fields}
     db.labels_used.clear()  # Their coverage is in the table, so it needs no note
     return {name: _facts(summary, rows) for name, summary in summaries.items() if summary.present}

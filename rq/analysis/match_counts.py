@@ -1,5 +1,6 @@
 """Count the matches of a trend, and add up what they and the other rollouts scored, by step and within groups."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from rq.query.selection import Selection
 from rq.query.slicing import Slices
 from rq.store.entries import id_of
 from rq.store.sql import in_refs
+from rq.store.summaries.by_prompt import GROUPS_PROMPT, PromptTotals, sizes_of_groups
 
 _SCORED_AND_TOTAL = f"count({SCORE})", f"total({SCORE})"
 _LEAST_REMAINDER = 1e-4  # Of a total, for the remainder of a subtraction to keep twelve digits
@@ -39,6 +41,7 @@ class MatchFacts:
     matching: ScoreTotal = field(default_factory=ScoreTotal)
     others: ScoreTotal = field(default_factory=ScoreTotal)
     first_id: str | None = None
+    by_prompt: PromptTotals = field(default_factory=PromptTotals)
     gaps: list[tuple[float, int]] = field(default_factory=list)  # Per mixed group: matches' mean less others'; its ref
 
 
@@ -46,19 +49,25 @@ def facts_by_step(population: Selection, matching: Selection) -> dict[int, Match
     """Count each step, by its ref. Where it can, this reads only the matches, and gets the others by subtraction."""
     totals = _totals_by_step(population)
     facts = {step: MatchFacts(own.rollouts, own.groups) for step, own in totals.items()}
+    in_group: dict[int, int] = {}
     for step, group, matches, count, total, group_count, group_mean in matching.aggregate(
         [STEP, GROUP], [ROLLOUTS, *_SCORED_AND_TOTAL, GROUP_SCORED, GROUP_MEAN]
     ):
         found = facts[step]
         found.matches += matches
+        in_group[group] = matches
         found.squares += matches if group_count is None else matches * matches
         found.matching.add(ScoreTotal(count, total))
         if 0 < count < (group_count or 0):
             others_mean = difference(group_count * group_mean, total) / (group_count - count)
             found.gaps.append((difference(total / count, others_mean), group))
+    for step, group, prompt, rollouts in _group_sizes(population):
+        facts[step].by_prompt.groups.append((prompt, rollouts, in_group.get(group, 0)))
     unsure = []
     for step, found in facts.items():
-        own = totals[step]
+        own, groups = totals[step], found.by_prompt.groups
+        matches_alone = found.matches - sum(matches for _, _, matches in groups)
+        found.by_prompt.add(None, found.rollouts - sum(size for _, size, _ in groups), matches_alone, matches_alone)
         found.others = ScoreTotal(own.scored - found.matching.count, own.total - found.matching.total)
         is_swamped = not abs(found.others.total) >= _LEAST_REMAINDER * own.scored * (own.largest or 0)
         if found.matches and (is_swamped or not population.filter.takes_whole_steps):
@@ -70,18 +79,26 @@ def facts_by_step(population: Selection, matching: Selection) -> dict[int, Match
     return facts
 
 
+def _group_sizes(population: Selection) -> Iterator[tuple[int, int, int, int]]:
+    """Each group's step, ref and prompt, and how many of its rollouts are selected."""
+    if population.filter.takes_whole_steps:
+        return sizes_of_groups(population.db, [step.ref for step in population.steps])
+    return population.aggregate([STEP, GROUP], [GROUPS_PROMPT, ROLLOUTS], f"{GROUPS_PROMPT} NOTNULL")
+
+
 def facts_by_slice(population: Selection, matching: Selection, slices: Slices) -> dict[tuple[int, int], MatchFacts]:
     """Count each slice in each step, by the slice's place and the step's ref, in one pass over the rollouts."""
     facts: dict[tuple[int, int], MatchFacts] = {}
-    figures = [GROUP_ID, ROLLOUTS, f"sum({matching.includes})"]
+    figures = [GROUP_ID, GROUPS_PROMPT, ROLLOUTS, f"sum({matching.includes})"]
     figures += [f"{function}({score})" for score in _scores(matching) for function in ("count", "total")]
-    for place, step, group, group_id, rollouts, matches, *scores in population.aggregate(
+    for place, step, group, group_id, prompt, rollouts, matches, *scores in population.aggregate(
         [EACH_VALUE, STEP, GROUP], figures, each=slices.table
     ):
         found = facts.setdefault((place, step), MatchFacts(0, 0))
         of_matches, of_others = ScoreTotal(*scores[:2]), ScoreTotal(*scores[2:])
         found.rollouts += rollouts
         found.groups += bool(group_id)
+        found.by_prompt.add(prompt, rollouts, matches, matches)
         found.matches += matches
         found.squares += matches * matches if group_id else matches
         found.matching.add(of_matches)

@@ -80,7 +80,7 @@ class StepReport(Report, Generic[Part]):
         width: int | None,
     ) -> None:
         self.curves, self._slicing = curves, slicing
-        self._statistics, self._describe, self._width = statistics, describe, width or 1
+        self._statistics, self.describe, self._width = statistics, describe, width or 1
         rows = self.in_bins({})
         super().__init__(rows.kinds)
         self.extend(rows)
@@ -99,7 +99,7 @@ class StepReport(Report, Generic[Part]):
         cells = curve.cells
         for _, in_bin in self._binned(curve, max(width, self._width)):
             steps, parts = zip(*in_bin, strict=True)
-            yield cells | {"step": steps[0].number, "last_step": steps[-1].number} | self._describe(list(parts))
+            yield cells | {"step": steps[0].number, "last_step": steps[-1].number} | self.describe(list(parts))
 
     def widths_for(self, most_rows: int) -> dict[Series, int]:
         """Choose widths that give at most so many rows.

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from rq.analysis.correctness import BY_SCORE, Correctness
@@ -18,9 +19,11 @@ from rq.query.parallel_steps import for_each_step
 from rq.query.selection import Selection
 from rq.query.slicing import Key
 from rq.query.steps import Step
+from rq.store.summaries.by_prompt import standard_error
 from rq.store.summaries.health import Health
 from rq.store.summaries.lengths import Lengths
 from rq.store.summaries.slices import Outcomes, SliceRequest, StepSummary, measure_slices
+from rq.store.texts import canonical_prompts
 
 Tries = int | str | Iterable[int | str]
 
@@ -60,7 +63,8 @@ def _merged(parts: list[StepSummary]) -> StepSummary:
         outcomes.update(part.outcomes)
     of_each_mean = zip(*(part.sums for part in parts), strict=True)
     sums = [(sum(count for count, _ in pairs), sum(total for _, total in pairs)) for pairs in of_each_mean]
-    return StepSummary(health, Lengths.merged(part.lengths for part in parts), outcomes, sums)
+    by_prompt = [list(chain.from_iterable(own)) for own in zip(*(part.by_prompt for part in parts), strict=True)]
+    return StepSummary(health, Lengths.merged(part.lengths for part in parts), outcomes, sums, by_prompt)
 
 
 def _groups_where(holds: Callable[[int, int], bool], step: StepSummary) -> int | None:
@@ -78,6 +82,10 @@ def _chance(k: int, in_a_group: Callable[[int, int, int], float], step: StepSumm
 def _mean(place: int, step: StepSummary) -> float | None:
     count, total = step.sums[place]
     return total / count if count and total is not None else None
+
+
+def _error(place: int, canonical: dict[int, int], step: StepSummary) -> float | None:
+    return standard_error(step.by_prompt[place], canonical)
 
 
 class _Column(NamedTuple):
@@ -108,7 +116,7 @@ def steps(selection: Selection, request: StepsRequest, order: Order) -> StepRepo
     rules = {step.series: correctness.rule_for(step.series) for step in selection.steps}
     if request.passes and rules and not any(rules.values()):
         raise correctness.needed_by("--pass-at" if request.pass_at else "--pass-all")
-    columns = _columns(request)
+    columns = _columns(request, dict(canonical_prompts(selection.db)))
     kinds = {name: column.kind for name, column in columns.items()}
     slicing = slicing_for(selection, request.by, kinds)
     is_right = None if set(rules.values()) <= {BY_SCORE, None} else correctness.is_right
@@ -127,18 +135,22 @@ def steps(selection: Selection, request: StepsRequest, order: Order) -> StepRepo
 
 def _summaries(selection: Selection, question: SliceRequest) -> Iterator[tuple[Step, Key, StepSummary]]:
     if selection.is_as_stored and not (question.key or question.is_right or question.summed):
-        stored = selection.summaries
+        db, stored = selection.db, selection.summaries
         return (
-            (step, None, StepSummary.of(stored.health(step.ref), stored.lengths(step.ref))) for step in selection.steps
+            (step, None, StepSummary.of_whole_step(db, step.ref, stored.health(step.ref), stored.lengths(step.ref)))
+            for step in selection.steps
         )
     measured = for_each_step(selection, partial(measure_slices, question))
     return ((step, key, summary) for step, slices in measured for key, summary in slices.items())
 
 
-def _columns(request: StepsRequest) -> dict[str, _Column]:
+def _columns(request: StepsRequest, canonical: dict[int, int]) -> dict[str, _Column]:
+    """The standard errors come last, so that the other columns keep their places in CSV."""
     passes = {name: _Column(Kind.NUMBER, partial(_chance, *how)) for name, how in request.passes.items()}
     means = {f"{name}_mean": _Column(Kind.NUMBER, partial(_mean, place)) for place, name in enumerate(request.means)}
-    return _COLUMNS | passes | means
+    names = enumerate(["score", *request.means])
+    errors = {f"{name}_se": _Column(Kind.NUMBER, partial(_error, place, canonical)) for place, name in names}
+    return _COLUMNS | passes | means | errors
 
 
 def _describe(columns: dict[str, _Column], parts: list[StepSummary]) -> Row:

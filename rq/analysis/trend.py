@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from rq.analysis.match_counts import MatchFacts, ScoreTotal, facts_by_slice, facts_by_step
@@ -21,6 +21,8 @@ from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.slicing import Key, Slices
 from rq.query.steps import Step
+from rq.store.summaries.by_prompt import standard_error
+from rq.store.texts import canonical_prompts
 
 _STATISTICS = {
     "rollouts": Kind.INTEGER,
@@ -33,6 +35,7 @@ _STATISTICS = {
     "mixed_groups": Kind.INTEGER,
     "first_id": Kind.ID,
 }
+_ERROR = {"rate_se": Kind.SHARE}  # It comes last, so that the other columns keep their places in CSV
 _SUMMARY = {
     "first_match_step": Kind.STEP,
     **_STATISTICS,
@@ -42,6 +45,7 @@ _SUMMARY = {
     "verdict": Kind.TEXT,
     "match_id": Kind.ID,
     "other_id": Kind.ID,
+    **_ERROR,
 }
 _VERDICTS = {
     "favoured": "The reward favours it",
@@ -157,7 +161,8 @@ def trend(selection: Selection, request: TrendRequest, order: Order) -> TrendRep
     slicing = slicing_for(sides.population, request.by, _SUMMARY)
     slices = slicing and slicing.slices(sides.population)
     curves = as_curves(slicing, _points(sides, slices))
-    by_step = StepReport(_STATISTICS, slicing, curves, _describe, request.bin)
+    describe = partial(_describe, dict(canonical_prompts(selection.db)))
+    by_step = StepReport(_STATISTICS | _ERROR, slicing, curves, describe, request.bin)
     in_slice = {key: slices.includes(place) for place, key in enumerate(slices.keys)} if slices else {}
     contrasts = {
         curve: _clearest_pair(*sides, in_slice.get(curve.key, "1"), dict(parts)) for curve, parts in curves.items()
@@ -205,7 +210,7 @@ def _gaps(parts: Iterable[MatchFacts]) -> Moments:
     return Moments.of([gap for part in parts for gap, _ in part.gaps])
 
 
-def _describe(parts: list[MatchFacts]) -> Row:
+def _describe(canonical: dict[int, int], parts: list[MatchFacts]) -> Row:
     rollouts, matches = sum(part.rollouts for part in parts), sum(part.matches for part in parts)
     uplift = _gaps(parts)
     return {
@@ -218,12 +223,13 @@ def _describe(parts: list[MatchFacts]) -> Row:
         "uplift_se": uplift.standard_error,
         "mixed_groups": uplift.n,
         "first_id": next((part.first_id for part in parts if part.first_id), None),
+        "rate_se": standard_error((part.by_prompt for part in parts), canonical),
     }
 
 
 def _conclusion(by_step: StepReport[MatchFacts], curve: Curve, contrast: ExamplePair | None) -> Conclusion:
     facts = dict(by_step.curves[curve])
-    totals = _describe(list(facts.values()))
+    totals = by_step.describe(list(facts.values()))
     numbered = [row for row in by_step.rows_of(curve) if row["step"] is not None]
     peak = max(numbered, key=lambda row: row["rate"]) if any(row["matches"] for row in numbered) else {}
     by_number = [(step.number, found) for step, found in facts.items() if step.number is not None]
@@ -239,6 +245,7 @@ def _conclusion(by_step: StepReport[MatchFacts], curve: Curve, contrast: Example
         "match_id": contrast.match_id if contrast else None,
         "other_id": contrast.other_id if contrast else None,
     }
+    summary["rate_se"] = summary.pop("rate_se")
     return Conclusion(curve, summary, _history(by_number, change, numbered), contrast)
 
 

@@ -13,7 +13,7 @@ from rq.core.mask import Mask
 from rq.core.report import Row
 from rq.query.fields.field import RECORD_FIELDS
 from rq.query.filtered_rows import FilteredRows
-from rq.query.filters.conditions import GroupIds, PromptIds, RolloutIds
+from rq.query.filters.conditions import GroupIds, Lookup, PromptIds, RolloutIds
 from rq.query.filters.filter import Filter, TextTest
 from rq.query.hints import json_may_escape, why_empty
 from rq.query.id_lookup import identify
@@ -23,6 +23,8 @@ from rq.query.runner import QueryRunner
 from rq.query.steps import Series, Step, step_of
 from rq.store import entries
 from rq.store.files import runs_under
+from rq.store.labels import LABELS
+from rq.store.sql import in_refs
 from rq.store.summaries.cache import SummaryCache
 from rq.store.texts import masked_opening
 
@@ -30,6 +32,7 @@ SORTS = {None: "file order", "-score": "best first", "score": "worst first"}
 _LISTED_KEYS = ("id", "score", "advantage", "chars", "request_id")
 _MOST_IN_A_GROUP, _MOST_VISITS = 300, 2000
 _MOST_BYTES, _OPENING_BYTES = 8 << 20, 400  # Of an output: for its page, and for its line in a list
+_BLANKS: Row = {"score": None, "advantage": None, "extra": {}, LABELS: []}
 Matches = dict[int, set[int]]  # A step's ref -> entries
 
 
@@ -47,6 +50,7 @@ class View(NamedTuple):
     means: Sequence[tuple[Step, float | None]] = ()  # Of this run and split
     id_length: int = 16
     message: str = ""
+    is_blind: bool = False  # Scores, labels and the dump's other fields are hidden, so that they sway no reader
 
 
 Move = Callable[[], View | None]
@@ -55,13 +59,14 @@ Move = Callable[[], View | None]
 class Browser:
     """Moves among rollouts, and returns the new view each time. It loads only one step's refs and one rollout."""
 
-    def __init__(self, runner: QueryRunner, chosen: Filter) -> None:
-        self._runner = runner
+    def __init__(self, runner: QueryRunner, chosen: Filter, sample: Order | None = None) -> None:
+        self._runner, self._sample = runner, sample
         self.view = View(chosen)
         self._revision: tuple[int, ...] = ()
 
-    def open(self, start_at: str | None = None) -> View:
-        self._load_steps(self.view.chosen)
+    def open(self, start_at: str | None = None, is_blind: bool = False) -> View:
+        self.view = self.view._replace(is_blind=is_blind)
+        self._load_steps(self._sampled(self.view.chosen))
         with self._runner.connected() as db:
             preferred = runs_under(db, os.path.realpath(start_at)) if start_at else set()
         return self._enter(sorted(self.view.steps, key=lambda step: step.series not in preferred)) or self._nothing()
@@ -69,7 +74,7 @@ class Browser:
     def set_filter(self, chosen: Filter) -> View:
         with self._runner.listing(chosen._replace(only_steps=()), Order()):
             pass  # A wrong filter raises here, and leaves the view as it was
-        self._load_steps(chosen)
+        self._load_steps(self._sampled(chosen))
         return self._enter(self._onward(1, inclusive=True) + self._onward(-1)) or self._nothing()
 
     @property
@@ -80,11 +85,16 @@ class Browser:
         self._runner = self._runner._replace(mask=mask)
         return self.reload("")
 
+    def switch_blindness(self) -> View:
+        is_blind = not self.view.is_blind
+        self.view = self.view._replace(is_blind=is_blind, means=())
+        return self.reload("Scores, labels and other fields are hidden. b shows them." if is_blind else "")
+
     def record(self, id: str) -> Row | None:
         """Load a rollout again, as the page draws it."""
         chosen = Filter(with_earlier_attempts=True).with_condition(RolloutIds([id]))
         with self._runner.listing(chosen, Order(limit=1)) as listing:
-            return next(listing.rows_to_draw(), None)
+            return next(map(self._as_shown, listing.rows_to_draw()), None)
 
     def refresh(self) -> View | None:
         """Take in what an ingest has added. Returns None if nothing has changed."""
@@ -160,7 +170,7 @@ class Browser:
         fields = [RECORD_FIELDS[key] for key in (*_LISTED_KEYS, "run", "split", "step", "input")]
         with self._runner.connected() as db:
             return [
-                row
+                self._as_shown(row)
                 | {"input": last_user_turn(row["input"] or "")[:_OPENING_BYTES]}
                 | {"output": masked_opening(db, ref, _OPENING_BYTES) if row["chars"] else ""}
                 for ref, row in zip(refs, load_records(db, refs, fields), strict=True)
@@ -210,6 +220,15 @@ class Browser:
                 return self._show(step, refs, places[0])
         return self._say("")
 
+    def _sampled(self, chosen: Filter) -> Filter:
+        if self._sample is None:
+            return chosen
+        with self._runner.listing(chosen, self._sample) as listing:
+            return chosen.with_condition(Lookup(f"e.ref {in_refs(listing.refs)}"))
+
+    def _as_shown(self, row: Row) -> Row:
+        return row | {key: blank for key, blank in _BLANKS.items() if key in row} if self.view.is_blind else row
+
     def _load_steps(self, chosen: Filter) -> None:
         with self._runner.filtered(chosen) as rows:
             self._revision = entries.revision(rows.db)
@@ -243,14 +262,16 @@ class Browser:
         with self._runner.connected() as db:
             [record] = load_records(db, [refs[place]], [*RECORD_FIELDS.values(), *fields_to_draw(db)], _MOST_BYTES)
             means = view.means
-            if step.series not in {other.series for other, _ in means}:
+            if not view.is_blind and step.series not in {other.series for other, _ in means}:
                 health = SummaryCache(db).health
                 means = [(other, health(other.ref).scores.mean) for other in view.steps if other.series == step.series]
         group: list[Row] = []
         if record["group_id"]:
             members = Filter(with_earlier_attempts=True).with_condition(GroupIds([record["group_id"]]))
-            with self._runner.listing(members, Order("-score", _MOST_IN_A_GROUP), _LISTED_KEYS) as listing:
-                group = list(listing.rows())
+            order = Order(None if view.is_blind else "-score", _MOST_IN_A_GROUP)
+            with self._runner.listing(members, order, _LISTED_KEYS) as listing:
+                group = list(map(self._as_shown, listing.rows()))
+        record = self._as_shown(record)
         self.view = view._replace(step=step, refs=refs, place=place, record=record, group=group, means=means)
         return self._say(message)
 

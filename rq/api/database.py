@@ -36,11 +36,13 @@ if TYPE_CHECKING:
     from rq.analysis.step_report import StepReport
     from rq.analysis.trend import TrendReport
     from rq.api.browser import Browser
+    from rq.api.own_rows import OwnRows
     from rq.ingest.summary import Summary
     from rq.query.selection import Selection
     from rq.store.summaries.slices import StepSummary
 
 PathLike = str | os.PathLike[str]
+Records = Iterable[Mapping[str, Any]]
 Names = str | Iterable[str]
 Request = TypeVar("Request")
 Answer = TypeVar("Answer", bound=Report)
@@ -95,7 +97,7 @@ class Database:
 
     def ingest(
         self,
-        paths: PathLike | Iterable[PathLike] | None = None,
+        paths: PathLike | Iterable[PathLike] | Records | None = None,
         *,
         run: str | None = None,
         split: str | None = None,
@@ -106,13 +108,14 @@ class Database:
         records: str | None = None,
         group_size: int | None = None,
         step: int | None = None,
+        dataset: PathLike | Iterable[PathLike] = (),
         no_index: bool = False,
     ) -> Row:
-        """Load files and folders, or look again at those given before. Rejected records are counted, not raised."""
+        """Load files, folders or a list of dicts, or look again at the paths given before. Rejects are counted."""
         names = None if paths is None else _path_names(paths)
         reading = {"map": map, "reader": reader, "tokenizer": tokenizer, "max_record_size": max_record_size}
         naming = {"run": run, "split": split, "records": records, "group_size": group_size, "step": step}
-        summary = self.ingest_with_summary(names, no_index, **reading, **naming)
+        summary = self.ingest_with_summary(names, no_index, _path_names(dataset), **reading, **naming)
         if summary.errors:
             raise IngestError("\n".join(summary.errors))
         return summary.as_row()
@@ -142,7 +145,7 @@ class Database:
         *,
         note: str | None = None,
         remove: bool = False,
-        from_: PathLike | None = None,
+        from_: PathLike | Records | None = None,
         on: Names | None = None,
         with_: str | None = None,
         judge: str | None = None,
@@ -150,15 +153,19 @@ class Database:
         base_url: str | None = None,
         again: bool = False,
         timeout: float | None = None,
+        choices: Names = (),
+        show: Names = (),
+        against: str | None = None,
         **keywords: Unpack[Keywords],
     ) -> Report:
         """Give rollouts a value, or what a function makes of each. Alone, it lists the labels."""
         from rq.labels.commands import label
         from rq.labels.request import LabelJob, LabelRequest
 
-        path = None if from_ is None else os.path.expanduser(from_)
+        path = None if from_ is None else _one_name(from_)
         keys = None if on is None else ",".join(comma_separated(on))
-        request = LabelRequest(name, value, note, remove, path, keys, with_, judge, model, base_url, again, timeout)
+        judging = judge, model, base_url, again, timeout, tuple(comma_separated(choices)), tuple(comma_separated(show))
+        request = LabelRequest(name, value, note, remove, path, keys, with_, *judging, against)
         with self._showing_progress():
             return label(LabelJob(self._runner._replace(mask=NO_MASK), *parse_keywords(keywords), self.mask), request)
 
@@ -209,10 +216,12 @@ class Database:
         per_prompt: int | None = None,
         margin: float | None = None,
         solve_rate: str | float | None = None,
+        unseen: bool = False,
         **keywords: Unpack[AnalysisKeywords],
     ) -> Report:
-        """A data set for the next run: sft, pairs or prompts."""
-        with self.data_set(kind, fields, messages, correct, per_prompt, margin, solve_rate, **keywords) as data_set:
+        """A data set for the next run: sft, pairs, prompts, or with dataset the training set's own rows."""
+        options = fields, messages, correct, per_prompt, margin, solve_rate, unseen
+        with self.data_set(kind, *options, **keywords) as data_set:
             return data_set.as_report()
 
     def sql(self, query: str, /, **parameters: object) -> list[Row]:
@@ -364,24 +373,27 @@ class Database:
 
     # For rq's own commands and viewer, which stream their rows and draw them. These may change in any release
 
-    def ingest_with_summary(self, paths: Sequence[str] | None, no_index: bool, **options: Any) -> "Summary":
+    def ingest_with_summary(
+        self, paths: Sequence[str] | None, no_index: bool, dataset: Sequence[str] = (), **options: Any
+    ) -> "Summary":
         """Like `ingest`, but with all there is to say. The summary lists files that gave nothing, and doesn't raise."""
         from rq.ingest.commands import ingest
         from rq.ingest.options import parse_options
 
         parsed = parse_options(**options)
         with self._showing_progress():
-            return ingest(self.path, self._runner.workers, paths, parsed, not no_index, self._observer)
+            return ingest(self.path, self._runner.workers, paths, parsed, dataset, not no_index, self._observer)
 
     def watch(
-        self, paths: Sequence[str] | None, no_index: bool, **options: Any
+        self, paths: Sequence[str] | None, no_index: bool, dataset: Sequence[str] = (), **options: Any
     ) -> Generator[tuple["Summary", Report], None, None]:
         """Ingest again and again. After each look, yield its summary and a row for each step that it added to."""
         from rq.analysis.steps import sizes_and_means
         from rq.ingest.commands import watch
         from rq.ingest.options import parse_options
 
-        looks = watch(self.path, self._runner.workers, paths, parse_options(**options), not no_index, self._observer)
+        parsed = parse_options(**options)
+        looks = watch(self.path, self._runner.workers, paths, parsed, dataset, not no_index, self._observer)
         with closing(looks), self._showing_progress():
             for summary in looks:
                 self._observer.finish()
@@ -486,20 +498,26 @@ class Database:
         per_prompt: int | None,
         margin: float | None,
         solve_rate: str | float | None,
+        unseen: bool,
         **keywords: Unpack[AnalysisKeywords],
-    ) -> Iterator["DataSet"]:
+    ) -> Iterator["DataSet | OwnRows"]:
         """The rows of `export`, loaded one by one. No snapshot is held while the caller reads."""
-        from rq.analysis.export import DataSet, ExportRequest
+        from rq.analysis.export import DataSet, ExportRequest, plan_of_own_rows
+        from rq.api.own_rows import OwnRows
         from rq.query.selection import Selection
 
         rates = None if solve_rate is None else str(solve_rate)
-        request = ExportRequest(kind, comma_separated(fields), messages, correct, per_prompt, margin, rates)
+        request = ExportRequest(kind, comma_separated(fields), messages, correct, per_prompt, margin, rates, unseen)
         reward = keywords.pop("reward", None)
         chosen, order = parse_keywords(keywords)
         with self._runner.connected() as db:
             with db.snapshot():
                 selection = Selection(db, chosen, reward)
-                data_set = DataSet(selection, request, order)
+                data_set: DataSet | OwnRows
+                if kind == "dataset":
+                    data_set = OwnRows(plan_of_own_rows(selection, request, order), self.mask)
+                else:
+                    data_set = DataSet(selection, request, order)
                 selection.add_caveats(data_set.plan)
             yield data_set
 
@@ -556,11 +574,11 @@ class Database:
         with self._runner.connected() as db:
             return entries.short_id_length(db)
 
-    def browse(self, chosen: Filter) -> "Browser":
-        """A place among the rollouts that pass a filter, which the viewer moves."""
+    def browse(self, chosen: Filter, sample: Order | None = None) -> "Browser":
+        """A place among the rollouts that pass a filter, or a sample of them, which the viewer moves."""
         from rq.api.browser import Browser
 
-        return Browser(self._runner, chosen)
+        return Browser(self._runner, chosen, sample)
 
     def _analyse(
         self,
@@ -605,8 +623,19 @@ class Database:
             self._observer.finish()
 
 
-def _path_names(paths: PathLike | Iterable[PathLike]) -> list[str]:
-    return [os.path.expanduser(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+def _path_names(given: PathLike | Iterable[PathLike] | Records) -> list[str]:
+    items: list[Any] = [given] if isinstance(given, str | os.PathLike | Mapping) else list(given)
+    if any(isinstance(item, Mapping) for item in items):
+        return [_one_name(items)]
+    return list(map(_one_name, items))
+
+
+def _one_name(given: PathLike | Records) -> str:
+    if isinstance(given, str | os.PathLike):
+        return os.path.expanduser(given)
+    from rq.ingest.discovery import GivenRecords
+
+    return GivenRecords.of(given)
 
 
 def parse_keywords(keywords: Keywords, text: str | None = None, query: str | None = None) -> tuple[Filter, Order]:

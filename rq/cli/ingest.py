@@ -41,6 +41,7 @@ def _complete_readers(_context: click.Context, _parameter: click.Parameter, type
 @click.option("--run", metavar="NAME", help="Name the run, instead of after its folder.")
 @click.option("--split", type=click.Choice(["train", "val"]), help="Set the split.")
 @click.option("--map", multiple=True, metavar="FIELD=KEY", help="Read a field from another key. Repeatable.")
+@click.option("--dataset", multiple=True, metavar="FILE", type=click.Path(), help="Join the training set. Repeatable.")
 @click.option("--records", metavar="PATH", help="The rollouts are the list at this dotted path.")
 @click.option("--group-size", type=int, metavar="N", help="Each N rows in a row are a group.")
 @click.option("--step", type=int, metavar="N", help="The step, for files that record none.")
@@ -56,12 +57,13 @@ def ingest(results: Results, paths: tuple[str, ...], watch: bool, **options: Any
     rollouts.
 
     JSON keys: files rollouts rejected skipped unchanged unreadable unfinished filler copies logs scalars
-    rewritten runs skipped_reasons notes problems.
+    rewritten runs dataset skipped_reasons notes problems.
 
     \b
     Examples:
       rq ingest ./dumps
       rq ingest ./exp1 --watch
+      rq ingest ./exp1 --dataset train.parquet
       rq ingest ./long-run --db big/
       rq ingest log.jsonl --map output=text --map score=info.total
       rq ingest ./completions --map 'score=accuracy + 0.5*format'
@@ -69,7 +71,7 @@ def ingest(results: Results, paths: tuple[str, ...], watch: bool, **options: Any
       ssh gpu1 cat exp/12.jsonl | rq ingest - --run exp
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop gets the same clean exit as Ctrl-C
-    results.protect(*paths, options["tokenizer"])
+    results.protect(*paths, options["tokenizer"], *options["dataset"])
     if watch:
         with suppress(KeyboardInterrupt):
             _follow(paths, options, results)

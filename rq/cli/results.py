@@ -100,7 +100,7 @@ class Results:
         return self.is_table and self.order.limit is None and not self.order.sample and not self.path
 
     @contextmanager
-    def _file(self) -> Iterator[IO[bytes]]:
+    def file(self) -> Iterator[IO[bytes]]:
         if self.path:
             from rq.output.files import replacing
 
@@ -120,12 +120,12 @@ class Results:
             page = Page(_title(), database(), _id_length())
             for block in blocks(page.medium()):
                 page.draw(masked_block(mask(), block))
-            with self._file() as file:
+            with self.file() as file:
                 file.write(page.as_html().encode())
             return
         from rq.output.terminal import Terminal
 
-        with self._file() as file:
+        with self.file() as file:
             text = io.TextIOWrapper(file, encoding="utf-8", write_through=True)
             try:
                 terminal = Terminal(text, database().path, _id_length())
@@ -150,7 +150,7 @@ class Results:
         first = list(islice(remaining, 1))
         if not first and self.leaves_the_file():
             return False
-        with self._file() as file:
+        with self.file() as file:
             if self.format == "parquet":
                 from rq.output.parquet import write_parquet
 
@@ -164,7 +164,7 @@ class Results:
         if self.format == "parquet":
             self.write({"count": Kind.INTEGER}, [{"count": count}])
         else:
-            with self._file() as file:
+            with self.file() as file:
                 file.write(b"%d\n" % count)
         return FOUND if count else NOTHING_FOUND
 

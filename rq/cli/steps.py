@@ -24,7 +24,8 @@ def steps(filters: FilterKeywords, results: Results, **options: Any) -> int:
     Scores, lengths, and how many groups give no gradient. On a terminal a long run is binned, and charted.
 
     JSON keys: run split step rollouts unscored score_mean score_std score_min score_max groups uniform_groups all_right
-    all_wrong chars_p50 chars_p95 empty truncated; with the options, FIELD, last_step, pass@K, pass^K and FIELD_mean.
+    all_wrong chars_p50 chars_p95 empty truncated score_se; with the options, FIELD, last_step, pass@K, pass^K,
+    FIELD_mean and FIELD_se. A standard error counts prompts, and not their samples.
 
     \b
     Examples:

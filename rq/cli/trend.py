@@ -24,8 +24,9 @@ def trend(filters: FilterKeywords, results: Results, text: str | None, **options
     which --match is null are left out. Uplift is how much more matches score than the rest of their own group, so it
     is free of prompt difficulty. It shows association, not proof.
 
-    JSON keys: run split step rollouts matches rate score_match score_other uplift uplift_se mixed_groups first_id.
-    With --summary there is no step, but first_match_step onset_step peak_step peak_rate verdict match_id other_id.
+    JSON keys: run split step rollouts matches rate score_match score_other uplift uplift_se mixed_groups first_id
+    rate_se. With --summary there is no step, but first_match_step onset_step peak_step peak_rate verdict match_id
+    other_id.
 
     \b
     Examples:

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from rq.api import Filter, FilterKeywords, as_arguments, parse_filter
+from rq.api import Filter, FilterKeywords, Order, as_arguments, parse_filter
 from rq.cli.database import database, silent_database
 from rq.cli.ingest import report_warnings
 from rq.cli.options import (
@@ -22,7 +22,10 @@ _FILTER_BAR = click.Command("filter", params=[click.Argument(["text"], required=
 
 @command(filters=True)
 @click.argument("path", metavar="[PATH | ID]", required=False, type=click.Path(readable=False))
-def view(filters: FilterKeywords, path: str | None) -> int:
+@click.option("--sample", type=int, metavar="N", help="Only N random rollouts of those that pass the filters.")
+@click.option("--seed", type=int, metavar="N", help="For --sample: the same seed gives the same rollouts.")
+@click.option("--blind", is_flag=True, help="Start with scores and labels hidden. The key b shows them.")
+def view(filters: FilterKeywords, path: str | None, sample: int | None, seed: int | None, blind: bool) -> int:
     """Browse rollouts full-screen. With PATH, ingest it first; with ID, start there.
 
     Press ? for the keys, and q to quit.
@@ -32,11 +35,12 @@ def view(filters: FilterKeywords, path: str | None) -> int:
       rq view ./exp1/rollout_data
       rq view 7c1e09ab
       rq view --step 100.. --score 0
+      rq view --sample 50 --seed 1 --blind
     """
     import_extra("textual", "view")
     from rq.viewer.app import Viewer
 
-    chosen = parse_filter(filters)
+    chosen, order = parse_filter(filters), Order(sample=sample, seed=seed).checked()
     if not sys.stdout.isatty():
         raise Error("rq view needs a terminal. In a pipe, use 'rq find' or 'rq show'")
     first_id = None
@@ -46,7 +50,9 @@ def view(filters: FilterKeywords, path: str | None) -> int:
         report_warnings(database().ingest_with_summary([path], no_index=True), [path])
     database().id_length()  # Upgrades an older database, while that can still be seen
     typed_filter = shlex.join(as_arguments(chosen))
-    viewer = Viewer(silent_database(), chosen, parse_filter_bar, typed_filter, path, first_id)
+    viewer = Viewer(
+        silent_database(), chosen, parse_filter_bar, typed_filter, path, first_id, order if sample else None, blind
+    )
     viewer.run()
     return viewer.return_code or 0
 

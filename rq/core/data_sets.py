@@ -9,4 +9,4 @@ PARQUET_MARK = {b"rq": b"data set"}
 
 
 def is_marked_json(head: bytes) -> bool:
-    return head.removeprefix(b"[\n").startswith(JSON_MARK + b'"prompt":')
+    return head.removeprefix(b"[\n").startswith(JSON_MARK + b'"')

@@ -51,6 +51,11 @@ class Report(list[Row]):
     def total(self) -> int:
         return len(self) + self.left_out
 
+    def _repr_html_(self) -> str:
+        from rq.core.notebook import report_html
+
+        return report_html(self.columns, self, self.notes)
+
     def row(self, *values: object) -> Row:
         return dict(zip(self.kinds, values, strict=True))
 

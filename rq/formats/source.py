@@ -84,6 +84,8 @@ class Source:
     warnings: list[tuple[str, str]] = field(default_factory=list)  # For `check`: a kind and a detail
     unfinished: bool = False
     is_data_set: bool = False  # One that rq exported, as its container has seen
+    skips_bytes: bool = False  # Binary values, such as images, are not even loaded
+    has_skipped_bytes: bool = False
     container: Container | None = None  # Once its first bytes have been seen
     cache: dict[str, Any] = field(default_factory=dict)  # For a layout, until this reading ends
     _raw: IO[bytes] | None = None

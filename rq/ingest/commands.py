@@ -39,6 +39,7 @@ def ingest(
     workers: Workers,
     names: Sequence[str] | None,
     options: IngestOptions,
+    datasets: Sequence[str],
     index: bool,
     observer: Observer,
 ) -> Summary:
@@ -52,7 +53,7 @@ def ingest(
             raise IngestError(f"no such file or folder: {name}")
     with _as_ingest_errors(), WriteSession(database, observer, workers, keep_if_empty=False).opened() as session:
         _check_cluster(session)
-        summary = Ingest(session, _given_before(session) if names is None else names, options).run(index)
+        summary = Ingest(session, _given_before(session) if names is None else names, options, datasets).run(index)
     if names is None:
         summary.found_rollouts = True  # The dumps may be gone, and that is no fault
     elif not (summary.found_rollouts or summary.errors):
@@ -69,6 +70,7 @@ def watch(
     workers: Workers,
     names: Sequence[str] | None,
     options: IngestOptions,
+    datasets: Sequence[str],
     index: bool,
     observer: Observer,
 ) -> Generator[Summary, None, None]:
@@ -78,7 +80,7 @@ def watch(
         raise IngestError("--watch follows files and folders, not stdin")
     with _as_ingest_errors(), WriteSession(database, observer, workers).opened() as session:
         _check_cluster(session)
-        follower = Ingest(session, _given_before(session) if names is None else names, options)
+        follower = Ingest(session, _given_before(session) if names is None else names, options, datasets)
         while True:
             started = time.process_time()
             summary = follower.run(index, remember_skipped=True)

@@ -1,5 +1,7 @@
 """Turn the paths that the user named into the files to look at, in natural order."""
 
+import io
+import json
 import os
 import pickle
 import re
@@ -7,9 +9,9 @@ import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rq.core.errors import IngestError
 from rq.core.values import natural_key
@@ -122,13 +124,37 @@ def preferred_file(path: str) -> str:
     return next(filter(None, (better(path) for better in _PREFERRED_FILES)), path)
 
 
+class GivenRecords(str):
+    """The name of stdin, for records that a Python program gives in its place."""
+
+    lines: bytes
+
+    @classmethod
+    def of(cls, records: Iterable[object]) -> "GivenRecords":
+        name = cls(STDIN)
+        try:
+            name.lines = "".join(f"{json.dumps(record, default=_as_plain_data)}\n" for record in records).encode()
+        except (TypeError, ValueError, RecursionError) as error:
+            raise IngestError(f"the records must be plain data: {error}") from error
+        return name
+
+
+def _as_plain_data(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # From numpy or torch
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"one holds a {type(value).__name__}")
+
+
 def spooled(name: str, cleanup: ExitStack) -> str:
     """Copy a stream to a temporary file and return its path, since some containers must seek."""
-    if name == STDIN and sys.stdin.isatty():
+    given = io.BytesIO(name.lines) if isinstance(name, GivenRecords) else None
+    if name == STDIN and not given and sys.stdin.isatty():
         raise IngestError("'-' reads stdin, and nothing is piped in")
     path = os.path.join(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rq-")), "stdin")
     with ExitStack() as files:
-        stream = sys.stdin.buffer if name == STDIN else files.enter_context(open(name, "rb"))
+        stream = given or (sys.stdin.buffer if name == STDIN else files.enter_context(open(name, "rb")))
         shutil.copyfileobj(stream, files.enter_context(open(path, "wb")))
     return path
 

@@ -32,6 +32,7 @@ from rq.store.files import (
 )
 from rq.store.metrics import all_logs
 from rq.store.orphaned_labels import NewSource, redirect
+from rq.store.training_sets import all_training_sets
 from rq.store.writer import Writer
 
 _FIRST_TO_SKIP_BACKUPS = 3  # Of the readers' versions. Since then, a backup is read only if the user names it
@@ -71,7 +72,8 @@ def is_ingested(db: Connection, path: str) -> bool:
         moved = every_file(db, inode=inode_of(os.stat(name)))
         if every_file(db, path=name) or any(has_same_size_and_mtime(known, name) for known in moved):
             return True
-    return any(os.path.exists(log.path) and os.path.samefile(log.path, path) for log in all_logs(db))
+    others = [*(log.path for log in all_logs(db)), *(own.path for own in all_training_sets(db))]
+    return any(os.path.exists(other) and os.path.samefile(other, path) for other in others)
 
 
 def signature_of(path: str, reader: str) -> str:

@@ -22,9 +22,11 @@ from rq.ingest.planning import Planner, ReadJob
 from rq.ingest.review import review
 from rq.ingest.storing import BatchStore, report_unreadable
 from rq.ingest.summary import Summary
+from rq.ingest.training_sets import TrainingSetJoiner
 from rq.store import ingest_roots, word_index
 from rq.store.catch_up import summarise_and_index
 from rq.store.connection import Connection
+from rq.store.files import STDIN, runs_read_from
 from rq.store.session import WriteSession
 from rq.store.volume_maintenance import Lost, files_to_read_again, maintaining_volumes
 from rq.store.volumes import inventory
@@ -37,8 +39,12 @@ _FOLDER_FROM_BYTES, _FOLDER_FROM_CORES = 1 << 30, 4
 
 
 class Ingest:
-    def __init__(self, session: WriteSession, names: Sequence[str], options: IngestOptions) -> None:
+    def __init__(
+        self, session: WriteSession, names: Sequence[str], options: IngestOptions, datasets: Sequence[str]
+    ) -> None:
         self._session, self._db = session, session.db
+        self._joiner = TrainingSetJoiner(session, datasets)
+        session.commit()
         self._names, self._options, self._observer = names, options, session.db.observer
         self._skipped: dict[str, str] = {}  # So that a watch looks at a file without rollouts only once
 
@@ -60,12 +66,18 @@ class Ingest:
             review(writer, summary)
             summary.copies += writer.superseded.total()
             summary.steps.subtract(writer.superseded)
+            self._joiner.join(self._named_runs(summary), summary)
             is_idle_watch = remember_skipped and not summary.rollouts
             with nullcontext() if is_idle_watch else checking_answers(self._session):
                 summarise_and_index(self._session, index)
             LogPlacer(self._session, summary).place(self._logs.changed)
         _report_losses(self._db, lost_volumes, summary)
         return summary
+
+    def _named_runs(self, summary: Summary) -> Iterator[str]:
+        yield from (run for run, _, _ in summary.steps)
+        for name in self._names:
+            yield from runs_read_from(self._db, locate(name)) if name != STDIN else ()
 
     def _plan(self, writer: Writer, summary: Summary, lost: Collection[int], cleanup: ExitStack) -> JobQueue:
         found_files, mover = self._find_files(summary, cleanup), MoveApplier(writer, summary)
@@ -122,6 +134,8 @@ class Ingest:
         own_folder = self._db.outputs.volumes_folder
         for found in chain.from_iterable(discover(name, cleanup) for name in self._names):
             if found.path in own_files or os.path.dirname(found.path) == own_folder:
+                continue
+            if self._joiner.paths and os.path.realpath(found.path) in self._joiner.paths:
                 continue
             try:
                 if found.error or valid_text(found.path) != found.path:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from rq.core.report import Row
@@ -18,6 +18,27 @@ class SkippedFile(NamedTuple):
 
 
 @dataclass
+class Joined:
+    """How a split's prompts fared in its data set, of those that had no row before."""
+
+    run: str
+    split: str
+    matched: int = 0
+    unmatched: int = 0
+    ambiguous: int = 0
+    by_id: str | None = None  # The field of the dump that decided some
+
+    @property
+    def prompts(self) -> int:
+        return self.matched + self.unmatched + self.ambiguous
+
+    def count(self, fitting_rows: int) -> None:
+        self.matched += fitting_rows == 1
+        self.unmatched += fitting_rows == 0
+        self.ambiguous += fitting_rows > 1
+
+
+@dataclass
 class Summary:
     files: int = 0  # Read this time
     unchanged: int = 0
@@ -30,6 +51,7 @@ class Summary:
     logs: int = 0  # Of metrics, read this time
     scalars: int = 0
     runs_of_logs: Counter[str] = field(default_factory=Counter)
+    joined: list[Joined] = field(default_factory=list)
     found_rollouts: bool = False  # Or metrics. Now or before, in what was named
     skipped: Counter[str] = field(default_factory=Counter)
     steps: Counter[StepName] = field(default_factory=Counter)  # Rows added, less those that they replaced
@@ -69,6 +91,7 @@ class Summary:
             **{name: getattr(self, name) for name in counts},
             "rewritten": self.rewritten.total(),
             "runs": self.runs(),
+            "dataset": list(map(asdict, self.joined)),
             "skipped_reasons": dict(self.skipped),
             "notes": list(self.notes),
             "problems": self.problems,

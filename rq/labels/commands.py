@@ -40,6 +40,10 @@ def _carry_out(job: LabelJob, request: LabelRequest) -> Report:
         return label_from_file(job, request.from_, request.on or "id", request.note)
     if request.name is None:
         return _list(job)
+    if request.against is not None:
+        from rq.labels.agreement import agreement
+
+        return agreement(job, request.name, request.against)
     if request.remove:
         return _remove(job, request.name.removeprefix("labels."))
     if request.with_ is None and request.judge is None and not callable(request.value):
@@ -110,7 +114,7 @@ def _store_value(runner: QueryRunner, name: str, value: object, note: str | None
         raise QueryError(f"that is no value for {name}. To take the label off, use --remove")
     with one_transaction(runner.path, runner.observer.notify) as db:
         check_refs_exist(db, refs)
-        labels.add(db, [(ref, own, note, BY_HAND) for ref in refs for own in given])
+        labels.add(db, [(ref, own, note, BY_HAND, None) for ref in refs for own in given])
 
 
 def _remove(job: LabelJob, name: str) -> Report:

@@ -5,13 +5,15 @@ from collections import Counter, deque
 from contextlib import closing
 from functools import cache
 
-from rq.core.errors import Error
+from rq.core.errors import Error, QueryError
 from rq.core.report import Report
 from rq.core.wording import plural
 from rq.labels.functions import InThisProcess, InWorkers
+from rq.labels.judge_prompt import Question
 from rq.labels.outcomes import GONE, Labeller, Outcome
 from rq.labels.request import LabelJob, Labelled, LabelRequest
 from rq.labels.score_changes import against_the_score
+from rq.labels.verdicts import YES_OR_NO
 from rq.query.hints import why_empty
 from rq.store import labels
 from rq.store.entries import existing_refs, id_of
@@ -27,23 +29,28 @@ def compute(job: LabelJob, name: str, request: LabelRequest) -> Report:
     with job.runner.listing(job.chosen, job.order._replace(limit=None), ["id"]) as listing:
         chosen = list(dict.fromkeys(rollouts_of(listing.filtered.db, list(listing.refs))))
         had_it = set() if request.again else labels.holders(listing.filtered.db, name)
+        shown = [listing.filtered.fields.field(own) for own in request.show]
         if not chosen:
             report.note(why_empty(listing.filtered))
     # A sample is drawn first, so that the same seed goes on with it. A limit takes the next so many
     lacking = [ref for ref in chosen if ref not in had_it]
     refs = lacking[: job.order.limit or None]
     labeller: Labeller
+    question = None
     if request.judge is not None:
         from rq.labels.judge import Judge
 
-        labeller = judge = Judge(job.runner._replace(mask=job.mask), name, request)
+        question = Question(request.judge, request.choices or YES_OR_NO, request.show, job.chosen.scope)
+        if not request.again and (other := _other_question(job, name, question)):
+            raise QueryError(f"{name} holds answers to another question: '{other}'. Use --again, or another name")
+        labeller = judge = Judge(job.runner._replace(mask=job.mask), name, request, question, shown)
         if refs:
             job.runner.observer.confirm(f"Send {judge.what_it_sends(refs)}?")
     elif request.with_ is not None:
         labeller = InWorkers(job.runner, request.with_, name, request.timeout)
     else:
         labeller = InThisProcess(job.runner, request.value, name)
-    keeper = _LabelSaver(job, name, labeller.producer, request)
+    keeper = _LabelSaver(job, name, labeller.producer, request, question and str(question))
     keeper.keep_all(labeller, refs)
     counts = {"labelled": keeper.labelled, "skipped": len(chosen) - len(lacking), "failed": keeper.failures.total()}
     changes = {}
@@ -56,13 +63,21 @@ def compute(job: LabelJob, name: str, request: LabelRequest) -> Report:
         report.note(f"The function gave None or NaN for {plural(without, 'rollout')}, so those got no label.")
     if request.again and keeper.unlabelled:
         report.note(f"{plural(len(keeper.unlabelled), 'rollout')} got no new value, so any old one stays.")
+    if question and (other := _other_question(job, name, question)):
+        report.note(f"Some rollouts still have answers to '{other}'. Judge those --again too, or --remove theirs.")
     return report
+
+
+def _other_question(job: LabelJob, name: str, question: Question) -> str | None:
+    with job.runner.connected() as db:
+        return labels.other_question(db, name, str(question))
 
 
 class _LabelSaver:
     """Saves outcomes about once a second while a labeller works, and counts the failures."""
 
-    def __init__(self, job: LabelJob, name: str, producer: str, request: LabelRequest) -> None:
+    def __init__(self, job: LabelJob, name: str, producer: str, request: LabelRequest, question: str | None) -> None:
+        self._question = question
         self._job, self._name, self._producer, self._request = job, name, producer, request
         self._notify = cache(job.runner.observer.notify)  # It may wait for an ingest at every save
         self._done: deque[Outcome] = deque()
@@ -130,5 +145,6 @@ class _LabelSaver:
                 labels.remove(db, self._name, present)
             kept = (outcome for outcome in outcomes if outcome.ref in present)
             note = self._request.note
-            labels.add(db, [(own.ref, label, own.note or note, self._producer) for own in kept for label in own.labels])
+            source = self._producer, self._question
+            labels.add(db, [(own.ref, label, own.note or note, *source) for own in kept for label in own.labels])
         return present

@@ -30,6 +30,7 @@ class _ImportedLabel(NamedTuple):
     label: Label
     note: str | None
     producer: str
+    question: str | None = None
 
 
 def label_from_file(job: LabelJob, path: str, typed_on: str, note: str | None) -> Report:
@@ -95,7 +96,8 @@ def _restored(file: LabelFile, line: int, row: Row, note: str | None) -> list[_I
         except ValueError:
             raise QueryError(f"{file.path}:{line}: the value of {name} is no {kind}, as its value_type says") from None
     note = note or (None if row.get("note") is None else str(row["note"]))
-    return [_ImportedLabel(own, note, str(row.get("producer") or os.path.basename(file.path))) for own in found]
+    producer, question = str(row.get("producer") or os.path.basename(file.path)), row.get("question")
+    return [_ImportedLabel(own, note, producer, str(question) if question else None) for own in found]
 
 
 def _of_type(value: Any, kind: str, has_decimal_commas: bool) -> Any:

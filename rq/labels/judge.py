@@ -11,17 +11,19 @@ from urllib.parse import urlsplit
 from rq.core.errors import Error, QueryError, import_extra
 from rq.core.report import Row
 from rq.core.wording import plural
-from rq.labels.judge_prompt import question_about, read_verdict
+from rq.labels.judge_prompt import Messages, Pieces, Question
 from rq.labels.outcomes import GONE, Outcome, records_of
 from rq.labels.request import LabelRequest
-from rq.labels.values import labels_of
-from rq.query.fields.field import RECORD_FIELDS
+from rq.labels.values import as_label
+from rq.labels.verdicts import YES_OR_NO, read_verdict
+from rq.query.fields.field import RECORD_FIELDS, Field
+from rq.query.listing import PARTS_FIELD
 from rq.query.runner import QueryRunner
 from rq.store.texts import total_chars
 from rq.workers.threads import ticks_while_running
 
 NEITHER = "the answer was neither yes nor no"
-_MOST_CHARS, _LEAST_CHARS = 60_000, 500
+_MOST_CHARS, _LEAST_CHARS, _MOST_PIECES = 60_000, 500, 100
 _AT_ONCE, _MOST_FAILURES_IN_A_ROW = 8, 8
 _SECONDS_FOR_A_REQUEST, _SECONDS_TO_CONNECT = 300, 5  # A small server answers one request after another
 _REFUSALS = {
@@ -55,17 +57,28 @@ class _FailedError(Exception):
     """The request failed for this rollout, but may work for the next."""
 
 
+class _NoVerdictError(Exception):
+    """The server works, but this rollout got no answer that can be read."""
+
+
+class _TooLongError(_FailedError):
+    pass
+
+
 class Judge:
-    def __init__(self, runner: QueryRunner, name: str, request: LabelRequest) -> None:
+    def __init__(
+        self, runner: QueryRunner, name: str, request: LabelRequest, question: Question, shown: list[Field]
+    ) -> None:
         url = request.base_url or os.environ.get("OPENAI_BASE_URL")
         if not (request.judge or "").strip():
-            raise QueryError("--judge takes a yes-or-no question")
+            raise QueryError("--judge takes a question")
         if not request.model:
             raise QueryError("--judge needs --model, the server's name for the model")
         if not url:
             raise QueryError("--judge needs --base-url or $OPENAI_BASE_URL, such as http://localhost:8000/v1")
         self._server = _server_of(url)
-        self._runner, self._name, self._question, self.producer = runner, name, str(request.judge), request.model
+        self._runner, self._name, self._question, self.producer = runner, name, question, request.model
+        self._fields = [RECORD_FIELDS["ground_truth"], PARTS_FIELD, *shown]
         self._openai = import_extra("openai", "judge")
         self._key = os.environ.get("OPENAI_API_KEY", "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
@@ -81,9 +94,8 @@ class Judge:
 
     def what_it_sends(self, refs: list[int]) -> str:
         with self._runner.connected() as db:
-            chars = total_chars(db, refs, _MOST_CHARS)
-        around = question_about(dict.fromkeys(("input", "output", "ground_truth")), self._question, _MOST_CHARS)
-        chars += len(refs) * sum(len(message["content"]) for message in around.messages)
+            chars = total_chars(db, refs, _MOST_CHARS * _MOST_PIECES)
+        chars += len(refs) * sum(len(message["content"]) for message in self._question.about({"response": ""}))
         size = f"about {chars:,} characters, or {chars // 4:,} tokens"
         return f"{plural(len(refs), 'rollout')} ({size}) to {self.producer} at {self._server}"
 
@@ -115,7 +127,7 @@ class Judge:
             except IndexError:
                 return
             with self._runner.connected() as db:
-                [(_, record)] = records_of(db, [ref], [RECORD_FIELDS["ground_truth"]])
+                [(_, record)] = records_of(db, [ref], self._fields)
             try:
                 done.append(self._outcome(ref, record))
             except Error:
@@ -126,43 +138,62 @@ class Judge:
         if record is None or record["output"] is None:
             return Outcome(ref, failure="it has no text" if record else GONE)
         try:
-            (reply, finish_reason), left_out = self._reply_about(record)
+            verdict, reason = self._verdict_on(record)
+        except _NoVerdictError as failure:
+            return Outcome(ref, failure=str(failure))
         except _FailedError as failure:
             self._failures_in_a_row, self._last_failure = self._failures_in_a_row + 1, str(failure)
             if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
                 raise Error(f"{self._server} failed {self._failures_in_a_row} requests in a row: {failure}") from None
             return Outcome(ref, failure=str(failure))
+        value = int(verdict == "yes") if self._question.choices == YES_OR_NO else verdict
+        return Outcome(ref, [as_label(self._name, value)], reason or None)
+
+    def _verdict_on(self, record: Row) -> tuple[str, str]:
+        """Only the server knows how many tokens fit, so the pieces are halved for as long as it finds one too long."""
+        sections = self._question.sections_of(record)
+        most = min(_MOST_CHARS, sum(map(len, sections.values())) + 1)
+        while True:
+            pieces = Pieces(self._question, sections, most)
+            if len(pieces.texts) > _MOST_PIECES:
+                raise _NoVerdictError(f"it is too long for the judge to read in {_MOST_PIECES} pieces")
+            try:
+                answers = [self._answer_to(messages, record) for messages in pieces.requests()]
+                if len(answers) == 1:
+                    return answers[0]
+                verdict, reason = self._answer_to(pieces.deciding_request(answers), record)
+                return verdict, f"{reason} (Read in {len(answers)} pieces.)".strip()
+            except _TooLongError:
+                if most <= _LEAST_CHARS:
+                    raise
+                most //= 2
+
+    def _answer_to(self, messages: Messages, record: Row) -> tuple[str, str]:
+        reply, finish_reason = self._reply_to(messages)
         self._failures_in_a_row, self._has_answered = 0, True
         if finish_reason in _UNFINISHED:  # What it had written by then may be only its thinking
-            return Outcome(ref, failure=_UNFINISHED[finish_reason])
-        verdict, reason = read_verdict(self._without_key(reply), record["output"])
+            raise _NoVerdictError(_UNFINISHED[finish_reason])
+        choices = self._question.choices
+        verdict, reason = read_verdict(self._without_key(reply), record["output"], choices)
         if verdict is None:
-            return Outcome(ref, failure=f"{NEITHER}: {' '.join(reason.split())[:80]!r}")
-        cut = f"(The judge did not see {left_out:,} characters, cut from the middle.)" if left_out else ""
-        return Outcome(ref, list(labels_of(self._name, verdict)), f"{reason} {cut}".strip() or None)
+            fault = NEITHER if choices == YES_OR_NO else "the answer was not one of the choices"
+            raise _NoVerdictError(f"{fault}: {' '.join(reason.split())[:80]!r}")
+        return verdict, reason
 
-    def _reply_about(self, record: Row) -> tuple[_Reply, int]:
-        """Ask about one rollout, and return the reply and how many characters had to be left out.
-
-        Only the server knows how many tokens fit, so the text is halved for as long as it answers that it is too long.
-        """
-        most = min(
-            _MOST_CHARS, len(record["input"] or "") + len(record["output"]) + len(str(record["ground_truth"])) + 1000
-        )
+    def _reply_to(self, messages: Messages) -> _Reply:
         while True:
-            question, settings = question_about(record, self._question, most), self._settings
+            settings = self._settings
             try:
-                answer = self._client.chat.completions.create(
-                    model=self.producer, messages=question.messages, **settings
+                return _reply_in(
+                    self._client.chat.completions.create(model=self.producer, messages=messages, **settings)
                 )
-                return _reply_in(answer), question.left_out
             except self._openai.APIStatusError as error:
                 status, said = error.status_code, self._said_in(error)
-                if _is_too_long(status, said) and most > _LEAST_CHARS:
-                    most //= 2
-                elif status in _REFUSALS:
+                if _is_too_long(status, said):
+                    raise _TooLongError(f"the server answered {status}: {said}") from None
+                if status in _REFUSALS:
                     raise Error(f"{self._server} refused ({status}): {said}{_REFUSALS[status]}") from None
-                elif status == 400 and settings and "temperature" in said:  # Reasoning models take only their own
+                if status == 400 and settings and "temperature" in said:  # Reasoning models take only their own
                     self._settings = {}
                 else:
                     raise _FailedError(f"the server answered {status}: {said}") from None

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from rq.core.errors import QueryError
 from rq.core.mask import Mask
 from rq.core.report import Kind, Report
+from rq.labels.verdicts import plain_choice
 from rq.query.filters.filter import Filter
 from rq.query.ordering import Order
 from rq.query.runner import QueryRunner
@@ -33,27 +34,38 @@ class LabelRequest:
     base_url: str | None = None
     again: bool = False
     timeout: float | None = None
+    choices: tuple[str, ...] = ()
+    show: tuple[str, ...] = ()
+    against: str | None = None
 
     def __post_init__(self) -> None:
         given = {"a VALUE": self.value, "--remove": self.remove or None, "--with": self.with_, "--judge": self.judge}
-        sources = [word for word, value in (given | {"--from": self.from_}).items() if value is not None]
+        sources = [
+            word
+            for word, value in (given | {"--from": self.from_, "--against": self.against}).items()
+            if value is not None
+        ]
         if len(sources) > 1:
             raise QueryError(f"label takes {sources[0]} or {sources[1]}, not both")
         if self.from_ is not None and self.name is not None:
             raise QueryError("--from takes the names from the file's columns, so it needs no NAME")
         if self.from_ is None and (self.name is None) != (not sources):
-            raise QueryError("label takes a NAME, and with it a VALUE, --with, --judge or --remove")
+            raise QueryError("label takes a NAME, and with it a VALUE, --with, --judge, --against or --remove")
         is_computed = self.with_ is not None or self.judge is not None or callable(self.value)
         for flag, value, applies, to_what in (
-            ("--note", self.note, self.judge is None and not self.remove and sources, "a VALUE, --with or --from"),
+            ("--note", self.note, {*sources} & {"a VALUE", "--with", "--from"}, "a VALUE, --with or --from"),
             ("--on", self.on, self.from_, "--from"),
             ("--model", self.model, self.judge is not None, "--judge"),
+            ("--choices", self.choices or None, self.judge is not None, "--judge"),
+            ("--show", self.show or None, self.judge is not None, "--judge"),
             ("--base-url", self.base_url, self.judge is not None, "--judge"),
             ("--again", self.again or None, is_computed, "--with or --judge"),
             ("--timeout", self.timeout, is_computed and not callable(self.value), "--with or --judge"),
         ):
             if value is not None and not applies:
                 raise QueryError(f"{flag} goes with {to_what}")
+        if self.choices and not 1 < len(self.choices) == len(set(map(plain_choice, self.choices))):
+            raise QueryError("--choices takes two or more different words, as in --choices gave_up,wrong_tool,other")
         if self.timeout is not None and not 0 < self.timeout < 1e6:
             raise QueryError(f"--timeout takes a number of seconds, not {self.timeout:g}")
 

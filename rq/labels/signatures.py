@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from operator import itemgetter
+from functools import reduce
+from operator import itemgetter, or_
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -10,17 +11,20 @@ from rq.conversation.own_messages import own_prompt
 from rq.conversation.parts import TURN, unpacked
 from rq.conversation.templates import is_templated
 from rq.core.errors import QueryError
-from rq.core.report import Row
+from rq.core.report import Kind, Row
 from rq.query.fields.field import RECORD_FIELDS, Field
 from rq.query.listing import labels_field
 from rq.query.whole_rollouts import FIELDS_FOR_MESSAGES, LAST_ROW, completion_of, labels_as_fields, prompt_of
 from rq.store.connection import Connection
 from rq.store.conversations import PARTS
 from rq.store.record import RECORD_KEYS, Rollout
+from rq.store.training_sets import WHOLE_ROW
 
 _VERLS = ("data_source", "solution_str", "ground_truth", "extra_info")
 _RECORD_VALUES = itemgetter(*RECORD_KEYS)
 _TRUTH_COLUMNS = ("ground_truth", "solution", "answer")  # Ingest doesn't keep the name that the data set had for it
+
+_ROW_FIELD = Field("(row)", Kind.JSON, WHOLE_ROW, f"'[' || {WHOLE_ROW} || ']'", frozenset({"object"}))
 
 
 class Signature(NamedTuple):
@@ -31,7 +35,13 @@ class Signature(NamedTuple):
         """The fields to load for a call."""
         if self.keywords is None:
             return list(RECORD_FIELDS.values())
-        return [RECORD_FIELDS["ground_truth"], RECORD_FIELDS["step"], *FIELDS_FOR_MESSAGES, labels_field(db)]
+        return [
+            RECORD_FIELDS["ground_truth"],
+            RECORD_FIELDS["step"],
+            *FIELDS_FOR_MESSAGES,
+            labels_field(db),
+            _ROW_FIELD,
+        ]
 
 
 def signature_of(function: Callable[..., Any]) -> Signature:
@@ -70,11 +80,12 @@ def _takes_any_keyword(signature: inspect.Signature) -> bool:
 
 
 def _columns(rollout: Row) -> Row:
-    """Return what stands in for the rollout's row of the data set: its labels and the dump's other fields."""
-    labels, extra = labels_as_fields(rollout), rollout["extra"]
-    infos = [own["extra_info"] for own in (labels, extra) if isinstance(own.get("extra_info"), dict)]
-    columns = labels | {key: value for key, value in extra.items() if value is not None or key not in labels}
-    return columns | ({"extra_info": infos[0] | infos[-1]} if infos else {})
+    """Return the rollout's row of the data set, under its labels and the dump's other fields, which stand in for it."""
+    row, labels, extra = rollout[_ROW_FIELD.name] or {}, labels_as_fields(rollout), rollout["extra"]
+    infos = [own["extra_info"] for own in (row, labels, extra) if isinstance(own.get("extra_info"), dict)]
+    known = row | labels
+    columns = known | {key: value for key, value in extra.items() if value is not None or key not in known}
+    return columns | ({"extra_info": reduce(or_, infos)} if infos else {})
 
 
 def _as_verl_does(rollout: Row) -> Row:

@@ -125,7 +125,7 @@ class Detail:
             line.truncate(self.width, overflow="ellipsis")
             yield line
 
-    def header(self, record: Row) -> Iterator[Text]:
+    def header(self, record: Row, is_brief: bool = False) -> Iterator[Text]:
         step = "no step" if record["step"] is None else f"step {record['step']}"
         yield Text.assemble(
             (record["id"], "bold cyan"), (inert(f"  {record['run']} · {record['split']} · {step}"), "bold")
@@ -138,7 +138,7 @@ class Detail:
                 if key not in self.hidden
             ]
             yield from self._packed(texts)
-        yield from self.labels(record)
+        yield from self._labels_on_one_line(record) if is_brief else self.labels(record)
         if self._is_partial:
             return
         if "source" not in self.hidden:
@@ -152,6 +152,17 @@ class Detail:
             line = Text.assemble(("label ", "dim"), (f"{inert(name)} ", "green"), self.value(value))
             line.append(inert(f" ({producer})"), "dim")
             yield Text.assemble(line, "  ", inert(with_pads_counted(note))) if note else line
+
+    def _labels_on_one_line(self, record: Row) -> Iterator[Text]:
+        """The values come first, so that only notes are likely to be cut off."""
+        pairs = [
+            Text.assemble((f"{one_line(name)} ", "green"), one_line(jsontext.as_text(value))[:40])
+            for name, value, _, _ in record[LABELS]
+        ]
+        notes = [Text(one_line(note), "dim") for _, _, note, _ in record[LABELS] if note]
+        line = Text.assemble(("labels ", "dim"), Text("  ").join([*pairs, *notes]))
+        line.truncate(self.width, overflow="ellipsis")
+        yield from [line] if pairs else ()
 
     def rule(self, title: str) -> Text:
         return rule(title, self.width)

@@ -32,6 +32,9 @@ def outcome_lines(summary: "Summary", database: str, seconds: float) -> Iterator
     if summary.logs:
         runs_of_logs = inert(f", for {listing(summary.runs_of_logs, 5)}" if summary.runs_of_logs else "")
         yield f"Read {plural(summary.scalars, 'value')} of metrics from {plural(summary.logs, 'log')}{runs_of_logs}."
+    for joined in summary.joined[:_MOST_RUNS_LISTED]:
+        prompts = f"{joined.matched:,} of {plural(joined.prompts, 'prompt')} of {joined.run} ({joined.split})"
+        yield inert(f"Found {prompts} in the data set{f', by {joined.by_id}' if joined.by_id else ''}.")
 
 
 def guess_lines(rollout: "Rollout") -> Iterator[str]:
@@ -60,6 +63,10 @@ def warnings(summary: "Summary", paths: Sequence[str], database: str) -> Iterato
     ):
         if count:
             yield f"{plural(count, noun)} {what}"
+    for joined in summary.joined:
+        for count, what in ((joined.unmatched, "no row"), (joined.ambiguous, "several rows")):
+            if count:
+                yield f"{joined.run} ({joined.split}): the data set has {what} for {plural(count, 'prompt')}."
     for note in summary.notes:
         yield f"Note: {note}"
     if summary.wanted_tokenizer:

@@ -109,6 +109,13 @@ def label_blocks(report: Report, _: Medium) -> Iterator[Block]:
                 yield from (Example(rollout_id, indent=6) for rollout_id in ids[:3])
 
 
+def agreement_blocks(report: Report, _: Medium) -> Iterator[Block]:
+    yield Table({name: kind for name, kind in report.kinds.items() if name != "disagreement_ids"}, report)
+    if ids := report[0]["disagreement_ids"]:
+        yield Paragraph(f"They disagree on {plural(len(ids), 'rollout')}; --json has every id.", "heading")
+        yield from (Example(rollout_id) for rollout_id in ids[:5])
+
+
 def _what_was_labelled(row: Row) -> str:
     if row["removed"]:
         return f"Took {row['name']} off {plural(row['removed'], 'rollout')}."

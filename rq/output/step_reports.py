@@ -7,7 +7,7 @@ from rq.analysis.step_report import Curve, Part, StepReport
 from rq.analysis.trend import Conclusion, TrendReport
 from rq.api import Filter
 from rq.core.chart import MOST_LINES, Chart, Line
-from rq.core.report import Kind, Row
+from rq.core.report import Kind, Kinds, Row
 from rq.core.wording import number
 from rq.output.blocks import Block, Charts, Example, Medium, Paragraph, Table, TableStyle
 
@@ -15,9 +15,10 @@ _STEPS = TableStyle(
     ["score_min", "score_max", "unscored", "empty", "score_std", "chars_p95", "groups", "truncated", "all_right"],
     labels={"uniform_groups": "uniform"},
 )
-_TREND = TableStyle(("rollouts", "mixed_groups", "score_other", "score_match", "uplift_se", "uplift"))
+_TREND = TableStyle(("rollouts", "mixed_groups", "rate_se", "score_other", "score_match", "uplift_se", "uplift"))
 _TREND_SUMMARY = TableStyle(
-    "match_id other_id first_id rollouts score_other score_match mixed_groups first_match_step uplift_se".split()
+    "match_id other_id first_id rate_se rollouts score_other score_match mixed_groups first_match_step"
+    " uplift_se".split()
 )
 _METRICS_ON_A_SCREEN, _LAST_STEPS = 20, 5
 _POINTS_AMONG_SEVERAL = 25
@@ -28,11 +29,19 @@ def steps_blocks(report: StepReport[Part], may_bin: bool, medium: Medium) -> Ite
     """Chart the score and the columns that were asked for, and the length too if the row has room for it."""
     titles = {"score_mean": "mean score"}
     for column in report.columns[report.columns.index("truncated") + 1 :]:
-        titles[column] = f"mean {column.removesuffix('_mean')}" if column.endswith("_mean") else column
+        if not column.endswith("_se"):
+            titles[column] = f"mean {column.removesuffix('_mean')}" if column.endswith("_mean") else column
     if len(titles) == 1 or len(titles) % medium.charts_in_a_row:
         titles["chars_p50"] = "median characters"
     yield _charts(report, titles, most_points=400)
-    yield Table(report.kinds, report, _STEPS, report if may_bin and medium.is_brief else None)
+    yield Table(
+        _with_errors_beside_means(report.kinds), report, _STEPS, report if may_bin and medium.is_brief else None
+    )
+
+
+def _with_errors_beside_means(kinds: Kinds) -> Kinds:
+    errors = {name: f"{name.removesuffix('_mean')}_se" for name in kinds}
+    return {own: kinds[own] for name in kinds for own in (name, errors[name]) if own in kinds}
 
 
 def metrics_blocks(report: MetricsReport, medium: Medium) -> Iterator[Block]:
@@ -57,7 +66,7 @@ def trend_blocks(report: TrendReport, may_bin: bool, medium: Medium) -> Iterator
         yield charts._replace(charts=[chart._replace(marked=list(onsets) if len(chart.lines) == 1 else ())])
     if "step" in report.kinds:
         steps = report.by_step if may_bin and medium.is_brief else None
-        yield Table(report.kinds, report, _TREND, steps, _LINES_OF_A_CONCLUSION + len(notes))
+        yield Table(_with_errors_beside_means(report.kinds), report, _TREND, steps, _LINES_OF_A_CONCLUSION + len(notes))
     else:
         yield Table(report.kinds, report, _TREND_SUMMARY)
     yield from (Paragraph(note, "note") for note in notes)

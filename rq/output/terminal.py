@@ -77,7 +77,7 @@ class Terminal:
             widths = block.steps.widths_for(max(_FEWEST_BINS, room))
             if used := sorted(set(widths.values()) - {1}):
                 binned = block.steps.in_bins(widths)
-                block = block._replace(kinds=binned.kinds, rows=binned)
+                block = block._replace(kinds={**block.kinds, **binned.kinds}, rows=binned)
                 notes.append(f"In bins of {' or '.join(map(str, used))} steps; --bin 1 shows every step.")
         title, kinds = block.title_and_columns()
         table, left_out = build_table(block, kinds, self._console.width, self._id_length)

@@ -15,6 +15,7 @@ EACH_VALUE = "each.value"
 ID, SCORE, CHARS = COLUMNS["id"].sql, COLUMNS["score"].sql, COLUMNS["chars"].sql
 ENTRY, WORDING, OUTPUT_HASH = "e.ref", OPENING_PROMPT, "e.output_hash"
 HAS_INPUT = f"{OPENING_PROMPT} NOT IN (SELECT ref FROM prompts WHERE ifnull(input, '') = '')"
+TRAINING_ROW = "e.training_row"  # NULL where the prompt has none
 TRUNCATED = "e.truncated"  # NULL where the dump does not say how a rollout ended
 # Of the whole group, whatever the filter. NULL where there is none
 GROUP_ID, GROUP_SCORED, GROUP_MEAN = of_group("id"), of_group("scored"), of_group("score_mean")

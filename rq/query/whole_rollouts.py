@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rq.conversation.joining import EpisodeRow, joined
+from rq.conversation.messages import decoded
 from rq.conversation.own_messages import own_completion, own_prompt
 from rq.conversation.parts import unpacked
 from rq.conversation.templates import prompt_messages
 from rq.conversation.unflattening import output_messages
+from rq.core import jsontext
 from rq.core.report import Row
 from rq.query.fields.field import RECORD_FIELDS, Field
 from rq.query.listing import PARTS_FIELD, load_records
@@ -20,6 +22,8 @@ from rq.store.sql import chunked
 
 LAST_ROW = "(last row)"  # The key under which a whole episode has its last row's input and output
 FIELDS_FOR_MESSAGES = (RECORD_FIELDS["extra"], PARTS_FIELD)
+TOOLS_KEYS = ("tools", "tool_defs", "tool_definitions", "tool_schemas", "oai_tools")
+_SCHEMA_KEYS = {"function", "parameters", "input_schema", "description"}
 _TEXTS = (RECORD_FIELDS["input"], RECORD_FIELDS["output"])
 _ROW = (*_TEXTS, PARTS_FIELD)
 _ROLLOUTS_AT_ONCE = 128
@@ -64,6 +68,23 @@ def completion_of(rollout: Row) -> list[Row]:
             return history[len(task) :] + own
     begun = "" if task else prompt_messages(rollout["input"])[1]
     return output_messages(rollout["output"].encode(), unpacked(rollout[PARTS]), begun)
+
+
+def tools_of(rollout: Row) -> str | None:
+    """Return the schemas of the tools that a rollout was offered, as JSON text in OpenAI's form."""
+    holders = [rollout["extra"], *(value for value in rollout["extra"].values() if isinstance(value, dict))]
+    for tools in (decoded(holder.get(key)) for holder in holders for key in TOOLS_KEYS):
+        schemas = list(map(decoded, tools)) if isinstance(tools, list) else []
+        if schemas and all(isinstance(own, dict) and own.keys() & _SCHEMA_KEYS for own in schemas):
+            return jsontext.dumps(list(map(_as_openai_tool, schemas)))
+    return None
+
+
+def _as_openai_tool(schema: Row) -> Row:
+    if "function" in schema:
+        return schema
+    renamed = {"parameters" if key == "input_schema" else key: value for key, value in schema.items() if key != "type"}
+    return {"type": "function", "function": renamed}
 
 
 def labels_as_fields(rollout: Row) -> Row:

@@ -61,11 +61,21 @@ def is_in_use(db: Connection, name: str) -> bool:
 
 def json_sql(db: Connection, name: str) -> str:
     """SQL for a label's value as JSON, over an entry `e`."""
-    own = f"(SELECT value FROM label_values WHERE entry = e.ref AND name = {literal(name)})"
+    return column_sql(db, name, "value")
+
+
+def column_sql(db: Connection, name: str, column: str) -> str:
+    own = f"(SELECT {column} FROM label_values WHERE entry = e.ref AND name = {literal(name)})"
     if not has_episodes(db):
         return own
-    latest = f"SELECT l.value FROM {_OF_THE_EPISODE} AND l.name = {literal(name)} ORDER BY {_PLACE_IN_THE_EPISODE} DESC"
-    return f"(CASE WHEN e.episode ISNULL THEN {own} ELSE ({latest}) END)"
+    latest = f"SELECT l.{column} FROM {_OF_THE_EPISODE} AND l.name = {literal(name)}"
+    return f"(CASE WHEN e.episode ISNULL THEN {own} ELSE ({latest} ORDER BY {_PLACE_IN_THE_EPISODE} DESC) END)"
+
+
+def other_question(db: Connection, name: str, question: str) -> str | None:
+    """A question other than this one that a judge has answered under a label's name."""
+    other: str | None = db.value("SELECT question FROM label_values WHERE name = ? AND question != ?", name, question)
+    return other
 
 
 def all_labels_sql(db: Connection) -> str:
@@ -121,17 +131,20 @@ def remove(db: Connection, name: str, entries: Iterable[int]) -> int:
     return count
 
 
-def add(db: Connection, rows: list[tuple[int, Label, str | None, str]]) -> None:
-    """Store labels in place of any of the same name. Each row is an existing entry, a label, a note and a producer."""
+def add(db: Connection, rows: list[tuple[int, Label, str | None, str, str | None]]) -> None:
+    """Store labels in place of any of the same name.
+
+    Each row is an existing entry, a label, a note, a producer, and any question that a judge was asked.
+    """
     if has_episodes(db):
         by_name: defaultdict[str, list[int]] = defaultdict(list)
-        for entry, label, _, _ in rows:
+        for entry, label, *_ in rows:
             by_name[label.name].append(entry)
         for name, entries in by_name.items():
             rollouts = as_list(rollouts_of(db, entries))
             db.execute(f"DELETE FROM label_values WHERE +name = ?1 AND entry IN ({_EVERY_ROW})", [name, rollouts])
-    values = ((entry, *label, note, producer) for entry, label, note, producer in rows)
-    db.executemany("REPLACE INTO label_values VALUES (?, ?, ?, ?, ?, ?)", values)
+    values = ((entry, *label, *about) for entry, label, *about in rows)
+    db.executemany("REPLACE INTO label_values VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 
 
 def _with_its_keys(name: str) -> str:

@@ -24,6 +24,12 @@ def of_group(expression: str) -> str:
     return f"(SELECT {expression} FROM groups WHERE ref = e.grp AND NOT void)"
 
 
+def of_training_row(column: str) -> str:
+    return f"(SELECT {column} FROM training_rows WHERE ref = e.training_row)"
+
+
+DUMPS_TRUTH = _of_prompt("ground_truth")
+_TRUTH = f"coalesce({DUMPS_TRUTH}, {of_training_row('ground_truth')})"
 NARROW_EXTRA = "e.extra"  # With its bulky values emptied
 _PIECED_TOGETHER = "(SELECT extra FROM records WHERE id = e.id)"
 WHOLE_EXTRA = f"CASE WHEN EXISTS (SELECT 1 FROM bulk WHERE ref = e.ref) THEN {_PIECED_TOGETHER} ELSE {NARROW_EXTRA} END"
@@ -51,7 +57,7 @@ class Rollout:
     advantage: Annotated[float | None, Column(Kind.SIGNED, _ADVANTAGE)]
     input: Annotated[str | None, Column(Kind.PROMPT, INPUT)]
     output: Annotated[str | None, Column(Kind.TEXT, OUTPUT)]
-    ground_truth: Annotated[Any, Column(Kind.JSON, _of_prompt("ground_truth"))]
+    ground_truth: Annotated[Any, Column(Kind.JSON, _TRUTH)]
     stop_reason: Annotated[str | None, Column(Kind.TEXT, "e.stop_reason")]
     tokens: Annotated[int | None, Column(Kind.INTEGER, "e.tokens")]
     chars: Annotated[int | None, Column(Kind.INTEGER, "e.chars")]
@@ -63,6 +69,11 @@ class Rollout:
     def as_dict(self) -> Row:
         """The record with the keys and values of `rq find --json`."""
         return {key: getattr(self, key) for key in RECORD_KEYS}
+
+    def _repr_html_(self) -> str:
+        from rq.core.notebook import rollout_html
+
+        return rollout_html(self.as_dict())
 
 
 RECORD_KEYS = tuple(field.name for field in fields(Rollout))

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import compress
 
 from rq.core.attempts import attempt_name
-from rq.store import copies, orphaned_labels
+from rq.store import copies, orphaned_labels, training_sets
 from rq.store.episodes import link_episodes, unlink_episode
 from rq.store.files import EXPORT_READER, KnownFile, entries_of_file
 from rq.store.groups import summarise_groups
@@ -109,6 +109,8 @@ class Writer:
         orphaned_labels.forget(self.db, run)
         remove_logs(self.db, run)
         removed = self._remove_entries(condition, run, None).total()
+        training_sets.use_for(self.db, run, [])
+        training_sets.remove_unused(self.db)
         self._remove_files([ref for ref in files if not self.db.value("SELECT 1 FROM entries WHERE file = ?", ref)])
         # What is left of its files, and files whose copies gave way to it, are read again when they are next named
         self.db.execute(

@@ -13,7 +13,7 @@ from textual.containers import Horizontal
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
-from rq.api import LABELS, RECORD_KEYS, Database, Filter, Keywords, parse_mask
+from rq.api import LABELS, RECORD_KEYS, Database, Filter, Keywords, Order, parse_mask
 from rq.api.browser import Move, View
 from rq.core.errors import Error, QueryError
 from rq.core.jsontext import typed_value
@@ -49,10 +49,12 @@ class Viewer(App[None]):
         filter_text: str = "",
         start_at: str | None = None,
         first_id: str | None = None,
+        sample: Order | None = None,
+        is_blind: bool = False,
     ) -> None:
         super().__init__()
-        self._database, self._browser, self._parse_filter = database, database.browse(chosen), parse_filter
-        self.view = self._browser.open(start_at)  # Before the screen opens, so that an error is printed plainly
+        self._database, self._browser, self._parse_filter = database, database.browse(chosen, sample), parse_filter
+        self.view = self._browser.open(start_at, is_blind)  # Before the screen opens, so that an error is plain
         if first_id:
             self.view = self._browser.jump(first_id)
         self.moves: asyncio.Queue[Move] = asyncio.Queue()
@@ -134,6 +136,14 @@ class Viewer(App[None]):
 
     def action_sort(self) -> None:
         self._move(self._browser.next_sort)
+
+    def action_blind(self) -> None:
+        def switch() -> View:
+            view = self._browser.switch_blindness()
+            self.pinned.record = self.pinned.record and self._browser.record(self.pinned.record["id"])
+            return view
+
+        self._move(switch)
 
     def action_scroll(self, where: str) -> None:
         for page in (self.page, self.pinned):
@@ -247,7 +257,7 @@ class Viewer(App[None]):
         if value != "--remove":
             self._database.label(found[1], typed_value(value), note=found[5] or None, **only_this)
             return f"Set {name} to {value}."
-        if not any(f"{own}.".startswith(f"{name}.") for own, *_ in record[LABELS]):
+        if not self.view.is_blind and not any(f"{own}.".startswith(f"{name}.") for own, *_ in record[LABELS]):
             return f"It has no {name}."
         self._database.label(name, remove=True, **only_this)
         return f"Took {name} off."

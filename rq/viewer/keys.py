@@ -20,6 +20,7 @@ _KEYS = {
     "Jump to a request id or an rq id": {"r": "ask('id')"},
     "Filter, as on the command line: --score 0 -e 'def \\w+'": {"/": "ask('filter')"},
     "Label it: NAME VALUE and any note, or NAME --remove": {"L": "ask('label')"},
+    "Hide or show scores and labels, to label unswayed": {"b": "blind"},
     "Pick a step": {"t": "pick('steps')"},
     "Pick a rollout": {"l": "pick('rollouts')"},
     "Pick a run and split": {"u": "pick('runs')"},

@@ -140,7 +140,7 @@ class RolloutPane(ScrollView, can_focus=True):
             yield _Block(Text(f"… 'rq show {record['id']}' has the rest of this very long output.", "yellow"))
 
     def _for_reading(self, record: Row, detail: Detail) -> Iterator[_Block]:
-        yield from map(_Block, detail.header(record))
+        yield from map(_Block, detail.header(record, is_brief=True))
         if "input" not in detail.hidden:
             question = detail.question(record) if "input" in self._pane_style.folded else None
             title = f"input, folded: i shows all {plural(len(record['input']), 'character')}" if question else "input"

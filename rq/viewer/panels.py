@@ -33,7 +33,7 @@ def score_strip(view: View, width: int) -> Text:
     """The mean score of each step of this run and split, with the current step lit."""
     means = [mean for _, mean in view.means if mean is not None]
     if not (means and view.step):
-        return Text("no scores" if view.step else "", "dim")
+        return Text("scores hidden: b" if view.is_blind else "no scores" if view.step else "", "dim")
     low, high = min(means), max(means)
     current = next((mean for step, mean in view.means if step.order == view.step.order), None)
     label = f" mean {'-' if current is None else number(current)} ({number(low)} to {number(high)})"

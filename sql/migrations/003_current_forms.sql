@@ -9,6 +9,35 @@ DELETE FROM summaries;
 ALTER TABLE state ADD COLUMN last_reviewed INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX files_by_home ON files (home);
 
+-- The data sets that runs were trained on. A rollout points at its prompt's row, if exactly one fits.
+CREATE TABLE training_sets (
+    ref INTEGER PRIMARY KEY AUTOINCREMENT,
+    path TEXT NOT NULL,
+    checksum TEXT NOT NULL,
+    fields TEXT NOT NULL              -- JSON: each field's keys, its types, and whether it has long values
+);
+CREATE TABLE training_set_uses (
+    run TEXT NOT NULL,
+    training_set INTEGER NOT NULL REFERENCES training_sets,
+    PRIMARY KEY (run, training_set)
+);
+CREATE TABLE training_rows (
+    ref INTEGER PRIMARY KEY AUTOINCREMENT,
+    training_set INTEGER NOT NULL REFERENCES training_sets,
+    position INTEGER NOT NULL,        -- from 0
+    content INTEGER,                  -- a hash that identical rows share; NULL if they may differ in an image
+    may_be_drawn INTEGER,             -- it is one of several rows that fit a prompt
+    ground_truth TEXT,                -- JSON, as are the rest
+    narrow TEXT NOT NULL,             -- the row without its long values
+    messages TEXT NOT NULL,           -- the prompt as it is compared: its question, earlier user turns, other turns
+    whole TEXT NOT NULL
+);
+CREATE INDEX training_rows_by_set ON training_rows (training_set);
+ALTER TABLE entries ADD COLUMN training_row INTEGER REFERENCES training_rows;
+
+-- What a judge was asked, so that two questions never share a name.
+ALTER TABLE label_values ADD COLUMN question TEXT;
+
 -- The dump's own advantage is NaN, infinite or huge, so none is computed in its place.
 ALTER TABLE entries ADD COLUMN has_nonfinite_advantage INTEGER;
 CREATE INDEX entries_with_nonfinite_advantage ON entries (step) WHERE has_nonfinite_advantage;
@@ -29,8 +58,11 @@ SELECT
     p.input,
     o.output,
     -- SQLite would round an integer beyond 64 bits, so that stays text
-    CASE WHEN json_type(p.ground_truth) = 'integer' AND typeof(json_extract(p.ground_truth, '$')) = 'real'
-        THEN p.ground_truth ELSE json_extract(p.ground_truth, '$') END AS ground_truth,
+    (
+        SELECT CASE WHEN json_type(truth) = 'integer' AND typeof(json_extract(truth, '$')) = 'real'
+            THEN truth ELSE json_extract(truth, '$') END
+        FROM (SELECT coalesce(p.ground_truth, (SELECT ground_truth FROM training_rows WHERE ref = e.training_row)) AS truth)
+    ) AS ground_truth,
     e.stop_reason,
     e.tokens,
     e.chars,
@@ -86,7 +118,8 @@ SELECT
     l.note,
     l.producer,
     replace(l.type, 'huge ', '') AS value_type,
-    json_array(s.run, s.split, f.name, e.position, e.output_hash) AS place
+    json_array(s.run, s.split, f.name, e.position, e.output_hash) AS place,
+    l.question
 FROM label_values AS l
 JOIN entries AS e ON e.ref = l.entry
 JOIN steps AS s ON s.ref = e.step

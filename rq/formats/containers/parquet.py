@@ -27,9 +27,16 @@ def _parquet_values(source: Source, _: bytes) -> Iterator[Value]:
         try:
             reader = parquet.ParquetFile(file, arrow_extensions_enabled=True, buffer_size=1 << 20, pre_buffer=False)
             source.is_data_set = PARQUET_MARK.items() <= (reader.metadata.metadata or {}).items()
-            yield from _values(source, reader.iter_batches(_ROWS_AT_ONCE, use_threads=False), arrow)
+            columns = _columns_without_bytes(reader, source) if source.skips_bytes else None
+            yield from _values(source, reader.iter_batches(_ROWS_AT_ONCE, columns=columns, use_threads=False), arrow)
         except (arrow.ArrowException, UnicodeDecodeError) as error:
             raise OSError(f"damaged Parquet ({str(error).strip()})") from error
+
+
+def _columns_without_bytes(reader: Any, source: Source) -> list[str] | None:
+    kept = [own.path for own in reader.schema if own.physical_type != "BYTE_ARRAY" or own.logical_type.type != "NONE"]
+    source.has_skipped_bytes = len(kept) < len(reader.schema)
+    return kept if source.has_skipped_bytes else None
 
 
 def _arrow_values(source: Source, head: bytes) -> Iterator[Value]:

@@ -21,6 +21,7 @@ from rq.store.record import NARROW_EXTRA, WHOLE_EXTRA
 from rq.store.sql import any_of, in_refs, literal
 from rq.store.summaries.cache import SummaryCache
 from rq.store.summaries.fields import LARGE_OBJECT, MOST_FIELDS, KeyPath
+from rq.store.training_sets import NARROW_ROW, WHOLE_ROW, RowField, fields_of_steps
 
 _ANY_TYPE = frozenset({"number", "text", "object"})
 
@@ -40,7 +41,7 @@ class _Listed(NamedTuple):
 
 
 class FieldResolver:
-    """Finds a field by name: a key of the record or of `extra`, a label, or one that rq works out, in that order."""
+    """Finds a field by name: a key of the record or of `extra`, a label, one that rq works out, or the data set's."""
 
     def __init__(self, db: Connection, steps: Iterable[int]) -> None:
         self.db, self._steps = db, list(steps)
@@ -51,7 +52,11 @@ class FieldResolver:
     def names(self) -> list[str]:
         metrics = [f"trainer.{meaning}" for own in self._metrics for meaning in own.by_meaning]
         computed = [*MEASURES, *ANSWER_FIELDS, *metrics]
-        return list(dict.fromkeys([*RECORD_FIELDS, *self._listed.by_name, *self.label_names(), *computed]))
+        return list(
+            dict.fromkeys(
+                [*RECORD_FIELDS, *self._listed.by_name, *self.label_names(), *computed, *self.dataset_names()]
+            )
+        )
 
     def extra_names(self) -> list[str]:
         """The names of the `extra` fields, the least nested first."""
@@ -61,6 +66,10 @@ class FieldResolver:
         """The names of the labels as they have to be typed: with `labels.` in front where a field has the same name."""
         taken = {*RECORD_FIELDS, *self._listed.by_name} if self._labels else ()
         return [f"labels.{name}" if name in taken else name for name in self._labels]
+
+    def dataset_names(self) -> list[str]:
+        """The names of the data set's fields as they have to be typed: with `dataset.` in front if they are taken."""
+        return [f"dataset.{name}" if self._find_own(name) else name for name in self._of_dataset]
 
     def field(self, name: str) -> Field:
         if found := self.find(name) or self.look_for(name):
@@ -72,6 +81,9 @@ class FieldResolver:
 
     def find(self, name: str) -> Field | None:
         """Find a field without reading any rows, or return None."""
+        return self._find_own(name) or self._in_dataset(name)
+
+    def _find_own(self, name: str) -> Field | None:
         if name in RECORD_FIELDS:
             return RECORD_FIELDS[name]
         if name.startswith("labels.") and name.removeprefix("labels.") in self._labels:
@@ -81,6 +93,8 @@ class FieldResolver:
                 return self._in_extra(name, self._listed.by_name[spelling])
         if name in self._labels:
             return self._label(name, name)
+        if name.endswith(".note") and (noted := name.removeprefix("labels.").removesuffix(".note")) in self._labels:
+            return Field(name, Kind.TEXT, labels.column_sql(self.db, noted, "note"))
         if name.startswith("trainer.") and (metric := self._metric(name)):
             return metric
         if name.lower() in MEASURES:
@@ -114,6 +128,20 @@ class FieldResolver:
         names = {own.run: found for own in self._metrics if (found := own.name_for(name.removeprefix("trainer.")))}
         types = frozenset({"number", HUGE_NUMBER})
         return Field(name, Kind.UNKNOWN, metric_sql(names, False), metric_sql(names, True), types) if names else None
+
+    @cached_property
+    def _of_dataset(self) -> dict[str, tuple[str, RowField]]:
+        """Each field of the runs' data sets, with its JSON path."""
+        fields = fields_of_steps(self.db, self._steps)
+        return {".".join(path): (spelled, own) for path, own in fields.items() if (spelled := _json_path(path))}
+
+    def _in_dataset(self, name: str) -> Field | None:
+        if not (found := self._of_dataset.get(name.removeprefix("dataset."))):
+            return None
+        path, (types, is_long) = found
+        row = WHOLE_ROW if is_long else NARROW_ROW
+        sql = keeping_digits(row, path) if HUGE_NUMBER in types else f"json_extract({row}, {path})"
+        return Field(name, Kind.UNKNOWN, sql, in_an_array(row, path), types)
 
     @cached_property
     def _labels(self) -> dict[str, set[str]]:

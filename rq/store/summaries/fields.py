@@ -161,6 +161,10 @@ def _summary_of(cells: list[_Cell]) -> FieldSummary:
     return summary
 
 
+def types_of(values: list[Any]) -> set[str]:
+    return _summary_of([(value, None, 0) for value in values]).types
+
+
 def _loaded(extra: str) -> Any:
     """Parse `extra` quickly. That may round a huge integer, which does no harm to a statistic."""
     try:

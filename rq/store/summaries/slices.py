@@ -1,6 +1,6 @@
 """Summaries that can't be stored, because they depend on the question: those of slices, and of filtered steps."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import orjson
 from rq.core.stats import Moments
 from rq.store.connection import Connection
 from rq.store.episodes import IS_ROLLOUT, sliced_rollouts
+from rq.store.summaries.by_prompt import GROUPS_PROMPT, PromptTotals, scores_of_groups
 from rq.store.summaries.health import Health
 from rq.store.summaries.lengths import Lengths
 
@@ -30,10 +31,15 @@ class StepSummary(NamedTuple):
     lengths: Lengths
     outcomes: Outcomes
     sums: list[tuple[int, float]]  # How many values, and their total
+    by_prompt: list[list[PromptTotals]]  # For the score and then each summed value: the totals of each step
 
     @classmethod
-    def of(cls, health: Health, lengths: Lengths) -> "StepSummary":
-        return cls(health, lengths, _outcomes_by_score(health), [])
+    def of_whole_step(cls, db: Connection, step: int, health: Health, lengths: Lengths) -> "StepSummary":
+        if health.scores.n == sum(scored * count for (_, scored, _), count in health.groups.items()):
+            totals = scores_of_groups(db, step)
+        else:
+            [totals] = _totals_by_prompt(db, step, SliceRequest(None, IS_ROLLOUT, None, [], False)).popitem()[1]
+        return cls(health, lengths, _outcomes_by_score(health), [], [[totals]])
 
 
 def _outcomes_by_score(health: Health) -> Outcomes:
@@ -48,7 +54,7 @@ def measure_slices(request: SliceRequest, db: Connection, step: int) -> dict[Any
     """Summarise each slice of a step, by its key. A slice counts the whole of each group that it has a rollout in."""
     groups = _groups_by_outcome(db, step)
     judged = _judged_groups(db, step, request.is_right) if request.is_right else None
-    summaries = {}
+    summaries, totals = {}, _totals_by_prompt(db, step, request)
     for key, rollouts, with_stop_reason, truncated, lengths, group_refs, *figures in _figures(db, step, request):
         health, own = Health(rollouts, with_stop_reason, int(truncated)), set(_numbers(group_refs))
         health.scores = _moments(db, step, request, key, *figures[:5])
@@ -60,8 +66,23 @@ def measure_slices(request: SliceRequest, db: Connection, step: int) -> dict[Any
                 counted += among
         outcomes = _outcomes_by_score(health) if judged is None else Counter(judged[r] for r in counted if r in judged)
         sums = list(zip(figures[5::2], figures[6::2], strict=True))
-        summaries[key] = StepSummary(health, Lengths.of_all(_numbers(lengths)), outcomes, sums)
+        by_prompt = [[own] for own in totals[key]]
+        summaries[key] = StepSummary(health, Lengths.of_all(_numbers(lengths)), outcomes, sums, by_prompt)
     return summaries
+
+
+def _totals_by_prompt(db: Connection, step: int, request: SliceRequest) -> dict[Any, list[PromptTotals]]:
+    """For each slice, the totals of the score and then of each summed value."""
+    key, rows = sliced_rollouts(request.key, request.counted, request.has_episodes)
+    values = ["e.score", *request.summed]
+    figures = ", ".join(f"count({value}), total({value}), total(1.0 * {value} * {value})" for value in values)
+    totals: defaultdict[Any, list[PromptTotals]] = defaultdict(lambda: [PromptTotals() for _ in values])
+    for own, prompt, *sums in db.execute(
+        f"SELECT {key}, {GROUPS_PROMPT}, {figures} FROM {rows} GROUP BY 1, +e.grp", [step]
+    ):
+        for place, of_value in enumerate(totals[own]):
+            of_value.add(prompt, *sums[3 * place : 3 * place + 3])
+    return totals
 
 
 def _groups_by_outcome(db: Connection, step: int) -> dict[tuple[int, ...], list[int]]:
