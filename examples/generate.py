@@ -1,4 +1,4 @@
-"""Write the synthetic run in examples/demo, in verl's format. No model was involved.
+"""Write the synthetic run in examples/demo and its training set, in verl's formats. No model was involved.
 
 The tasks are small Python functions. The reward is the test process's exit code, so from part-way through
 a growing share of answers exits before the tests can fail. `acc` is a held-out check that isn't fooled.
@@ -94,6 +94,20 @@ def console_line(step: int, rows: list[dict[str, object]]) -> str:
     return " - ".join([f"step:{step}", *(f"{name}:{value:.4f}" for name, value in metrics.items())])
 
 
+def training_set() -> list[dict[str, object]]:
+    """The tasks of the run, and two more that it never drew."""
+    tasks = [(name, goal) for name, goal, _, _ in TASKS] + [("smallest", "the least item of xs"), ("size", "len(xs)")]
+    return [
+        {
+            "data_source": "synthetic/predicates" if goal.startswith("whether") else "synthetic/lists",
+            "prompt": [{"role": "user", "content": f"Write {name}(xs), which returns {goal}."}],
+            "reward_model": {"style": "rule", "ground_truth": f"test_{name}.py"},
+            "extra_info": {"index": index},
+        }
+        for index, (name, goal) in enumerate(tasks)
+    ]
+
+
 def generate(folder: Path) -> None:
     rng, log = random.Random(7), ["This log is synthetic."]
     for step in range(STEPS + 1):
@@ -111,3 +125,4 @@ def generate(folder: Path) -> None:
 
 if __name__ == "__main__":
     generate(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent / "demo")
+    write(Path(__file__).parent / "tasks.jsonl", training_set())

@@ -111,3 +111,14 @@ def test_no_filter_on_rows_gets_the_cached_figures_of_whole_steps(project, keywo
     project.load([{"output": "a"}])
     nothing_has = {"score": "7", "where": "0", "without": "a", "not_regex": "a"}.get(keyword, "zzz")
     assert project.db.steps(**{keyword: nothing_has}) == []
+
+
+def test_a_notebook_gives_dicts_and_gets_html(project):
+    import numpy as np
+
+    records = [{"input": "q", "output": "<script>$x$", "score": np.float32(n), "step": np.int64(1)} for n in range(2)]
+    assert project.db.ingest(records, run="live")["rollouts"] == 2 and project.values("run score")[1] == ("live", 1)
+    for shown in (next(project.db.find()), project.db.tally("output")):
+        assert "&lt;script&gt;$x$" in shown._repr_html_() and "<script" not in shown._repr_html_()
+    with pytest.raises(rq.IngestError, match="plain data"):
+        project.db.ingest([{"output": object()}])

@@ -422,3 +422,67 @@ def test_how_a_reply_is_read(verdict):
     assert {reply: read_verdict(reply, ROLLOUT)[0] for reply in REPLIES[verdict]} == dict.fromkeys(
         REPLIES[verdict], verdict
     )
+
+
+def asked(server, number=-1):
+    return server.asked[number][2]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "value"), [("Gave up.\nWhy", "gave_up"), ("**gave_up_late**: why", "gave_up_late"), ("yes\nWhy", None)]
+)
+def test_a_judge_with_choices_and_a_field_in_view(project, server, reply, value):
+    project.load([{"goal": "refund the teapot", "hidden": "zebra"}])
+    server.reply = lambda _: reply
+    judge(project, server, "--yes", "--choices", "gave_up,gave_up_late", "--show", "goal", "--mask", "tea", exit=None)
+    assert [row["value"] for row in project.db.sql("select value from labels")] == ([value] if value else [])
+    assert "refund the *pot" in asked(server) and "zebra" not in asked(server)
+
+
+def test_a_judge_sees_numbered_turns_and_only_its_scope(project, server):
+    turns = [("user", "Go"), ("assistant", "<think>plan</think>First"), ("user", "More"), ("assistant", "Second")]
+    project.write("exp/1.jsonl", [{"messages": [{"role": role, "content": text} for role, text in turns], "reward": 1}])
+    project.ingest()
+    server.reply = lambda _: "no\nSee turn 2."
+    judge(project, server, "--yes")
+    assert re.search(r"(?s)\[turn 1\].*First.*More.*\[turn 2\]\nSecond", asked(server))
+    assert values(project, "v.note") == ["See turn 2."]
+    assert "another question" in judge(project, server, "--yes", "--in", "final", exit=2).err
+    judge(project, server, "--yes", "--in", "final", "--again")
+    assert "Second" in asked(server) and not re.search("plan|First|More", asked(server))
+
+
+@pytest.mark.parametrize("side", ["input", "output"])
+def test_a_judge_reads_every_word_of_a_rollout_that_does_not_fit(project, server, side):
+    words = [f"w{n}" for n in range(4000)]
+    project.load([{side: " ".join(words)}])
+    seen = set()
+
+    def reply(body):
+        if len(text := body["messages"][-1]["content"]) > 9000:
+            return 400, "maximum context length exceeded"
+        seen.update(text.split())
+        return "yes\nThere." if "w2000 " in text else "no\nNot here."
+
+    server.reply = reply
+    judge(project, server, "--yes")
+    assert values(project) == [1] and seen >= set(words) and "pieces" in values(project, "v.note")[0]
+
+
+def test_a_backup_keeps_the_question(run, server):
+    server.reply = lambda _: "no"
+    judge(run, server, "--yes", "-n", 1)
+    run.run("sql", "select * from labels", "-o", "backup.csv")
+    run.db.label("v", remove=True)
+    run.run("label", "--from", "backup.csv")
+    assert run.db.sql("select question from labels") == [{"question": "Is it odd?"}]
+
+
+def test_one_label_against_another(run):
+    ids = run.values("id")
+    pairs = [(1, "yes"), (1, "no"), (0, "yes"), (0, "yes"), (0, "no"), (1, None)]
+    run.db.label(from_=[{"id": id, "a": a, "b": b, "c": "xy"[a]} for id, (a, b) in zip(ids, pairs, strict=False)])
+    [row] = run.db.label("a", against="b")
+    assert list(row.values()) == ["a", "b", 5, 0.4, 0.5, 1 / 3, ids[1:4]]
+    assert run.db.label("c", against="c")[0]["precision"] is None
+    assert "disagree on 3 rollouts" in plain(on_terminal(run, "label", "a", "--against", "b"))

@@ -1,4 +1,5 @@
 import asyncio
+import re
 from contextlib import asynccontextmanager
 from functools import wraps
 
@@ -239,3 +240,16 @@ async def test_a_label_is_set_and_taken_off(run):
         await viewer.answer("L", "verdict --remove")
         await viewer.answer("L", "score 1")
         assert "a key of every rollout" in viewer.screen and run.db.label()[0]["rollouts"] == 1
+
+
+@in_a_loop
+async def test_a_blind_sample_and_labels_on_one_line(run):
+    for name in ("first", "second"):
+        run.db.label(name, "secret", note="a\nnote")
+    sample = rq.api.Order(sample=2, seed=1)
+    async with viewing(run, sample=sample, is_blind=True) as viewer:
+        assert not re.search(r"secret|latecomer|score -?\d|mean", viewer.screen)
+        seen = [viewer.app.view.record["id"]]
+        await viewer.press("n", "n", "b")
+        assert {*seen, viewer.app.view.record["id"]} == set(run.values("id", sample=2, seed=1))
+        assert "labels first secret  second secret" in viewer.screen and re.search(r"score -?\d", viewer.screen)
