@@ -323,7 +323,9 @@ def test_a_chat_takes_little_more_room_than_its_dump(project, api, turns):
         for n in range(1200 // turns)
     ]
     load_chats(project, *chats)
-    assert len(project.stored_bytes()) < 1.6 * (project.folder / "exp/1.jsonl").stat().st_size
+    with fresh_project() as empty:
+        room = len(project.stored_bytes()) - len(empty.stored_bytes())
+    assert room < 1.5 * (project.folder / "exp/1.jsonl").stat().st_size
 
 
 @pytest.mark.folders

@@ -65,7 +65,7 @@ def test_read_without_flags(project, content, expected):
 def test_what_is_no_rollout_is_skipped(project, name):
     project.write(f"exp/{name}", SKIPPED[name])
     summary = project.load([{}])
-    assert (summary["rollouts"], summary["skipped"]) == (1, 1)
+    assert (summary["rollouts"], summary["skipped"] + summary["logs"]) == (1, 1)
 
 
 def test_samples_inherit_and_their_question_is_their_group(project):

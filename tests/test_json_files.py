@@ -235,10 +235,10 @@ def test_damaged_compression_keeps_what_came_before(project):
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"", "empty"),
         (b"input,output\nq,a\n", "not a format"),
-        (jsonl([{"step": 1, "reward": 0.5, "response": 312.5}]), "Its keys: step, reward, response"),
+        (jsonl([{"reward": 0.5, "response": 312.5}]), "Its keys: reward, response"),
         (b'{"a":' * 300 + b"1" + b"}" * 300, "limit of 200"),
     ],
-    ids=["utf-16", "lfs", "empty", "csv", "metrics", "deep"],
+    ids=["utf-16", "lfs", "empty", "csv", "numbers", "deep"],
 )
 def test_a_named_file_without_rollouts_gives_the_cause(project, content, reason):
     with pytest.raises(rq.IngestError, match=reason):

@@ -51,7 +51,7 @@ def joined(project):
     """Row N is solved N times in 4."""
     write_parquet(project, [verl_row(question, n) for n, question in enumerate(QUESTIONS)])
     rows = [
-        {"input": TEMPLATES["stripped"].format(question), "output": f"{try_} #### {n if try_ < n else 99}"}
+        {"input": TEMPLATES["stripped"].format(question), "output": f"{try_}</think>\n#### {n if try_ < n else 99}"}
         | {"score": int(try_ < n)}
         for n, question in enumerate(QUESTIONS[:5])
         for try_ in range(4)
@@ -129,7 +129,7 @@ def test_validation_numbers_are_not_those_of_the_training_set(project):
 
 @pytest.mark.folders
 def test_the_truth_reaches_answers_views_and_later_steps(joined):
-    joined.load([{"input": TEMPLATES["stripped"].format("Double 3."), "output": "#### 2", "step": 2}], "exp/2.jsonl")
+    joined.load([{"input": TEMPLATES["stripped"].format("Double 3."), "output": "</think>#### 2", "step": 2}], "exp/2.jsonl")
     assert joined.db.count(where="answer_matches = score") == 21 and joined.values("ground_truth", step=2) == ["2"]
     assert joined.db.sql("select ground_truth, data_source from rollouts where step = 2") == [
         {"ground_truth": "2", "data_source": "source0"}

@@ -109,7 +109,8 @@ def test_look_alikes_are_skipped(project):
     project.write("exp/dataset.jsonl", [{"prompt": [user("q")], "answer": "4"}])
     project.write("exp/README.md", f"A record:\n{json.dumps(record())}\n")
     project.write("exp/model.safetensors", b"\x08" + bytes(99))
-    assert (project.load([{}])["skipped"], project.db.count()) == (6, 1)
+    summary = project.load([{}])
+    assert (summary["skipped"], summary["logs"], project.db.count()) == (5, 1, 1)
 
 
 def unscored(outputs, separator="\\n"):

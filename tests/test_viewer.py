@@ -234,7 +234,7 @@ def test_what_is_neither_a_path_nor_an_id(agents):
 async def test_a_label_is_set_and_taken_off(run):
     async with viewing(run) as viewer:
         await viewer.answer("L", "verdict 'a hack' it's odd")
-        assert "label verdict a hack (hand)  it's odd" in viewer.screen
+        assert "labels verdict a hack  it's odd" in viewer.screen
         await viewer.press("n", "L", "enter")
         assert run.values("request_id", where="verdict = 'a hack'") == ["id-0-0", "id-0-1"]
         await viewer.answer("L", "verdict --remove")

@@ -94,8 +94,14 @@ class _BlockEndFinder:
         return None if found < 0 else found + len(mark)
 
 
+_USER_OPENS = ("\nuser\n", "<|im_start|>user\n", "<｜User｜>", "<|start_header_id|>user<|end_header_id|>")
+_USER_ENDS = ("\nassistant\n", "<|im_end|>", "<｜Assistant｜>", "<|eot_id|>")
+
+
 def last_user_turn(prompt: str) -> str:
     """Return the question in a prompt, without the system message that every prompt shares."""
-    openings = r"(?:\A|\n|<\|im_start\|>)user\n|<｜User｜>|<\|start_header_id\|>user<\|end_header_id\|>"
-    turn = re.split(openings, prompt)[-1]
-    return re.split(r"\nassistant\n|<\|im_end\|>|<｜Assistant｜>|<\|eot_id\|>", turn)[0].strip() or prompt
+    starts = [place + len(mark) for mark in _USER_OPENS if (place := prompt.rfind(mark)) >= 0]
+    turn = prompt[max(starts) :] if starts else prompt.removeprefix("user\n")
+    for mark in _USER_ENDS:
+        turn = turn.partition(mark)[0]
+    return turn.strip() or prompt
