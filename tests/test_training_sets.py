@@ -137,6 +137,13 @@ def test_the_truth_reaches_answers_views_and_later_steps(joined):
     assert joined.db.info()[0]["fields"]["data_source"]["coverage"] == 1
 
 
+def test_info_counts_only_the_rollouts_that_have_a_value(project):
+    path = project.write("train.jsonl", [{"prompt": "a", "level": 3}, {"prompt": "b", "level": None}])
+    project.load([{"input": "a", "output": "#### 1"}, {"input": "b"}, {"input": "c"}, {"input": "d"}], dataset=path)
+    fields = project.db.info()[0]["fields"]
+    assert fields["level"]["coverage"] == fields["final_answer"]["coverage"] == 0.25
+
+
 def test_a_reward_function_gets_the_row(joined):
     joined.db.label(
         "got",

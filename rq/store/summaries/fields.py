@@ -112,7 +112,8 @@ def measure_values(db: Connection, json: str, condition: str) -> FieldSummary:
     summary, score = FieldSummary(), f"CASE WHEN {IS_ROLLOUT} THEN e.score END"
     cursor = db.execute(f"SELECT {json} AS own, {score}, e.ref FROM entries AS e WHERE {condition} AND own NOTNULL")
     while rows := cursor.fetchmany(_ROWS_AT_ONCE):
-        summary.add(_summary_of([(_loaded(value)[0], score, ref) for value, score, ref in rows]))
+        cells = ((_loaded(value)[0], score, ref) for value, score, ref in rows)
+        summary.add(_summary_of([cell for cell in cells if cell[0] is not None]))
     return summary
 
 
