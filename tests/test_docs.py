@@ -13,7 +13,7 @@ from rq.formats.registry import LAYOUTS
 from rq.query.raw_sql import named_queries
 from rq.viewer.keys import HELP
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "skills/rq/SKILL.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, *languages):

@@ -33,6 +33,7 @@ class Parsed(HTMLParser):
         ["steps", "--by", NASTY],
         ["trend", NASTY],
         ["show", "r239", "--contains", NASTY],
+        ["find", NASTY],
     ],
     ids=lambda command: command[0],
 )
@@ -47,7 +48,7 @@ def test_a_page_stands_alone_and_keeps_text_as_text(project, command):
     page = Parsed((project.folder / "page.html").read_text())
     assert not {"script", "img", "link"} & set(page.tags) and page.links == []
     assert NASTY in page.text and "page.html" not in page.text
-    assert ("svg" in page.tags) == (command[0] != "show")
+    assert ("svg" in page.tags) == (command[0] not in ("show", "find"))
     assert command[0] == "steps" or (page.marked and all(NASTY in marked for marked in page.marked))
 
 
@@ -64,7 +65,7 @@ def test_without_the_extra_or_on_another_command(project, tmp_path):
     project.db.ingest(ROOT / "examples/demo")
     (tmp_path / "matplotlib.py").write_text("raise ImportError")
     assert "'plot' extra" in project.run("steps", "-o", "a.html", exit=2, env={"PYTHONPATH": str(tmp_path)}).err
-    assert "html is for why" in project.run("find", "-o", "a.html", exit=2).err
+    assert "html is for why" in project.run("groups", "-o", "a.html", exit=2).err
     assert not (project.folder / "a.html").exists()
 
 

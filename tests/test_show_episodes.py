@@ -68,7 +68,9 @@ def test_turns_as_rows(project, ids):
 def test_two_rollouts(project, ids):
     shared = project.values("output")[0].index("needle at last")
     shown = project.run("show", ids[1], ids[0]).out
-    assert shown.startswith(f"The outputs first part in turn 3, after {shared:,} characters. Their inputs differ.")
+    assert shown.startswith(
+        f"They make the same calls.\nThe outputs first part in turn 3, after {shared:,} characters. Their inputs differ."
+    )
     assert shown.index("the end\n", shown.index("── output")) < shown.rindex("the needle at last")
     assert "the same" in project.run("show", ids[0], ids[0]).out
     assert "has several" in project.run("show", ids[0], project.values("group_id")[0], exit=2).err
@@ -87,7 +89,9 @@ AROUND["model"] = ["?", " first", '")', " at last"]
 @pytest.mark.parametrize("scope", AROUND)
 def test_marks_and_snippets_respect_the_scope(project, ids, scope):
     page = project.run("show", ids[0], "--contains", "needle", "--in", scope, "--format", "html").out
-    assert [text.replace("&quot;", '"') for text in re.findall(r"</mark>([^<\n]*)", page)] == AROUND[scope]
+    assert [text.replace("&quot;", '"') for text in re.findall(r"</mark>(?:<span[^>]*>)?([^<\n]*)", page)] == AROUND[
+        scope
+    ]
     [row] = project.rows("search", "needle", "--in", scope, "--id", ids[0])
     assert f"needle{AROUND[scope][0]}" in row["snippet"]
 

@@ -129,7 +129,9 @@ def test_validation_numbers_are_not_those_of_the_training_set(project):
 
 @pytest.mark.folders
 def test_the_truth_reaches_answers_views_and_later_steps(joined):
-    joined.load([{"input": TEMPLATES["stripped"].format("Double 3."), "output": "</think>#### 2", "step": 2}], "exp/2.jsonl")
+    joined.load(
+        [{"input": TEMPLATES["stripped"].format("Double 3."), "output": "</think>#### 2", "step": 2}], "exp/2.jsonl"
+    )
     assert joined.db.count(where="answer_matches = score") == 21 and joined.values("ground_truth", step=2) == ["2"]
     assert joined.db.sql("select ground_truth, data_source from rollouts where step = 2") == [
         {"ground_truth": "2", "data_source": "source0"}

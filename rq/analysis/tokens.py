@@ -1,5 +1,6 @@
 """A rollout token by token, from whichever token arrays its dump has."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
@@ -7,6 +8,7 @@ from rq.conversation import tokenizer as tokenizers
 from rq.core.errors import QueryError
 from rq.core.mask import Mask
 from rq.core.report import Kind, Report, Row
+from rq.core.token_lists import MASK_KEYS, trained_places
 from rq.core.values import as_number
 
 _MEASURES = {
@@ -23,6 +25,7 @@ _KINDS = {
     "special": Kind.BOOLEAN,
     "count": Kind.INTEGER,
 }
+_NO_MEASURES = ("tokens", "token_ids", "query_tensor", "response_tensor", "response_tokens", *MASK_KEYS)
 _SHORTEST_RUN = 3
 
 
@@ -32,7 +35,7 @@ def tokens(record: Row, asked_for: str | None, used_at_ingest: str | None, mask:
     ids, start = _sequence(extra, record["tokens"])
     if not ids:
         raise QueryError(f"rollout {record['id']} has no tokens in its dump; show it without --tokens")
-    measures = {name: found for name, keys in _MEASURES.items() if (found := _aligned(extra, keys, len(ids), start))}
+    measures = _measures(extra, len(ids), start)
     report = Report(_KINDS | dict.fromkeys(measures, Kind.SIGNED))
     tokenizer_name = asked_for or (used_at_ingest and tokenizers.local_file(used_at_ingest))
     tokenizer = tokenizers.load(tokenizer_name) if tokenizer_name else None
@@ -62,12 +65,26 @@ def _with_nodes_joined(extra: Row) -> Row:
     nodes = extra.get("nodes")
     if not (isinstance(nodes, list) and all(isinstance(node, dict) for node in nodes)):
         return extra
-    joined: Row = {"token_ids": [], "mask": [], "logprobs": [], "advantages": []}
-    for node in nodes:
-        count = len(node.get("token_ids") or [])
-        for key, values in joined.items():
-            values += ([None] * count + list(node.get(key) or []))[-count:] if count else []
-    return extra | joined
+    keys = dict.fromkeys(key for node in nodes for key, value in node.items() if _has_numbers(value))
+    return extra | {key: [value for node in nodes for value in _of_each_token(node, key)] for key in keys}
+
+
+def _of_each_token(node: Row, key: str) -> list[Any]:
+    """prime-rl has a value only for each token that was sampled, which its mask marks."""
+    count, values = len(node.get("token_ids") or []), node.get(key) or []
+    if len(values) == count:
+        return values
+    places = trained_places(node["mask"]) if node.get("mask") else range(max(0, count - len(values)), count)
+    return _placed(values, places, count) if len(places) == len(values) else [None] * count
+
+
+def _placed(values: list[Any], places: Sequence[int], count: int) -> list[Any]:
+    by_place = dict(zip(places, values, strict=False))
+    return [by_place.get(place) for place in range(count)]
+
+
+def _has_numbers(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, int | float) for item in value)
 
 
 def _lists(extra: Row, *keys: str) -> list[list[Any]]:
@@ -81,22 +98,28 @@ def _sequence(extra: Row, output_tokens: int | None) -> tuple[list[Any], int]:
         return [*query, *response[0]], len(query)
     ids = next(iter(_lists(extra, "tokens", "token_ids")), [])
     for mask in _lists(extra, "masks", "token_loss_mask", "mask"):
-        untrained = (-100,) if mask is extra.get("masks") else (0, None)
         if len(mask) == len(ids):
-            return ids, next((at for at, flag in enumerate(mask) if flag not in untrained), len(ids))
+            return ids, next(iter(trained_places(mask)), len(ids))
     return ids, max(0, len(ids) - (len(ids) if output_tokens is None else output_tokens))
 
 
-def _aligned(extra: Row, keys: tuple[str, ...], count: int, start: int) -> list[float | None] | None:
-    """Line up the first usable array with the tokens.
-
-    It covers the whole sequence, or else the output from its start.
-    """
-    for values in _lists(extra, *keys):
-        numbers = [None] * (0 if len(values) >= count else start) + [as_number(value) for value in values]
-        if any(number is not None for number in numbers):
-            return (numbers + [None] * count)[:count]
-    return None
+def _measures(extra: Row, count: int, start: int) -> dict[str, list[float | None]]:
+    """Line up each list of numbers that fits the tokens: all of them, those of the output, or those trained on."""
+    layouts: list[Sequence[int]] = [range(count), range(start, count)]
+    for mask in _lists(extra, *MASK_KEYS):
+        layouts += [[count - len(mask) + place for place in trained_places(mask)]] if len(mask) <= count else []
+    lists = {key: values for key, values in extra.items() if _has_numbers(values) and key not in _NO_MEASURES}
+    known = {name: key for name, keys in _MEASURES.items() if (key := next(filter(lists.get, keys), None))}
+    others = {key: key for key in lists if key not in (*known, *known.values(), *_KINDS)}
+    measures = {}
+    for name, key in (known | others).items():
+        values = [as_number(value) for value in lists[key]]
+        places = next((own for own in layouts if len(own) == len(values)), None)
+        if places is None and name in known:  # It is padded, or ends before the output's padding does
+            places = layouts[0] if len(values) > count else layouts[1]
+        if places is not None:
+            measures[name] = _placed(values, places, count)
+    return measures
 
 
 def _spelled(token: object, tokenizer: tokenizers.Tokenizer | None) -> Row:

@@ -7,7 +7,7 @@ from rq.api.database import AnalysisKeywords, Database, Keywords, connect, parse
 from rq.query.filters.filter import Filter
 from rq.query.filters.keywords import FLAGS, AllOf, FilterKeywords, as_arguments, flag_name, parse_filter
 from rq.query.filters.ranges import parse_turns
-from rq.query.listing import Listing
+from rq.query.listing import MATCH_KINDS, Listing
 from rq.query.ordering import Order
 from rq.store.conversations import PARTS
 from rq.store.labels import LABELS
@@ -16,6 +16,7 @@ from rq.store.record import RECORD_KEYS, RECORD_KINDS, Rollout
 __all__ = [
     "FLAGS",
     "LABELS",
+    "MATCH_KINDS",
     "PARTS",
     "RECORD_KEYS",
     "RECORD_KINDS",

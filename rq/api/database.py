@@ -25,6 +25,7 @@ from rq.query.listing import Listing
 from rq.query.ordering import Order, OrderKeywords
 from rq.query.runner import QueryRunner
 from rq.store import entries
+from rq.store.conversations import PARTS
 from rq.store.record import RECORD_KEYS, Rollout
 from rq.workers import Workers
 
@@ -191,6 +192,10 @@ class Database:
         """Search by words, and give the best match first."""
         return self._rollouts(*parse_keywords(keywords, query=query), ranked=True)
 
+    def matches(self, text: str | None = None, **keywords: Unpack[Keywords]) -> Iterator[Row]:
+        """A short row for each match of the text filters, which says where it is. `limit` counts these rows."""
+        return self.match_rows(*parse_keywords(keywords, text))
+
     def count(self, text: str | None = None, **filters: Unpack[FilterKeywords]) -> int:
         """How many rollouts `find` would give."""
         with self._runner.filtered(parse_filter(filters, text)) as rows:
@@ -311,12 +316,13 @@ class Database:
         b: str | None = None,
         by: str | None = None,
         prompts: bool = False,
+        each: bool = False,
         **keywords: Unpack[AnalysisKeywords],
     ) -> "Comparison":
         """What differs between two sets of rollouts. A side is RUN, RUN@STEPS or @STEPS; `a` and `b` narrow them."""
         from rq.analysis.compare import CompareRequest, compare
 
-        return self._analyse(compare, CompareRequest(side_a, side_b, a, b, by, prompts), keywords)
+        return self._analyse(compare, CompareRequest(side_a, side_b, a, b, by, prompts, each), keywords)
 
     def why(
         self,
@@ -457,6 +463,16 @@ class Database:
         """The rows of `find`, or if `ranked` of `search`, with the kinds of their columns and their total."""
         return self._runner.listing(chosen, order, fields, ranked)
 
+    def match_rows(self, chosen: Filter, order: Order, ranked: bool = False) -> Iterator[Row]:
+        from itertools import islice
+
+        from rq.analysis.parts import matches
+
+        if not (chosen.searches or any(test.is_wanted for test in chosen.texts)):
+            raise QueryError("--matches needs something to look for: TEXT, --regex or --search")
+        sides = ("input", "output") if chosen.scope in ("input", "any") else ("output",)
+        return islice(self._rows(chosen, order, ["id", *sides], ranked, matches), order.limit or None)
+
     def count_with_hint(self, chosen: Filter) -> Count:
         with self._runner.filtered(chosen) as rows:
             total = rows.count()
@@ -569,6 +585,13 @@ class Database:
         with self._runner.connected() as db:
             return [prompt_text(db, prompt_id) for prompt_id in prompt_ids]
 
+    def task_names(self, prompt_ids: Iterable[str | None]) -> list[str | None]:
+        """The names that the dumps have for these prompts' tasks."""
+        from rq.store.texts import task_name_of
+
+        with self._runner.connected() as db:
+            return [task_name_of(db, prompt_id) for prompt_id in prompt_ids]
+
     def id_length(self) -> int:
         """How many characters of an id a table has to print for it to be unique."""
         with self._runner.connected() as db:
@@ -604,13 +627,20 @@ class Database:
         return report
 
     def _rollouts(self, chosen: Filter, order: Order, ranked: bool = False) -> Iterator[Rollout]:
-        rows = self._rows(chosen, order, RECORD_KEYS, ranked)
-        return (Rollout(**row) for row in rows)
+        rows = self._rows(chosen, order, RECORD_KEYS, ranked, Listing.rows_with_parts)
+        return (Rollout.of(row, row[PARTS]) for row in rows)
 
-    def _rows(self, chosen: Filter, order: Order, fields: Sequence[str], ranked: bool = False) -> Iterator[Row]:
+    def _rows(
+        self,
+        chosen: Filter,
+        order: Order,
+        fields: Sequence[str],
+        ranked: bool = False,
+        read: Callable[[Listing], Iterator[Row]] = Listing.rows,
+    ) -> Iterator[Row]:
         def loaded(listing: Listing) -> Iterator[Row]:
             with opened:
-                yield from listing.rows()
+                yield from read(listing)
 
         opened = ExitStack()  # Entered here, which checks the filter and fixes the candidates; left after the last row
         return loaded(opened.enter_context(self.listing(chosen, order, fields, ranked)))

@@ -19,6 +19,7 @@ from rq.output.comparison import comparison_blocks
 @click.option("--b", metavar="EXPR", help="The same for B.")
 @by_option("List every slice of this field, whether or not it moved.")
 @click.option("--prompts", is_flag=True, help="List only the prompts that both sides have, and all of them.")
+@click.option("--each", is_flag=True, help="Only the score, for each run of B by itself.")
 def compare(filters: FilterKeywords, results: Results, side_a: str | None, side_b: str | None, **options: Any) -> int:
     """What differs between two sets of rollouts, beyond chance.
 
@@ -27,11 +28,13 @@ def compare(filters: FilterKeywords, results: Results, side_a: str | None, side_
     phrases, and the prompts that moved most. Where both sides have the same prompts, the difference on those
     comes first. It exits with 0 if both sides have rollouts.
 
-    JSON keys: split kind subject slice a b difference se paired paired_difference paired_se example_id.
+    JSON keys: split kind subject slice a b difference se paired paired_difference paired_se example_id; with --each,
+    also run.
 
     \b
     Examples:
       rq compare baseline 'lr-*'
+      rq compare baseline 'lr-*' --each
       rq compare @..20 @80.. --by data_source
       rq compare exp1@last exp2@last --split val --prompts
       rq compare --score 1 --a acc --b 'not acc'

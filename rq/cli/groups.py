@@ -28,4 +28,4 @@ def groups(filters: FilterKeywords, results: Results, **options: Any) -> int:
       rq groups --mixed --contains 'sys.exit' --sort -score_std
     """
     report = database().groups(**options, **results.keywords(filters))
-    return results.report(report, partial(groups_blocks, report, database().prompt_texts))
+    return results.report(report, partial(groups_blocks, report, database()))

@@ -31,4 +31,4 @@ def prompts(filters: FilterKeywords, results: Results, **options: Any) -> int:
       rq prompts --split val --step 40,60 --regressed
     """
     report = database().prompts(**options, **results.keywords(filters))
-    return results.report(report, partial(prompts_blocks, report))
+    return results.report(report, partial(prompts_blocks, report, database()))

@@ -50,7 +50,7 @@ class Results:
         self.order = Order(",".join(sort) or None, limit, sample, seed).checked()
         self.count_only = count
         if self.format == "html" and not has_page:
-            raise Error("html is for why, compare, steps, metrics, trend and show")
+            raise Error("html is for why, uplift, compare, steps, metrics, trend, find, search and show")
         if self.format == "parquet" and not self.path and sys.stdout.isatty():
             raise Error("Parquet is binary: write it with -o FILE.parquet")
         self._check_path()

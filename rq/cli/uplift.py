@@ -9,7 +9,7 @@ from rq.cli.results import Results
 from rq.output.findings import uplift_blocks
 
 
-@analysis_command()
+@analysis_command(has_page=True)
 def uplift(filters: FilterKeywords, results: Results) -> int:
     """What the reward favours or penalises, the largest first.
 
@@ -26,4 +26,4 @@ def uplift(filters: FilterKeywords, results: Results) -> int:
       rq uplift --where 'answer_matches = 1'
     """
     report = database().uplift(**results.keywords(filters))
-    return results.report(report, partial(uplift_blocks, report))
+    return results.report(report, partial(uplift_blocks, report, filters.get("in_")))

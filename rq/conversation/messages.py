@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 from rq.conversation.parts import CALL, ERROR, FOREIGN, MESSAGE, REASONING, RESULT, ROLE_LINE, TEXT, Known
@@ -14,6 +15,8 @@ _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "function":
 _ITEM_ROLES = {"reasoning": "assistant", "function_call": "assistant", "function_call_output": "tool"}
 _ANSWERING_ROLES = ("tool", "environment", "observation")
 _IDS = ("tool_call_id", "tool_use_id", "call_id", "source_call_id", "id")
+
+_IMAGE_PLACES = ("source.path", "source.url", "image_url.url", "image_url", "image", "path", "url")
 
 
 class Piece(NamedTuple):
@@ -237,3 +240,18 @@ def split_templated(text: str) -> tuple[str | None, str]:
     """Split a prompt and a response that were saved as one text, where the chat template shows the join."""
     opening = _MODELS_TURN.search(text)
     return (text[: opening.end()], text[opening.end() :]) if opening else (None, text)
+
+
+def image_paths(extra: Row) -> Iterator[str | None]:
+    """Yield the path or address of each image in a record's messages, or None for one that is there as data."""
+    for value, _ in islice(conversations_in(extra), 1):
+        yield from _image_paths_in(value)
+
+
+def _image_paths_in(value: Any) -> Iterator[str | None]:
+    if isinstance(value, dict) and "image" in str(value.get("type")):
+        places = (jsontext.member(value, key.split(".")) for key in _IMAGE_PLACES)
+        yield next((own for own in places if isinstance(own, str) and len(own) < 1000 and own[:5] != "data:"), None)
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _image_paths_in(item)

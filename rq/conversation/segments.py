@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from os.path import commonprefix
 from typing import NamedTuple
 
+from rq.conversation.calls import MALFORMED, parse_call
 from rq.conversation.parts import CALL, ERROR, MESSAGE, NO_CALL, RESULT, ROLE_LINE, TURN, Part
+from rq.conversation.tool_errors import has_no_status
+from rq.core.report import Row
 
 MARKUP = (TURN, ROLE_LINE)  # What lies between the parts: within a turn of the model's, and outside
 
@@ -42,6 +45,30 @@ def segments_of(output: bytes, parts: Iterable[Part]) -> list[Segment]:
 def is_an_exchange(segments: list[Segment]) -> bool:
     """Whether an output has tool calls or several turns, and so is more than one plain answer."""
     return any(segment.kind in (CALL, RESULT, ERROR, MESSAGE) or segment.turn > 1 for segment in segments)
+
+
+def calls_in(segments: list[Segment]) -> list[Row]:
+    """A row for each tool call. Its error is None if it has no result, or one that doesn't tell."""
+    answers = {own.call: own for own in segments if own.kind in (RESULT, ERROR)}
+    rows = []
+    for own in (segment for segment in segments if segment.kind == CALL):
+        call, answer = parse_call(own.text.encode()), answers.get(own.call)
+        result = answer and answer.text.strip("\n")
+        rows.append(
+            {
+                "turn": own.turn,
+                "tool": call.name if call else MALFORMED,
+                "arguments": call.arguments if call else own.text.strip("\n"),
+                "result": result,
+                "error": answer and _is_an_error(answer),
+            }
+        )
+    return rows
+
+
+def _is_an_error(answer: Segment) -> bool | None:
+    text = answer.text.encode()
+    return None if answer.kind == RESULT and has_no_status(text, 0, len(text)) else answer.kind == ERROR
 
 
 def shared_start(first: str, second: str) -> str:

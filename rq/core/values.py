@@ -12,6 +12,7 @@ INT64 = range(-(2**63), 2**63)
 NUMERIC_TEXT = "numeric text"  # Trainers write numpy values as "0.5" or "False", and rq writes NaN as "NaN"
 HUGE_NUMBER = "huge number"  # Beyond 64 bits, where SQLite would round an integer
 NUMERIC_TYPES = frozenset({"number", "boolean", NUMERIC_TEXT, HUGE_NUMBER})
+VERIFIER_OUTPUT = "verifier_output"  # The field that has what a verifier printed
 LARGEST_NUMBER = 1e50  # Its fourth power, which some statistics need, still fits a float
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
@@ -108,3 +109,9 @@ def id_key(typed: str) -> str:
 def own_id(value: object) -> str | None:
     """Return the value if it is spelled like one of rq's own ids, and None otherwise."""
     return value if isinstance(value, str) and re.fullmatch("[0-9a-f]{16}", value) else None
+
+
+def task_name(extra: dict[str, Any]) -> str | None:
+    """The name that a dump has for a rollout's task, if it has one."""
+    names = (extra.get(key) for key in ("instance_id", "task_id", "item_id", "task_name"))
+    return next((str(name) for name in names if type(name) in (str, int) and name != ""), None)

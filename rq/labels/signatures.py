@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import reduce
-from operator import itemgetter, or_
+from operator import or_
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -13,15 +13,14 @@ from rq.conversation.templates import is_templated
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Row
 from rq.query.fields.field import RECORD_FIELDS, Field
-from rq.query.listing import labels_field
+from rq.query.listing import PARTS_FIELD, labels_field
 from rq.query.whole_rollouts import FIELDS_FOR_MESSAGES, LAST_ROW, completion_of, labels_as_fields, prompt_of
 from rq.store.connection import Connection
 from rq.store.conversations import PARTS
-from rq.store.record import RECORD_KEYS, Rollout
+from rq.store.record import Rollout
 from rq.store.training_sets import WHOLE_ROW
 
 _VERLS = ("data_source", "solution_str", "ground_truth", "extra_info")
-_RECORD_VALUES = itemgetter(*RECORD_KEYS)
 _TRUTH_COLUMNS = ("ground_truth", "solution", "answer")  # Ingest doesn't keep the name that the data set had for it
 
 _ROW_FIELD = Field("(row)", Kind.JSON, WHOLE_ROW, f"'[' || {WHOLE_ROW} || ']'", frozenset({"object"}))
@@ -34,7 +33,7 @@ class Signature(NamedTuple):
     def fields(self, db: Connection) -> list[Field]:
         """The fields to load for a call."""
         if self.keywords is None:
-            return list(RECORD_FIELDS.values())
+            return [*RECORD_FIELDS.values(), PARTS_FIELD]
         return [
             RECORD_FIELDS["ground_truth"],
             RECORD_FIELDS["step"],
@@ -69,7 +68,7 @@ def caller_of(function: Callable[..., Any], how: Signature) -> Callable[[list[Ro
     """Wrap a function so that it can be called with a list of rollouts. It gets only the keywords that it takes."""
     keywords = how.keywords
     if keywords is None:
-        return lambda rollouts: function(Rollout(*_RECORD_VALUES(rollouts[0])))
+        return lambda rollouts: function(Rollout.of(rollouts[0], rollouts[0][PARTS]))
     signature = inspect.signature(function)
     takes_any, names = _takes_any_keyword(signature), signature.parameters
     return lambda rollouts: function(**{k: v for k, v in keywords(rollouts).items() if takes_any or k in names})

@@ -105,7 +105,7 @@ class Example(NamedTuple):
 class Rollouts(NamedTuple):
     """Rollouts to read in full."""
 
-    kind: str  # What they are together: a rollout, a request, a group, a prompt or a pair
+    kind: str  # What they are together: a rollout, a request, a group, a prompt, a pair, or just rollouts
     records: list[Row]
     detail: "Detail"
 
@@ -116,5 +116,12 @@ class Lines(NamedTuple):
     lines: Iterable["Text"]
 
 
-Block = Paragraph | Charts | Table | Command | Example | Rollouts | Lines
+class ShadedTokens(NamedTuple):
+    """A text whose tokens are coloured by a number. Only a page draws it."""
+
+    title: str
+    tokens: Sequence[tuple[str, float | None]]
+
+
+Block = Paragraph | Charts | Table | Command | Example | Rollouts | Lines | ShadedTokens
 Blocks = Callable[[Medium], Iterable[Block]]

@@ -1,6 +1,7 @@
 """The blocks of `compare`: what differs in a few sentences, and then a table for each kind of row."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING
@@ -32,6 +33,8 @@ _LABELS = {
 
 
 def comparison_blocks(report: "Comparison", scope: str | None, may_cut: bool, medium: Medium) -> Iterator[Block]:
+    if "run" in report.kinds:
+        yield from _each_run(report)
     for split in report.splits:
         first, *others = report.sentences(split)
         yield Paragraph(first, "heading")
@@ -50,6 +53,14 @@ def comparison_blocks(report: "Comparison", scope: str | None, may_cut: bool, me
                 remark = f"example of {own[0]['slice'] or own[0]['subject']}"
                 marked_by = parse_filter({"in_": scope}, own[0]["subject"] if kind == "phrase" else None)
                 yield Example(own[0]["example_id"], remark, marked_by, is_open=kind == "phrase")
+
+
+def _each_run(report: "Comparison") -> Iterator[Block]:
+    yield Paragraph(f"The mean score of each run, B, against that of A ({report.names[0]}).", "heading")
+    table = _table("measure", report)
+    kinds = {name: kind for name, kind in table.kinds.items() if name not in ("subject", "example_id")}
+    style = table.style and replace(table.style, stretchy="run")
+    yield Table({"run": Kind.TEXT, "split": Kind.TEXT} | kinds, report, style)
 
 
 def _is_the_score(row: Row) -> bool:

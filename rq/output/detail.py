@@ -1,18 +1,20 @@
 """One rollout in full, as `rq show` and the viewer draw it."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from rich.text import Text
 
 from rq.api import LABELS, RECORD_KINDS, Filter
 from rq.conversation.messages import as_turns
-from rq.conversation.segments import first_difference_of, shared_start
+from rq.conversation.segments import Segment, calls_in, first_difference_of, is_an_exchange, shared_start
 from rq.conversation.turns import last_user_turn
 from rq.core import jsontext
 from rq.core.report import Kind, Row
+from rq.core.values import VERIFIER_OUTPUT, task_name
 from rq.core.wording import number, plural, step_range
 from rq.output.tables import cell, one_line
 from rq.output.text import inert, with_pads_counted
@@ -24,7 +26,9 @@ _FACTS = ("score", "advantage", "chars", "tokens", "repetition", "stop_reason")
 _LINKS = {"request_id": "request", "group_id": "group", "prompt_id": "prompt"}
 _LONGEST_VALUE = 20_000
 _LEAST_SHARED = 200  # Characters of a prompt that are worth leaving out
-_QUESTION_LINES = 4
+_QUESTION_LINES, _VERIFIER_LINES = 4, 15
+_SHORT_VALUE = 60  # Characters
+_ESCAPE_CODES = re.compile(r"\x1b\[[0-9;]*m")  # Of colours, which test runners print
 
 
 def _nothing_is_wanted(text: str) -> bool:
@@ -44,7 +48,9 @@ class Detail:
     turns: Choice | None = None
     is_outline: bool = False
     is_wanted: Callable[[str], bool] = _nothing_is_wanted  # A text that must not be folded away
+    has_turn_rules: bool = True
     has_folded: bool = False
+    has_shortened: bool = False
 
     @cached_property
     def highlighter(self) -> Highlighter:
@@ -63,17 +69,34 @@ class Detail:
         else:
             for record, before in zip(records, [None, *records], strict=False):
                 yield from self.rollout(record, before)
+        if self.has_shortened:
+            yield Text("Any system prompt and long fields are left out. In a pipe, as to less, all is printed.", "dim")
         if self.has_folded:
             yield Text("Long results are folded. --turn N shows a turn whole, and --turn 1.. all of them.", "dim")
 
     def rollout(self, record: Row, before: Row | None = None) -> Iterator[Text]:
         """Draw one rollout. What its input shares with that of the rollout `before` is not printed again."""
-        yield from self.header(record)
+        is_brief = self.folds and is_an_exchange(shown_segments(record))
+        self.has_shortened |= is_brief and not self._is_partial
+        yield from self.header(record, has_long_values=not is_brief)
         if not self._is_partial and "input" not in self.hidden:
-            yield from (self.rule("input"), self.input(record, before))
+            task = self.task(record) if is_brief else None
+            yield from (self.rule("task"), task) if task else (self.rule("input"), self.input(record, before))
         if "output" not in self.hidden:
             yield self.rule("output")
             yield from (text for _, text in self.output(record))
+        yield from self.verifier(record)
+
+    def verifier(self, record: Row) -> Iterator[Text]:
+        """The end of what the verifier printed, which says why a rollout got its score."""
+        printed = record["extra"].get(VERIFIER_OUTPUT)
+        if isinstance(printed, str) and printed.strip() and self.turns is None and VERIFIER_OUTPUT not in self.hidden:
+            text = _ESCAPE_CODES.sub("", printed).rstrip()
+            tail = "\n".join(text.splitlines()[-_VERIFIER_LINES:])[-_LONGEST_VALUE:]
+            yield self.rule(
+                VERIFIER_OUTPUT if tail.count("\n") >= text.count("\n") else f"the end of {VERIFIER_OUTPUT}"
+            )
+            yield Text(inert(tail))
 
     def several(self, kind: str, records: list[Row]) -> Iterator[Text]:
         """Draw the rollouts of a group or a prompt, giving the prompt once."""
@@ -113,6 +136,7 @@ class Detail:
         if (parted := first_difference_of(*both)) is None:
             yield Text(f"The outputs are the same.{inputs}", "bold")
             return
+        yield from self._first_other_call((first, second), both)
         shared, turn = parted
         where = f"after {plural(shared, 'character')}" if shared else "at the first character"
         in_turn = f"in turn {turn}, " if any(own and own[-1].turn > 1 for own in both) else ""
@@ -125,11 +149,30 @@ class Detail:
             line.truncate(self.width, overflow="ellipsis")
             yield line
 
-    def header(self, record: Row, is_brief: bool = False) -> Iterator[Text]:
+    def _first_other_call(self, records: tuple[Row, Row], both: list[list[Segment]]) -> Iterator[Text]:
+        """Agents word things differently from the start. What they do differently matters more."""
+        calls = [calls_in(segments) for segments in both]
+        deeds = [[(call["tool"], call["arguments"]) for call in own] for own in calls]
+        place = next((at for at, (a, b) in enumerate(zip_longest(*deeds)) if a != b), None)
+        if place is None:
+            yield from [Text("They make the same calls.", "bold")] if deeds[0] else ()
+            return
+        yield Text(f"The first call that differs is call {place + 1}.", "bold")
+        for record, own in zip(records, calls, strict=True):
+            line = Text.assemble((record["id"][: self.id_length], "cyan"), "  ")
+            if place < len(own):
+                call = own[place]
+                line.append(one_line(f"turn {call['turn']}  {call['tool']} {jsontext.as_text(call['arguments'])}"))
+            else:
+                line.append("(no more calls)", "red")
+            line.truncate(self.width, overflow="ellipsis")
+            yield line
+
+    def header(self, record: Row, is_brief: bool = False, has_long_values: bool = True) -> Iterator[Text]:
         step = "no step" if record["step"] is None else f"step {record['step']}"
-        yield Text.assemble(
-            (record["id"], "bold cyan"), (inert(f"  {record['run']} · {record['split']} · {step}"), "bold")
-        )
+        task = task_name(record["extra"])
+        place = [record["run"], record["split"], step, *([f"task {task}"] if task else [])]
+        yield Text.assemble((record["id"], "bold cyan"), (one_line(f"  {' · '.join(place)}"), "bold"))
         facts = [(key, key) for key in _FACTS if record[key] is not None or key == "score"]
         for pairs in (facts, [(key, label) for key, label in _LINKS.items() if record[key] is not None]):
             texts = [
@@ -145,7 +188,8 @@ class Detail:
             yield Text.assemble(("source ", "dim"), inert(record["source"]), (f" record {record['position']}", "dim"))
         if record["ground_truth"] is not None:
             yield from self._pairs({"ground_truth": record["ground_truth"]})
-        yield from self._pairs(record["extra"])
+        extra = {key: value for key, value in record["extra"].items() if key != VERIFIER_OUTPUT}
+        yield from self._pairs({key: value for key, value in extra.items() if has_long_values or _is_short(value)})
 
     def labels(self, record: Row) -> Iterator[Text]:
         for name, value, note, producer in record[LABELS]:
@@ -180,6 +224,13 @@ class Detail:
             return whole
         return Text.assemble((f"({plural(shared, 'character')} as above)\n", "dim"), whole[shared:])
 
+    def task(self, record: Row) -> Text | None:
+        """An episode's input without the system prompt before it. None if that has a match, or is short."""
+        text = with_pads_counted(record["input"] or "")
+        task = last_user_turn(text)
+        is_whole = len(text) - len(task) < _LEAST_SHARED or self.highlighter.in_input(text) or self.is_wanted(text)
+        return None if is_whole else with_tags_styled(Text(inert(task)))
+
     def question(self, record: Row) -> Text | None:
         """The user's question, to stand for a folded input. None if the input is short, or has a match to show."""
         text = with_pads_counted(record["input"] or "")
@@ -199,7 +250,9 @@ class Detail:
         if self.is_outline:
             blocks = list(transcript.outline())
         else:
-            blocks = list(transcript.for_reading(self.folds) if is_laid_out else transcript.as_written())
+            blocks = list(
+                transcript.for_reading(self.folds, self.has_turn_rules) if is_laid_out else transcript.as_written()
+            )
         self.has_folded |= transcript.has_folded
         if self.turns is not None:
             last = blocks[-1][0]
@@ -236,6 +289,10 @@ class Detail:
             line = Text("  ").join([line, pair]) if line else pair
         if line:
             yield line
+
+
+def _is_short(value: object) -> bool:
+    return value is not None and len(text := jsontext.as_text(value)) <= _SHORT_VALUE and "\n" not in text
 
 
 def _missing(text: str | None) -> Text:

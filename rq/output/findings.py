@@ -5,13 +5,13 @@ from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
-from rq.api import parse_filter
+from rq.api import Filter, parse_filter
 from rq.core.report import Row
 from rq.core.values import own_id
 from rq.output.blocks import Block, Charts, Command, Example, Medium, Paragraph, Table, TableStyle
 
 if TYPE_CHECKING:
-    from rq.analysis.diagnosis.finding import Findings
+    from rq.analysis.diagnosis.finding import Finding, Findings
 
 _MOST_CURVES = 14
 _FINDINGS_IN_FULL = 3  # On a screen. Later ones have no chart or excerpt
@@ -33,20 +33,30 @@ def why_blocks(report: "Findings", scope: str | None, medium: Medium) -> Iterato
         if finding.command != ["show", finding.example]:
             yield Command(finding.command)
         excerpt = finding.excerpt if is_in_full else None
-        marked_by = parse_filter({"in_": scope}, (finding.excerpt and finding.excerpt.marked) or None)
         if row["example_id"]:
-            yield Example(row["example_id"], "", marked_by, excerpt, is_open=excerpt is not None)
+            yield Example(row["example_id"], "", _marked_by(finding, scope), excerpt, is_open=excerpt is not None)
 
 
-def uplift_blocks(report: "Findings", _: Medium) -> Iterator[Block]:
+def uplift_blocks(report: "Findings", scope: str | None, medium: Medium) -> Iterator[Block]:
     kinds = {name: kind for name, kind in report.kinds.items() if name != "command"}
     labels = {"uplift_se": "±", "mixed_groups": "groups", "example_id": "example"}
     yield Table(kinds, report, TableStyle(["example_id", "mixed_groups", "kind"], "subject", labels=labels))
     meaning = "Uplift is how much more a rollout with it scores than the rest of its group."
     if any(row["kind"] == "measure" and "group_median" in row["command"] for row in report):
         meaning += " A rollout has a measure if it is above its group's median."
-    yield Paragraph(f"{meaning} This shows the first:", "note")
-    yield Command(report.finding(report[0]).command)
+    if not medium.is_page:
+        yield from (Paragraph(f"{meaning} This shows the first:", "note"), Command(report.finding(report[0]).command))
+        return
+    yield Paragraph(meaning, "note")
+    for row in report:
+        finding = report.finding(row)
+        yield from (Paragraph(f"{_place_of(report, row)}{row['subject']}", "heading"), Command(finding.command))
+        if row["example_id"]:
+            yield Example(row["example_id"], "", _marked_by(finding, scope), is_open=row is report[0])
+
+
+def _marked_by(finding: "Finding", scope: str | None) -> Filter:
+    return parse_filter({"in_": scope}, (finding.excerpt and finding.excerpt.marked) or None)
 
 
 def _place_of(report: "Findings", row: Row) -> str:

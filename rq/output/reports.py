@@ -1,9 +1,10 @@
 """The blocks of the reports that are little more than a table: groups, prompts, tools, tally, diff, info and label."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
+from rq.api import Database
 from rq.core.attempts import is_earlier_attempt
 from rq.core.report import Kind, Report, Row
 from rq.core.wording import number, plural, step_range
@@ -22,17 +23,23 @@ _FIELD_KINDS = {
 }
 
 
-def groups_blocks(
-    report: Report, prompt_texts: Callable[[Iterable[str | None]], list[str | None]], _: Medium
-) -> Iterator[Block]:
-    prompts = prompt_texts(row["prompt_id"] for row in report)
+def groups_blocks(report: Report, database: Database, _: Medium) -> Iterator[Block]:
+    prompts = database.prompt_texts(row["prompt_id"] for row in report)
     rows = [row | {"input": prompt} for row, prompt in zip(report, prompts, strict=True)]
     style = TableStyle(("prompt_id", "distinct_outputs", "rollouts", "uniform"), "input", 24)
-    yield Table({**report.kinds, "input": Kind.PROMPT}, rows, style)
+    yield _with_tasks(Table({**report.kinds, "input": Kind.PROMPT}, rows, style), database)
 
 
-def prompts_blocks(report: Report, _: Medium) -> Iterator[Block]:
-    yield Table(report.kinds, report, TableStyle(("rollouts", "solved"), "input"))
+def prompts_blocks(report: Report, database: Database, _: Medium) -> Iterator[Block]:
+    yield _with_tasks(Table(report.kinds, report, TableStyle(("rollouts", "solved"), "input")), database)
+
+
+def _with_tasks(table: Table, database: Database) -> Table:
+    """Add the tasks' own names, just before the input."""
+    tasks = database.task_names(row["prompt_id"] for row in table.rows)
+    kinds = {name: kind for name, kind in table.kinds.items() if name != "input"}
+    rows = [row | {"task": task} for row, task in zip(table.rows, tasks, strict=True)]
+    return table._replace(kinds=kinds | {"task": Kind.TEXT, "input": Kind.PROMPT}, rows=rows)
 
 
 def tools_blocks(report: Report, _: Medium) -> Iterator[Block]:

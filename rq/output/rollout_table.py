@@ -5,6 +5,7 @@ from functools import partial
 from rich.cells import cell_len
 from rich.text import Text
 
+from rq.api import Filter
 from rq.conversation.parts import TURN, unpacked
 from rq.conversation.scopes import KINDS, without_ending
 from rq.conversation.turns import last_user_turn
@@ -16,13 +17,13 @@ from rq.output.text import with_pads_counted
 from rq.query.listing import PARTS_FIELD
 from rq.query.text.highlight import Highlighter
 
-KEYS = ("id", "run", "split", "step", "score", "advantage", "chars", "request_id", "input", "output", "final_answer")
-_LEAST_USEFUL_FIRST = ("prompt", "chars", "advantage", "split", "final_answer", "step")
+KEYS = ("id", "run", "split", "step", "score", "advantage", "chars", "prompt_id", "input", "output", "final_answer")
+_LEAST_USEFUL_FIRST = ("prompt", "chars", "advantage", "split", "final_answer", "task", "step")
 _WIDE, _WIDEST_ANSWER = 150, 16
 
 
 def rollouts_table(kinds: Kinds, rows: list[Row], highlighter: Highlighter, sorted_by: list[str], width: int) -> Table:
-    columns = ["id", "run", "split", "step", "score", "advantage", "chars", "final_answer"]
+    columns = ["id", "run", "split", "step", "task", "score", "advantage", "chars", "final_answer"]
     rows = [row | {"final_answer": _briefly(row["final_answer"])} for row in rows]
     columns += [name for name in sorted_by if name not in (*columns, "input", "output")]
     if width >= _WIDE and highlighter.scope != "input":
@@ -34,6 +35,21 @@ def rollouts_table(kinds: Kinds, rows: list[Row], highlighter: Highlighter, sort
     labels = {"excerpt": label, "advantage": "adv", "final_answer": "answer"}
     style = TableStyle(spare, "excerpt", 36, draw=draw, labels=labels)
     return Table({name: kinds.get(name, Kind.TEXT) for name in (*columns, "excerpt")}, rows, style)
+
+
+def matches_table(kinds: Kinds, rows: list[Row], chosen: Filter) -> Table:
+    highlighter = Highlighter(chosen)
+
+    def draw(row: Row, width: int) -> Text:
+        text = row["snippet"] or ""
+        spans = highlighter.spans(text)
+        start = max(0, spans[0][0] - width // 3) if spans and len(text) > width else 0
+        line = Text(one_line(text), no_wrap=True)
+        for span in spans:
+            line.stylize(MATCH_STYLE, *span)
+        return Text.assemble("…", line[start:]) if start else line
+
+    return Table(kinds, rows, TableStyle((), "snippet", draw=draw) if "snippet" in kinds else None)
 
 
 def excerpt(highlighter: Highlighter, row: Row, width: int) -> Text:

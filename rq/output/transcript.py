@@ -1,7 +1,9 @@
 """An output on a screen: as it was written, or turn by turn for reading, or in outline."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import accumulate, groupby
 from typing import Any
 
@@ -11,7 +13,7 @@ from rich.text import Text
 from rq.api import PARTS
 from rq.conversation.calls import Call, decoded_call, lines_of, parse_call
 from rq.conversation.parts import CALL, ERROR, MESSAGE, REASONING, RESULT, TEXT, unpacked
-from rq.conversation.segments import MARKUP, Segment, is_an_exchange, segments_of
+from rq.conversation.segments import MARKUP, Segment, is_an_exchange, segments_of, shared_start
 from rq.conversation.turns import ROLES
 from rq.core.jsontext import as_text
 from rq.core.mask import Span
@@ -26,6 +28,7 @@ _STYLES = {CALL: "cyan", RESULT: "yellow", ERROR: "red"}
 _ROLE = re.compile(rf"(?:^|(?<=<\|im_start\|>))(?:{ROLES})$", re.MULTILINE)
 _TAG = re.compile(r"</?(?:think|answer|tool_call|tool_response)>|<[|｜][^<>\s]{1,30}[|｜]>(?:×\d+)?")
 _HEAD_LINES, _TAIL_LINES, _LEAST_FOLDED = 5, 2, 4
+_SHORTEST_REPEATED = 8  # Characters
 
 
 def marked(text: str, spans: list[Span], style: str = "") -> Text:
@@ -109,28 +112,26 @@ class Transcript:
         for turn, places in self._turns():
             yield turn, Text().join(self._written(place) for place in places)
 
-    def for_reading(self, folds: bool) -> Iterator[tuple[int, Text]]:
+    def for_reading(self, folds: bool, has_rules: bool) -> Iterator[tuple[int, Text]]:
         for turn, places in self._turns():
-            if turn:
+            if turn and has_rules:
                 yield turn, rule(f"turn {turn}", self._width, "dim")
             yield from ((turn, block) for place in places if (block := self._block(place, folds)))
 
     def outline(self) -> Iterator[tuple[int, Text]]:
-        """A line for each turn, each call and each message."""
+        """A line for each turn, each call and each message, without the opening that most of its kind repeat."""
         answers = {s.call: s for s in self.segments if s.kind in (RESULT, ERROR)}
         for turn, places in self._turns():
             own = [self.segments[place] for place in places]
             said = next((s for kind in (TEXT, REASONING) for s in own if s.kind == kind), None)
-            lines = [Text(_opening(said.text), "" if said.kind == TEXT else "italic dim")] if said else []
+            lines = [Text(self._gist(said), "" if said.kind == TEXT else "italic dim")] if said else []
             for place, segment in zip(places, own, strict=True):
                 if segment.kind == CALL:
                     lines.append(self._call_in_brief(segment, answers.get(segment.call)))
                 elif segment.kind == MESSAGE:
-                    lines.append(
-                        Text.assemble((f"{self._speaker(place)}: ", "magenta"), (_opening(segment.text), "dim"))
-                    )
+                    lines.append(Text.assemble((f"{self._speaker(place)}: ", "magenta"), (self._gist(segment), "dim")))
                 elif segment.kind in (RESULT, ERROR) and segment.call < 0:
-                    lines.append(_answer_in_brief(segment))
+                    lines.append(self._answer_in_brief(segment))
             has_match = any(self._has_match(place) for place in places)
             for at, line in enumerate(lines or [Text()]):
                 label = "" if at else f"{turn}{'*' if has_match else ' '}"
@@ -203,19 +204,42 @@ class Transcript:
     def _call_in_brief(self, segment: Segment, answer: Segment | None) -> Text:
         call = parse_call(segment.text.encode())
         name = (inert(call.name), "bold cyan") if call else ("(malformed)", "red")
-        values = call.arguments.values() if call and isinstance(call.arguments, dict) else [segment.text]
-        arguments = ", ".join(_opening(as_text(value)) for value in values)
-        line = Text.assemble(("→ ", "cyan"), name, " ", arguments)
+        line = Text.assemble(("→ ", "cyan"), name, " ", self._gist(segment))
         if answer:
             line.truncate(max(self._width * 3 // 5, 30), overflow="ellipsis")
-            line = Text.assemble(line, "  ", _answer_in_brief(answer))
+            line = Text.assemble(line, "  ", self._answer_in_brief(answer))
         return line
 
+    def _answer_in_brief(self, answer: Segment) -> Text:
+        return (
+            Text(f"✗ {self._gist(answer)}", "red") if answer.kind == ERROR else Text(f"← {self._gist(answer)}", "dim")
+        )
 
-def _answer_in_brief(answer: Segment) -> Text:
-    if answer.kind == ERROR:
-        return Text(f"✗ {_opening(answer.text)}", "red")
-    return Text(f"← {_opening(answer.text)}", "dim")
+    def _gist(self, segment: Segment) -> str:
+        text, repeated = _opening_of(segment), self._repeated_openings[segment.kind]
+        return f"…{text.removeprefix(repeated)}" if repeated and text.startswith(repeated) else text
+
+    @cached_property
+    def _repeated_openings(self) -> dict[int, str]:
+        kinds = {segment.kind for segment in self.segments}.difference(MARKUP)
+        return {kind: _usual_start([_opening_of(own) for own in self.segments if own.kind == kind]) for kind in kinds}
+
+
+def _usual_start(texts: list[str]) -> str:
+    """The longest run of words with which two thirds of three or more different texts begin."""
+    ordered = sorted(set(texts))
+    reach = max(3, math.ceil(2 * len(ordered) / 3)) - 1
+    start = max(map(shared_start, ordered, ordered[reach:]), key=len, default="")
+    words = start[: start.rfind(" ") + 1]
+    return words if len(words) >= _SHORTEST_REPEATED else ""
+
+
+def _opening_of(segment: Segment) -> str:
+    """The start of a part on one line. For a call it is its arguments, less a repeat of its name."""
+    call = parse_call(segment.text.encode()) if segment.kind == CALL else None
+    if call and isinstance(call.arguments, dict):
+        return ", ".join(_opening(as_text(value)) for value in call.arguments.values()).removeprefix(f"{call.name} ")
+    return _opening(segment.text)
 
 
 def _opening(text: str) -> str:

@@ -27,6 +27,8 @@ _SNIPPET = "snippet"
 
 PARTS_FIELD = Field(PARTS, Kind.UNKNOWN, PARTS_SQL)
 
+MATCH_KINDS = {"id": Kind.ID, "turn": Kind.INTEGER, "part": Kind.TEXT, "tool": Kind.TEXT, "snippet": Kind.TEXT}
+
 
 def labels_field(db: Connection) -> Field:
     """A field with a list of a rollout's labels, each as its name, value, note and producer."""
@@ -89,6 +91,9 @@ class Listing:
             return
         for record in self.rows_to_draw():
             yield {name: record[name] for name in self.kinds}
+
+    def rows_with_parts(self) -> Iterator[Row]:
+        return load_records(self.filtered.db, self.refs, [*self._fields.values(), PARTS_FIELD])
 
     def rows_to_draw(self, preview: bool = False) -> Iterator[Row]:
         """Yield the rows with their texts, parts and labels too. With `preview`, a very long output is cut short."""

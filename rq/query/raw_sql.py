@@ -9,6 +9,7 @@ from rq.core import jsontext
 from rq.core.errors import QueryError
 from rq.core.report import Kind, Kinds, Row
 from rq.core.wording import listing
+from rq.query.calls_view import add_calls_view
 from rq.query.fields.expressions import add_to_views, mentions_a_view, unknown_column
 from rq.query.fields.field import Field
 from rq.query.fields.masking import as_typed, with_shown_text_masked
@@ -65,6 +66,8 @@ def run_sql(db: Connection, query: str, parameters: Mapping[str, object]) -> tup
         raise QueryError(f"the query has no parameter named {unused[0]}")
     if sql.lstrip().lower().startswith(_WRITING_WORDS):
         raise QueryError(_ONLY_READS)
+    if any(token.is_name and token.name.lower() == "calls" for token in tokens(sql)):
+        add_calls_view(db)
     db.text_factory = lambda text: text.decode(errors="replace")
     sql = _with_fields(db, with_shown_text_masked(sql) if db.mask else sql, bound)
     with explaining_sql_errors(db, "SQL"):

@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rq.core import jsontext
+from rq.core.token_lists import summary_of
 from rq.core.values import LARGEST_NUMBER, as_number
 from rq.store.connection import Connection
 
@@ -51,6 +52,7 @@ def add_functions(db: Connection) -> None:
     db.create_function("number", 1, _number_or_truth, deterministic=True)
     db.create_function("plain_answer", 1, _plain_answer, deterministic=True)
     db.create_function("rq_answer_matches", 2, _answer_matches, deterministic=True)
+    db.create_function("rq_list_summary", 3, _list_summary, deterministic=True)
     db.create_function("rq_member", 2, _member, deterministic=True)
     db.create_function("rq_bounded_number", 1, _bounded_number, deterministic=True)
 
@@ -89,3 +91,8 @@ def _answer_matches(answer: str | None, truth: str | None) -> int | None:
     from rq.conversation.answer_matching import answer_matches
 
     return answer_matches(answer, truth)
+
+
+def _list_summary(how: str, values: str | None, mask: str | None) -> float | None:
+    """Both lists come as the first item of a JSON array."""
+    return summary_of(how, *(own and jsontext.loads(own)[0] for own in (values, mask)))

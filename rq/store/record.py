@@ -1,6 +1,7 @@
 """The rollout record: each key, what it holds, and where it is stored, as SQL over an entry `e`."""
 
 from dataclasses import dataclass, fields
+from operator import itemgetter
 from typing import Annotated, Any, NamedTuple
 
 from rq.core.report import Kind, Row
@@ -42,8 +43,13 @@ _STANDARDISED_SCORE = of_group("(e.score - score_mean) / (score_std + 1e-6)")
 _ADVANTAGE = f"(CASE WHEN e.has_nonfinite_advantage ISNULL THEN coalesce(e.advantage, {_STANDARDISED_SCORE}) END)"
 
 
+class _WithParts:
+    __slots__ = ("_parts",)  # No field of the dataclass, so that `asdict` and pandas don't see it
+    _parts: bytes
+
+
 @dataclass(slots=True)
-class Rollout:
+class Rollout(_WithParts):
     """One rollout. What its dump doesn't record is None."""
 
     id: Annotated[str, Column(Kind.ID, "e.id")]
@@ -66,6 +72,21 @@ class Rollout:
     position: Annotated[int, Column(Kind.INTEGER, "e.position")]
     extra: Annotated[dict[str, Any], Column(Kind.JSON, WHOLE_EXTRA)]
 
+    @classmethod
+    def of(cls, record: Row, parts: bytes) -> "Rollout":
+        rollout = cls(*_VALUES(record))
+        rollout._parts = parts  # type: ignore[misc]  # mypy overlooks the slots of a dataclass's base
+        return rollout
+
+    @property
+    def calls(self) -> list[Row]:
+        """The tool calls, with the keys of the view `calls`."""
+        from rq.conversation.parts import unpacked
+        from rq.conversation.segments import calls_in, segments_of
+
+        segments = segments_of((self.output or "").encode(), unpacked(self._parts))
+        return [{"id": self.id} | call for call in calls_in(segments)]
+
     def as_dict(self) -> Row:
         """The record with the keys and values of `rq find --json`."""
         return {key: getattr(self, key) for key in RECORD_KEYS}
@@ -77,5 +98,6 @@ class Rollout:
 
 
 RECORD_KEYS = tuple(field.name for field in fields(Rollout))
+_VALUES = itemgetter(*RECORD_KEYS)
 COLUMNS: dict[str, Column] = {key: Rollout.__annotations__[key].__metadata__[0] for key in RECORD_KEYS}
 RECORD_KINDS = {key: column.kind for key, column in COLUMNS.items()}

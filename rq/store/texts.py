@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from rq.core import jsontext
 from rq.core.errors import RemovedMeanwhileError
-from rq.core.values import Texts
+from rq.core.values import Texts, task_name
 from rq.store.connection import Connection
 from rq.store.sql import IN_LIST, as_list, for_refs, starts_with
 
@@ -117,3 +118,10 @@ def prompt_text(db: Connection, prompt_id: str | None) -> str | None:
     """The masked text of a prompt. For a task with several wordings, it is one of them."""
     text: str | None = db.value(f"SELECT input FROM prompts WHERE {starts_with('id', '?1')}", prompt_id)
     return text and db.mask.text(text)
+
+
+def task_name_of(db: Connection, prompt_id: str | None) -> str | None:
+    """The masked name that the dump has for a prompt's task."""
+    wordings = f"SELECT ref FROM prompts WHERE {starts_with('id', '?1')}"
+    extra = db.value(f"SELECT extra FROM entries WHERE prompt IN ({wordings})", prompt_id)
+    return extra and task_name(db.mask.value(jsontext.loads(extra)))

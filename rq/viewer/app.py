@@ -106,6 +106,7 @@ class Viewer(App[None]):
         self._fields |= dict.fromkeys(record["extra"] if record else ())
         self._heading.update(panels.heading(view, self._browser.mask.text(self._answers["filter"])))
         self._strip.update(panels.score_strip(view, self.size.width - 2))
+        self._strip.display = view.is_blind or not (view.step and view.step.number is None)
         detail = Detail(80, view.id_length, view.chosen, self.hidden_fields)
         self.page.display_record(record, detail)
         self.pinned.display_record(self.pinned.record, detail)

@@ -13,10 +13,12 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from rq.api import RECORD_KEYS
+from rq.conversation.segments import is_an_exchange
 from rq.core.report import Row
 from rq.core.wording import plural
 from rq.output.detail import Detail
 from rq.output.tables import MATCH_STYLE, one_line
+from rq.output.transcript import shown_segments
 
 _SHORTEST_CUT_OUTPUT = 1 << 20
 _KEY_WIDTH = 13
@@ -140,7 +142,8 @@ class RolloutPane(ScrollView, can_focus=True):
             yield _Block(Text(f"… 'rq show {record['id']}' has the rest of this very long output.", "yellow"))
 
     def _for_reading(self, record: Row, detail: Detail) -> Iterator[_Block]:
-        yield from map(_Block, detail.header(record, is_brief=True))
+        has_long_values = "input" not in self._pane_style.folded or not is_an_exchange(shown_segments(record))
+        yield from map(_Block, detail.header(record, True, has_long_values))
         if "input" not in detail.hidden:
             question = detail.question(record) if "input" in self._pane_style.folded else None
             title = f"input, folded: i shows all {plural(len(record['input']), 'character')}" if question else "input"
@@ -148,6 +151,7 @@ class RolloutPane(ScrollView, can_focus=True):
         if "output" not in detail.hidden:
             yield _Block(detail.rule("output"))
             yield from (_Block(text, turn) for turn, text in detail.output(record))
+        yield from (_Block(text, _END) for text in detail.verifier(record))
 
     def _table(self, record: Row, detail: Detail) -> Iterator[_Block]:
         facts = [(key, record[key]) for key in RECORD_KEYS if key not in ("input", "output", "extra")]

@@ -13,7 +13,7 @@ from rq.analysis.inference.differences import Difference
 from rq.analysis.row_order import in_order
 from rq.core.chart import Chart, Line
 from rq.core.errors import QueryError
-from rq.core.report import Kind, Report
+from rq.core.report import Kind, Report, Row
 from rq.core.wording import listing, plural
 from rq.query.fields.expressions import parse_condition
 from rq.query.ordering import Order
@@ -51,7 +51,7 @@ class SplitComparison(NamedTuple):
 
 class Comparison(Report):
     def __init__(self, request: CompareRequest) -> None:
-        super().__init__(KINDS)
+        super().__init__({"run": Kind.TEXT} | KINDS if request.each else KINDS)
         self.names = [side.name for side in request.sides]
         self.lists_prompts = request.prompts
         self.splits: list[SplitComparison] = []
@@ -72,6 +72,9 @@ class Comparison(Report):
 def compare(selection: Selection, request: CompareRequest, order: Order) -> Comparison:
     report = Comparison(request)
     sides = [select_side(selection, side) for side in request.sides]
+    if request.each:
+        report += _each_run(report, sides[0], sides[1], request)
+        return in_order(report, order)
     by = Slicing.by(selection, request.by) if request.by else None
     # That the sides differ in what defines them is no finding
     defining = {
@@ -101,6 +104,19 @@ def compare(selection: Selection, request: CompareRequest, order: Order) -> Comp
     if not report:
         report.note("No prompt has scores on both sides.")
     return in_order(report, order)
+
+
+def _each_run(report: Comparison, a: Selection, b: Selection, request: CompareRequest) -> Iterator[Row]:
+    """Compare the score of each of B's runs with A's."""
+    for series in dict.fromkeys(step.series for step in b.occupied_steps):
+        sides = [a.in_split(series.split), b.in_series(series)]
+        if not sides[0].occupied_steps:
+            report.note(f"'{report.names[0]}' has no {series.split} split, so that is left out.")
+        elif sides[0].occupied_steps == sides[1].occupied_steps and request.a == request.b:
+            report.note(f"{series.run} is A itself, so it is left out.")
+        else:
+            comparer = Comparer(load_frame(sides, FieldSurvey([], [], [])), None)
+            yield report.row(series.run, series.split, *_cells(comparer.score()))
 
 
 def _follows_from(defining: set[str], row: ComparisonRow, by: Slicing | None) -> bool:

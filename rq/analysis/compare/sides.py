@@ -31,10 +31,13 @@ class CompareRequest:
     b: str | None
     by: str | None
     prompts: bool
+    each: bool = False
 
     def __post_init__(self) -> None:
         if not ((self.side_a and self.side_b) or self.a or self.b):
             raise QueryError("compare needs two sides, such as 'exp1 exp2' or '@..20 @80..', or --a EXPR and --b EXPR")
+        if self.each and (self.prompts or self.by or not self.side_b):
+            raise QueryError("--each takes two sides, as in: base 'lr-*' --each. It doesn't go with --by or --prompts")
         if self.prompts and self.by:
             raise QueryError("--prompts lists only prompts, so it doesn't go with --by. Use --where for one slice")
 

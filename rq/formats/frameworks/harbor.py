@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from rq.core.report import Row
-from rq.core.values import dig
+from rq.core.values import VERIFIER_OUTPUT, dig
 from rq.formats.containers.json_stream import json_values
 from rq.formats.frameworks.mini_swe_agent import with_calls
 from rq.formats.layout import Layout, are_lists
@@ -17,7 +17,8 @@ _TRAJECTORY, _MINI_SWE_AGENTS = "agent/trajectory.json", "agent/mini-swe-agent.t
 _WITHIN_A_TRIAL = re.compile(r"(?=/(?:agent|user-agent|verifier|artifacts|steps)/)")
 _CONTINUATION = re.compile(r"\.cont-\d+(?=\.json$)")
 _FAILURE_KEYS = ("is_error", "tool_result_is_error", "returncode", "return_code", "exit_code")
-_OPENING = 1 << 14
+_VERIFIERS_OUTPUT = "verifier/test-stdout.txt"
+_OPENING, _MOST_PRINTED = 1 << 14, 1 << 20
 
 
 def _messages(steps: list[Row]) -> Iterator[Row]:
@@ -47,15 +48,20 @@ def _episode(trajectory: Row, path: str, source: Source) -> tuple[list[Row], lis
 
 
 def _load(path: str, source: Source) -> Row | None:
-    """Load a JSON file beside the dump, and keep its size in the cursor so that a change to it is noticed."""
-    source.cursor.setdefault("sizes", {})[os.path.relpath(path, source.beside("."))] = _size(path)
-    if not os.path.isfile(path):
+    """Load a JSON file beside the dump."""
+    if _noted_size(path, source) is None:
         return None
     value = next(json_values(Source(path, max_record_size=source.max_record_size)), None)
     if value is None or not isinstance(value.data, dict):
         source.note(f"a {os.path.basename(path)} is damaged or unfinished, so its text is missing")
         return None
     return value.data
+
+
+def _noted_size(path: str, source: Source) -> int | None:
+    """Keep a file's size in the cursor, so that a change to it is noticed."""
+    size = source.cursor.setdefault("sizes", {})[os.path.relpath(path, source.beside("."))] = _size(path)
+    return size
 
 
 def _size(path: str) -> int | None:
@@ -83,7 +89,18 @@ def _trial(result: Row, source: Source) -> list[Row]:
             messages, trajectories = messages + own, [*trajectories, trajectory, *later]
         elif trajectory := _load(source.beside(stage + _MINI_SWE_AGENTS), source):
             messages = [*messages, *with_calls(trajectory["messages"])]
-    return [result | {"messages": messages, "trajectories": trajectories}]
+    printed = "".join(_printed(source.beside(stage + _VERIFIERS_OUTPUT), source) for stage in stages or [""])
+    row = result | {"messages": messages, "trajectories": trajectories}
+    return [row | {VERIFIER_OUTPUT: printed} if printed else row]
+
+
+def _printed(path: str, source: Source) -> str:
+    """Read what a verifier printed. Of a huge output it takes the end, where the results are."""
+    if not (size := _noted_size(path, source)):
+        return ""
+    with open(path, "rb") as file:
+        file.seek(max(0, size - _MOST_PRINTED))
+        return file.read(_MOST_PRINTED).decode(errors="replace")
 
 
 def _finish_trial(record: Record, source: Source) -> None:

@@ -17,14 +17,15 @@ _NUMBER = r"(?:(?:np|numpy)\.\w+\(|tensor\()?(-?(?:[0-9.]+(?:e[-+]?[0-9]+)?|nan|
 # What follows a value may be another process's line, which cut in
 _PAIR = re.compile(rf"([^\s].{{0,200}}?):{_NUMBER}(?![\w.:/-])")
 _ITEM = re.compile(rf"'([^']{{1,200}})': {_NUMBER}(?![\w.])")
-_SUFFIXES = ("", ".log", ".out", ".err", ".txt", ".stdout", ".stderr")
+_SUFFIXES = (".log", ".out", ".err", ".txt", ".stdout", ".stderr")
 _MEGABYTES_FIRST, _LAST_BYTES, _LONGEST_LINE = 4, 1 << 20, 4 << 20
 
 
 def _recognise(source: Source, head: bytes) -> bool:
     """A log may open with pages of configuration, so both of its ends are searched."""
     suffix = os.path.splitext(re.sub(r"\.[0-9]+$", "", source.name))[1].lower()
-    if b"\0" in head[:1024] or not (source.was_named or suffix in _SUFFIXES):
+    may_be_text = b"\0" not in head[:1024] and (source.was_named or not suffix)
+    if not (may_be_text or suffix in _SUFFIXES):  # A crash may leave NULs in a log
         return False
     if any(any(_scalars_in(chunk)) for chunk in islice(source.chunks(), _MEGABYTES_FIRST)):
         return True

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rq.core.errors import QueryError
 from rq.core.jsontext import dumps
 from rq.core.report import Kind
+from rq.core.token_lists import MASK_KEYS, SUMMARIES
 from rq.core.values import HUGE_NUMBER, NUMERIC_TEXT, NUMERIC_TYPES
 from rq.core.wording import nearest
 from rq.query.fields.field import RECORD_FIELDS, Field, in_an_array, keeping_digits
@@ -81,7 +82,7 @@ class FieldResolver:
 
     def find(self, name: str) -> Field | None:
         """Find a field without reading any rows, or return None."""
-        return self._find_own(name) or self._in_dataset(name)
+        return self._find_own(name) or self._in_dataset(name) or self._summary_of_a_list(name)
 
     def _find_own(self, name: str) -> Field | None:
         if name in RECORD_FIELDS:
@@ -142,6 +143,14 @@ class FieldResolver:
         row = WHOLE_ROW if is_long else NARROW_ROW
         sql = keeping_digits(row, path) if HUGE_NUMBER in types else f"json_extract({row}, {path})"
         return Field(name, Kind.UNKNOWN, sql, in_an_array(row, path), types)
+
+    def _summary_of_a_list(self, name: str) -> Field | None:
+        of, _, how = name.rpartition(".")
+        if how not in SUMMARIES or not ((values := self.find(of)) and "list" in values.types):
+            return None
+        siblings = (self.find(f"{of[: of.rfind('.') + 1]}{key}") for key in MASK_KEYS)
+        masks = [own.json for own in siblings if own and "list" in own.types and own.sql != values.sql]
+        return Field(name, Kind.NUMBER, f"rq_list_summary('{how}', {values.json}, {masks[0] if masks else 'NULL'})")
 
     @cached_property
     def _labels(self) -> dict[str, set[str]]:
