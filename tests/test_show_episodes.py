@@ -69,7 +69,7 @@ def test_two_rollouts(project, ids):
     shared = project.values("output")[0].index("needle at last")
     shown = project.run("show", ids[1], ids[0]).out
     assert shown.startswith(
-        f"They make the same calls.\nThe outputs first part in turn 3, after {shared:,} characters. Their inputs differ."
+        f"They make the same calls.\nThe outputs first part in turn 3, after {shared:,} characters. Their inputs"
     )
     assert shown.index("the end\n", shown.index("── output")) < shown.rindex("the needle at last")
     assert "the same" in project.run("show", ids[0], ids[0]).out

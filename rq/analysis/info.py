@@ -1,12 +1,16 @@
 """What a database holds: runs, splits, steps, formats, and each field's bearing on the score."""
 
+from dataclasses import replace
+
 from rq.analysis.row_order import in_order
 from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
 from rq.core.values import HUGE_NUMBER, NUMERIC_TEXT
+from rq.query.fields.field import Field
 from rq.query.ordering import Order
 from rq.query.selection import Selection
 from rq.query.steps import Step, by_series
 from rq.store.answers import ANSWER_FIELDS, has_answers
+from rq.store.connection import Connection
 from rq.store.conversations import MEASURES, has_conversations
 from rq.store.files import origins
 from rq.store.sql import in_refs, in_table
@@ -16,7 +20,7 @@ from rq.store.summaries.fields import (
     FieldSummaries,
     FieldSummary,
     lies_within,
-    measure_values,
+    measure_number,
 )
 from rq.store.summaries.health import Health
 
@@ -85,9 +89,16 @@ def _describe_others(selection: Selection, steps: list[Step], rows: int) -> dict
     names += [name for name in counted if name not in (*names, *resolver.extra_names())]
     of_dataset = [field for field in map(resolver.field, resolver.dataset_names()) if field.types != {"object"}]
     fields = [*map(resolver.field, names), *of_dataset]
-    summaries = {field.name: measure_values(db, field.json or f"json_array({field.sql})", among) for field in fields}
+    summaries = {field.name: _summary_of(db, field, among) for field in fields}
     db.labels_used.clear()  # Their coverage is in the table, so it needs no note
     return {name: _facts(summary, rows) for name, summary in summaries.items() if summary.present}
+
+
+def _summary_of(db: Connection, field: Field, among: str) -> FieldSummary:
+    if field.is_numeric:
+        return replace(measure_number(db, field.number, among), types=set(field.types or {"number"}))
+    present = db.value(f"SELECT count({field.sql}) FROM entries AS e WHERE {among}")
+    return FieldSummary(present, set(field.types or {"text"}))
 
 
 def _facts(summary: FieldSummary, rows: int) -> Row:

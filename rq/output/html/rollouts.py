@@ -13,13 +13,13 @@ from rq.conversation.turns import last_user_turn
 from rq.core.jsontext import as_text
 from rq.core.report import Row
 from rq.core.values import VERIFIER_OUTPUT, task_name
-from rq.core.wording import number, shortened, steps_in_words
+from rq.core.wording import number, steps_in_words
 from rq.output.detail import Detail
 from rq.output.html.text import escaped, folded
 from rq.output.transcript import shown_segments
 
 _FACTS = ("advantage", "chars", "tokens", "stop_reason", "request_id", "group_id", "prompt_id", "ground_truth")
-_SHOWN_OF_A_RESULT, _SHOWN_OF_A_TASK = 500, 700  # Characters
+_SHOWN_OF_A_RESULT, _SHOWN_OF_A_TASK, _TASK_IN_THE_LIST = 500, 700, 70  # Characters
 
 
 def index_html(records: list[Row], id_length: int) -> str:
@@ -38,7 +38,8 @@ def index_html(records: list[Row], id_length: int) -> str:
 def rollout_html(record: Row, detail: Detail, id_length: int, role: str = "", is_open: bool = True) -> str:
     detail = replace(detail, is_for_reading=True, has_turn_rules=False)
     step = None if record["step"] is None else steps_in_words(record["step"], None)
-    names = [role, record["id"][:id_length], record["run"], record["split"], step, task_name(record["extra"])]
+    task = task_name(record["extra"])
+    names = [role, record["id"][:id_length], record["run"], record["split"], step, task and f"task {task}"]
     title = " · ".join([*filter(None, names), "no score" if record["score"] is None else f"score {_score(record)}"])
     facts = {key: record[key] for key in _FACTS if record[key] is not None} | record["extra"]
     pairs = "".join(f"<dt>{escaped(key)}</dt><dd>{escaped(detail.value(own).plain)}</dd>" for key, own in facts.items())
@@ -59,11 +60,9 @@ def _score(record: Row) -> str:
 
 
 def _task(record: Row) -> str:
-    name, question = (
-        task_name(record["extra"]),
-        shortened(" ".join(last_user_turn(record["input"] or "")[:400].split()), 80),
-    )
-    return f"{name}: {question}" if name else question
+    name, question = task_name(record["extra"]), " ".join(last_user_turn(record["input"] or "")[:400].split())
+    opening = question if len(question) <= _TASK_IN_THE_LIST else f"{question[:_TASK_IN_THE_LIST]}…"
+    return f"{name}: {opening}" if name else opening
 
 
 def _labels(record: Row) -> str:

@@ -15,7 +15,7 @@ _CONSOLE = Console(color_system=None)
 
 
 def escaped(text: str) -> str:
-    return escape(inert(text))
+    return escape(inert(text)).replace("␍\n", "\n")  # Text from Windows would have that symbol on every line
 
 
 def matches_in(text: Text) -> list[tuple[int, int]]:
