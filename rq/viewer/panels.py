@@ -54,7 +54,7 @@ def first_difference(kept: Row | None, current: Row | None, detail: Detail) -> s
         return ""
     if kept["id"] == current["id"]:
         return "This one stays on the left. Move to another; x goes back to one rollout."
-    return next(detail.first_difference(kept, current)).plain
+    return " ".join(line.plain for line in detail.first_difference(kept, current) if line.style == "bold")
 
 
 def member_line(row: Row, id_length: int) -> Text:
