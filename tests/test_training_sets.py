@@ -110,6 +110,16 @@ def test_rows_that_differ_only_in_an_image_need_an_id_that_is_no_counter(project
     assert column(project, "dataset.extra_info.index") == expected and "images" not in project.db.field_names()
 
 
+def test_the_same_words_with_another_image_are_not_that_row(project):
+    rows = [
+        verl_row(text, n, task_id=n, images=[{"bytes": b"\xff"}]) for n, text in enumerate(["Who?", "Who?", "Why?"])
+    ]
+    project.write("exp/rollout_data/1.jsonl", [record(input="Who?", task_id=1), record(input="Why?", gts="other")])
+    project.write("exp/validation_data/1.jsonl", [record(input="Who?", task_id=0)])
+    project.ingest(dataset=write_parquet(project, rows))
+    assert column(project, "extra_info.index") == [1, None, None]
+
+
 def test_an_id_joins_where_texts_differ_but_not_against_them(project):
     path = project.write("tasks.jsonl", [{"task_id": n, "goal": f"goal {n}"} for n in range(3)])
     project.load([{"input": f"Hello {n}", "task_id": n // 2} for n in range(4)], dataset=path)

@@ -39,6 +39,11 @@ class TrainingRow(NamedTuple):
     ref: int
     ground_truth: str | None
     messages: Messages
+    has_media: bool
+
+    def may_have(self, truth: str | None) -> bool:
+        """The same words with another image are another question, which only its ground truth can show."""
+        return not (self.has_media and truth and self.ground_truth) or _plain(truth) == _plain(self.ground_truth)
 
 
 class Delimiters(NamedTuple):

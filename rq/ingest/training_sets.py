@@ -112,11 +112,12 @@ class _RowIndex:
     """The rows of a run's data sets, by their questions and their ids. Of identical rows it has the first."""
 
     def __init__(self, session: WriteSession, training_sets: list[int]) -> None:
-        self._db = session.db
+        self._db, self._files = session.db, len(training_sets)
         distinct: dict[tuple[int | None, int], tuple[TrainingRow, Row]] = {}
         for ref, content, truth, narrow, messages in stored.rows_to_match(self._db, training_sets):
             if (key := (content, ref if content is None else 0)) not in distinct:
-                distinct[key] = TrainingRow(ref, truth, Messages(*orjson.loads(messages))), jsontext.loads(narrow)
+                row = TrainingRow(ref, truth, Messages(*orjson.loads(messages)), has_media=content is None)
+                distinct[key] = row, jsontext.loads(narrow)
         self._matcher = RowMatcher(row for row, _ in distinct.values())
         self._by_id = rows_by_id(distinct.values())
 
@@ -126,20 +127,32 @@ class _RowIndex:
         samples = {split: stored.sample_of_prompts(self._db, own, _SAMPLED_PROMPTS) for split, own in splits.items()}
         delimiters = {split: self._matcher.delimiters_in(prompts) for split, prompts in samples.items()}
         for split, steps in splits.items():
-            # Validation sets count their rows from 0 too, so a number alone is trusted only where nothing else can tell
-            trusts_numbers = not any(delimiters.values()) and (split == "train" or len(splits) == 1)
-            joined = self._join_steps(Joined(run, split), steps, delimiters[split], trusts_numbers)
+            # A validation set counts its rows from 0 too, so with one file a number means a row of the training split
+            has_own_numbers = split == "train" or len(splits) == 1 or self._files > 1
+            shared = self._shared_id(steps, delimiters[split])
+            if shared and shared.is_a_number and not has_own_numbers:
+                shared = None
+            trusts_numbers = not any(delimiters.values())  # No text fits any row, so they are worded otherwise
+            joined = Joined(run, split)
+            self._join_steps(joined, steps, delimiters[split], shared, trusts_numbers)
             if joined.prompts:
                 yield joined
 
-    def _join_steps(
-        self, joined: Joined, steps: list[int], delimiters: list[Delimiters], trusts_numbers: bool
-    ) -> Joined:
+    def _shared_id(self, steps: list[int], delimiters: list[Delimiters]) -> SharedId | None:
         sample = [
             SampledRollout(prompt, jsontext.loads(extra), self._matcher.rows_for(text or "", None, delimiters))
             for prompt, text, extra in stored.first_rollouts(self._db, steps, _SAMPLED_ROLLOUTS)
         ]
-        shared = shared_id(self._by_id, sample)
+        return shared_id(self._by_id, sample)
+
+    def _join_steps(
+        self,
+        joined: Joined,
+        steps: list[int],
+        delimiters: list[Delimiters],
+        shared: SharedId | None,
+        trusts_numbers: bool,
+    ) -> None:
         id_sql = f"json_extract({NARROW_EXTRA}, {literal('$.' + '.'.join(shared.path))})" if shared else "NULL"
         matches: list[tuple[int, str]] = []
         doubtful: dict[tuple[int, int], list[TrainingRow]] = {}  # A list that comes again is walked only once
@@ -147,6 +160,8 @@ class _RowIndex:
             rows = self._matcher.rows_for(text or "", truth, delimiters)
             if shared and (by_id := _rows_with_id(shared, value, text or "", rows, trusts_numbers)):
                 rows, joined.by_id = by_id, ".".join(shared.path)
+            if len(rows) == 1 and not rows[0].may_have(truth):
+                rows = []
             joined.count(len(rows))
             if len(rows) == 1:
                 matches.append((rows[0].ref, refs))
@@ -154,7 +169,6 @@ class _RowIndex:
                 doubtful[rows[0].ref, len(rows)] = rows
         stored.link(self._db, matches)
         stored.mark_as_maybe_drawn(self._db, {row.ref for rows in doubtful.values() for row in rows})
-        return joined
 
 
 def _rows_with_id(

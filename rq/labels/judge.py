@@ -97,6 +97,8 @@ class Judge:
             chars = total_chars(db, refs, _MOST_CHARS * _MOST_PIECES)
         chars += len(refs) * sum(len(message["content"]) for message in self._question.about({"response": ""}))
         size = f"about {chars:,} characters, or {chars // 4:,} tokens"
+        if self._question.is_narrowed:
+            size = f"only the part '{self._question.scope}' of each output, so at most {chars:,} characters"
         return f"{plural(len(refs), 'rollout')} ({size}) to {self.producer} at {self._server}"
 
     def work(self, refs: list[int], done: deque[Outcome]) -> Generator[None, None, None]:

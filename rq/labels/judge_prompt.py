@@ -28,7 +28,7 @@ _DECIDING = (
     "The response was too long to show at once, so each of its {} pieces was judged by itself. Above are those"
     " findings, and piece {} again. Now answer for the whole response."
 )
-_KINDS_IN = KINDS | {"model": (TURN, TEXT, REASONING, CALL), "input": ()}
+_KINDS_IN = KINDS | {"model": (TURN, TEXT, REASONING, CALL)}
 _LONGEST_FINDING = 300
 
 
@@ -38,10 +38,14 @@ class Question(NamedTuple):
     shown: Sequence[str] = ()  # Fields
     scope: str = "output"
 
+    @property
+    def is_narrowed(self) -> bool:
+        return self.scope in _KINDS_IN
+
     def __str__(self) -> str:
         """All that makes it this question, as it is stored."""
         choices = () if self.choices == YES_OR_NO else self.choices
-        options = {"--choices": choices, "--show": self.shown, "--in": [self.scope] * (self.scope in _KINDS_IN)}
+        options = {"--choices": choices, "--show": self.shown, "--in": [self.scope] * self.is_narrowed}
         return " ".join([self.text.strip(), *(f"{flag} {','.join(own)}" for flag, own in options.items() if own)])
 
     def about(self, sections: Sections, remark: str = "") -> Messages:
@@ -62,7 +66,7 @@ class Question(NamedTuple):
     def _numbered_turns(self, record: Row) -> Iterator[str]:
         segments = segments_of(record["output"].encode(), unpacked(record[PARTS]))
         has_turns = bool(segments) and segments[-1].turn > 1
-        if self.scope in _KINDS_IN:
+        if self.is_narrowed:
             segments = [own for own in segments if own.kind in _KINDS_IN[self.scope]]
         between = "\n" if self.scope in KINDS else ""
         for turn, own in groupby(segments[-1:] if self.scope == "final" else segments, attrgetter("turn")):
