@@ -197,10 +197,12 @@ def test_sql_does_not_pass_the_catalogues_empty_index_off_as_the_real_one(projec
 
 
 @pytest.mark.parametrize("name, jobs, notes", [("few.db", 2, 0), ("many.db", 8, 1), ("folder/", 8, 0)])
-def test_a_large_ingest_into_a_file_suggests_a_folder(project, name, jobs, notes):
+def test_a_large_ingest_into_a_new_file_suggests_a_folder(project, name, jobs, notes):
     project.write("exp/1.jsonl", [record()])
     through = rq_with({"rq.ingest.pipeline._FOLDER_FROM_BYTES": 1})
     assert project.run("ingest", "exp", "--db", name, "--jobs", jobs, through=through).err.count("--db rq-db/") == notes
+    project.write("exp/2.jsonl", [record(step=2)])
+    assert "rq-db" not in project.run("ingest", "exp", "--db", name, "--jobs", jobs, through=through).err
 
 
 def listed(shapes):

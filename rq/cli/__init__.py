@@ -10,6 +10,7 @@ import click
 
 from rq.cli.options import DATABASE_OPTIONS
 from rq.core.errors import Error, refusing_odd_values
+from rq.core.garbage import collect_seldom
 from rq.core.wording import nearest
 from rq.output.text import say
 
@@ -56,6 +57,7 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    collect_seldom()
     _mend_streams()
     try:
         sys.exit(run())

@@ -1,9 +1,11 @@
 """Share the files out among workers, and bring what they have read to the one writer, in order."""
 
 import math
+import os
 import pickle
 import tempfile
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,24 +13,41 @@ from rq.ingest.parsing import Batch, read_files
 from rq.ingest.planning import ReadJob
 from rq.store import volumes
 from rq.store.files import STDIN
-from rq.store.packed_rows import PackedRows
 from rq.store.volumes import Volume
 from rq.store.volumes.writing import NewVolume, VolumeSettings, weight_of
 from rq.workers import Workers
 
 _WORTH_WORKERS = 4 << 20
 _MOST_WORKERS_FOR_A_FILE = 4  # Its one writer can't keep up with more
+_NICENESS = 10
 _COST_OF_A_FILE = 16 << 10
 _TASK_SIZE = 4 << 20
-_MEMORY_OF_A_ROW = 700
-_MAX_BUFFERED_BYTES = 40 << 20  # Of rows that wait in a worker for their volume
+_MAX_BUFFERED_BYTES = 24 << 20  # Of rows that wait in a worker for their volume
 
 
 class BatchGroup(NamedTuple):
     """Batches that must be committed together, with the volume that holds their text."""
 
-    volume: Volume | None  # With the text of these batches
-    batches: list[Batch]
+    volume: Volume | None
+    batches: Iterable[Batch]
+
+
+class _WaitingBatches:
+    """Batches that wait for their volume.
+
+    They are kept pickled, so that they take little memory, and the writer unpacks each just before it stores it.
+    """
+
+    def __init__(self) -> None:
+        self._pickled: list[bytes] = []
+        self.size = 0
+
+    def add(self, batch: Batch) -> None:
+        self._pickled.append(pickle.dumps(batch, pickle.HIGHEST_PROTOCOL))
+        self.size += len(self._pickled[-1])
+
+    def __iter__(self) -> Iterator[Batch]:
+        return map(pickle.loads, self._pickled)
 
 
 class JobQueue:
@@ -71,7 +90,7 @@ def read_for_single_file(jobs: JobQueue, workers: Workers) -> Generator[BatchGro
     if jobs.cost < _WORTH_WORKERS:
         yield from chain.from_iterable(map(_read, tasks))
     else:
-        yield from workers.here(_MOST_WORKERS_FOR_A_FILE).run(_read, tasks)
+        yield from workers.here(_MOST_WORKERS_FOR_A_FILE).run(_read_behind_the_writer, tasks)
 
 
 def read_for_folder(jobs: JobQueue, workers: Workers, settings: VolumeSettings) -> Generator[BatchGroup, None, None]:
@@ -89,25 +108,29 @@ def _read(jobs: list[ReadJob]) -> Iterator[BatchGroup]:
     return (BatchGroup(None, [batch]) for batch in read_files(jobs))
 
 
+def _read_behind_the_writer(jobs: list[ReadJob]) -> Iterator[BatchGroup]:
+    """Read at a lower priority, since the ingest ends when its writer does."""
+    _lower_priority_once()
+    return _read(jobs)
+
+
+@cache
+def _lower_priority_once() -> None:
+    os.nice(_NICENESS)
+
+
 def _read_into_volumes(task: tuple[VolumeSettings, list[ReadJob]]) -> Iterator[BatchGroup]:
     """Read files into one volume, or into several if a file is very large or the rows would fill the memory."""
     settings, jobs = task
     volume: NewVolume | None = None
-    batches: list[Batch] = []
-    buffered = 0
+    batches = _WaitingBatches()
     for batch in read_files(jobs):
         if batch.rows.member_of:
             volume = volume or NewVolume(settings, weight_of(batch.rows) / len(batch.rows.member_of))
             batch.rows = volume.take_text(batch.rows)
-        batches.append(batch)
-        buffered += _memory_of(batch.rows) + _MEMORY_OF_A_ROW * (1 + len(batch.problems))
-        if buffered >= _MAX_BUFFERED_BYTES or (volume and volume.size >= 1.5 * volumes.VOLUME_SIZE):
+        batches.add(batch)
+        if batches.size >= _MAX_BUFFERED_BYTES or (volume and volume.size >= 1.5 * volumes.VOLUME_SIZE):
             yield BatchGroup(volume.finish() if volume else None, batches)
-            volume, batches, buffered = None, [], 0
-    if batches:
+            volume, batches = None, _WaitingBatches()
+    if batches.size:
         yield BatchGroup(volume.finish() if volume else None, batches)
-
-
-def _memory_of(rows: PackedRows) -> int:
-    prompts = sum(len(own.input or b"") + len(own.ground_truth or "") for own in rows.memberships)
-    return prompts + sum(map(len, rows.entries.get("extra", ()))) + _MEMORY_OF_A_ROW * len(rows.member_of)

@@ -25,6 +25,7 @@ from rq.store.packed_rows import (
     ColumnValues,
     Membership,
     PackedRows,
+    bindable,
     hex_id,
     number_id,
     wording_id,
@@ -154,9 +155,7 @@ class Packer:
         entries |= zip(Measures._fields, map(list, zip(*self._measures, strict=True)), strict=False)
         texts: ColumnValues = {"parts": self._parts, "output": outputs}
         source_ids = self._source_ids if any(self._source_ids) else None
-        return PackedRows(
-            self._memberships, member_of, _without_nulls(entries), _without_nulls(texts), bulk, source_ids
-        )
+        return PackedRows(self._memberships, member_of, bindable(entries), bindable(texts), bulk, source_ids)
 
 
 def _set_huge_numbers_aside(record: Record) -> None:
@@ -167,10 +166,6 @@ def _set_huge_numbers_aside(record: Record) -> None:
     if record.advantage is not None and abs(record.advantage) > LARGEST_NUMBER:
         record.extra.setdefault("advantage", record.advantage)
         record.advantage, record.has_nonfinite_advantage = None, True
-
-
-def _without_nulls(columns: ColumnValues) -> ColumnValues:
-    return {name: values for name, values in columns.items() if any(value is not None for value in values)}
 
 
 def _without_bulk(value: Any) -> Any:

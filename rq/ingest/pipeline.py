@@ -24,8 +24,9 @@ from rq.ingest.storing import BatchStore, report_unreadable
 from rq.ingest.summary import Summary
 from rq.ingest.training_sets import TrainingSetJoiner
 from rq.store import ingest_roots, word_index
-from rq.store.catch_up import summarise_and_index
+from rq.store.catch_up import indexing_while_idle, summarise_and_index
 from rq.store.connection import Connection
+from rq.store.entries import last_ref
 from rq.store.files import STDIN, runs_read_from
 from rq.store.session import WriteSession
 from rq.store.volume_maintenance import Lost, files_to_read_again, maintaining_volumes
@@ -109,7 +110,9 @@ class Ingest:
         store = BatchStore(writer, summary)
         with closing(self._batch_groups(jobs, index)) as groups:
             self._observer.start("Reading", jobs.size)
-            for batch in self._with_commits(groups, writer):
+            writer_indexes = index and not self._db.outputs.volumes_folder
+            arrivals = indexing_while_idle(self._session, groups) if writer_indexes else groups
+            for batch in self._with_commits(arrivals, writer):
                 store.store(batch)
                 if batch.log_format:
                     self._logs.add(batch.job, batch.log_format)
@@ -121,10 +124,10 @@ class Ingest:
         if db.outputs.volumes_folder:
             settings = VolumeSettings(db.outputs.volumes_folder, word_index.tokenizer_clause(db) if index else None)
             return dispatch.read_for_folder(jobs, workers, settings)
-        if jobs.size >= _FOLDER_FROM_BYTES and workers.local_count >= _FOLDER_FROM_CORES:
+        if jobs.size >= _FOLDER_FROM_BYTES and workers.local_count >= _FOLDER_FROM_CORES and not last_ref(db):
             self._observer.notify(
                 f"A single file keeps few of the {workers.local_count} cores busy with these {jobs.size / 1e9:,.1f} GB."
-                " A folder database uses them all: give --db a new folder, such as --db rq-db/"
+                " A folder would be faster: press Ctrl-C, and run this command with --db rq-db/"
             )
         return dispatch.read_for_single_file(jobs, workers)
 

@@ -27,7 +27,7 @@ def compare_with_twins(db: Connection, file: KnownFile, rows: PackedRows, step_o
 
     Such copies share a `twin` key, and the highest `twin_rank` wins. Repeats within one file and rank are not copies.
     """
-    twins = list(zip(rows.entries["twin"], rows.entries["twin_rank"], rows.member_of, strict=True))
+    twins = list(zip(rows.column("twin"), rows.column("twin_rank"), rows.member_of, strict=True))
     best = {twin: rank for twin, rank, _ in sorted(twins, key=lambda row: row[1] or 0)}
     decision = CopyDecision([], [])
     in_reach = f"(step = ?1 OR (twin_rank != ?4 AND {_IN_SAME_SERIES}))" if rows.twins_cross_steps else "step = ?1"
@@ -61,11 +61,9 @@ def compare_with_exports(db: Connection, file: KnownFile, rows: PackedRows, step
     An exported row is dropped if the run has its original. If the export was read first, the original replaces it.
     """
     is_export = file.reader == EXPORT_READER
-    nothing = [None] * len(rows.member_of)
+    source_ids = rows.source_ids or [None] * len(rows.member_of)
     decision = CopyDecision([], [])
-    for number, output, source_id in zip(
-        rows.member_of, rows.entries.get("output_hash", nothing), rows.source_ids or nothing, strict=True
-    ):
+    for number, output, source_id in zip(rows.member_of, rows.column("output_hash"), source_ids, strict=True):
         membership = rows.memberships[number]
         counterparts = db.column(
             "SELECT e.ref FROM prompts AS p CROSS JOIN entries AS e ON e.prompt = p.ref"

@@ -66,6 +66,11 @@ def in_file_order(db: Connection, refs: str) -> list[int]:
     return ordered
 
 
+def last_ref(db: Connection) -> int:
+    """The last ref that any entry has had, or 0 in a new database."""
+    return int(db.value("SELECT last_entry FROM state"))
+
+
 def every_ref(db: Connection) -> range | None:
     """The range of all refs, or None if removed entries have left gaps in it."""
     parts = ", ".join(f"(SELECT {part} FROM entries)" for part in ("min(ref)", "max(ref)", "count(*)"))
@@ -88,7 +93,7 @@ def check_refs_exist(db: Connection, refs: list[int]) -> None:
 
 def short_id_length(db: Connection) -> int:
     """How many characters of an id to print, so that it is ambiguous about once in a million times."""
-    return min(16, max(8, (int(db.value("SELECT last_entry FROM state")).bit_length() + 23) // 4))
+    return min(16, max(8, (last_ref(db).bit_length() + 23) // 4))
 
 
 def revision(db: Connection) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """Keep the statistics of each group up to date with its rows, tell which groups are unreliable, and read them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -18,6 +18,12 @@ SOLVED_FROM = 1 - 2**-23  # A score of 1, allowing for float32
 MOST_ROWS_SHARING_AN_INPUT = 256
 _FEWEST_ROWS_OF_A_BATCH = 16
 _CROWDED, _ONLY_INPUT = 1, 2  # The bits of `void`
+_SUMMARY = (
+    "(prompt, rollouts, distinct_outputs, scored, solved, uniform, score_mean, score_std)"
+    " = (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)"
+)
+
+Member = tuple[float | None, int | None, int]  # Of a group: its score, the hash of its output, and its prompt
 
 
 class GroupScores(NamedTuple):
@@ -25,7 +31,7 @@ class GroupScores(NamedTuple):
 
     scored: int
     solved: int
-    uniform: bool
+    uniform: int  # 0 or 1
     score_mean: float | None
     score_std: float | None
 
@@ -34,16 +40,23 @@ class GroupScores(NamedTuple):
         scores = [score for score in all_scores if score is not None]
         moments = Moments.of(scores)
         solved = sum([score >= SOLVED_FROM for score in scores])
-        return cls(moments.n, solved, moments.n > 1 and moments.low == moments.high, moments.mean, moments.std)
+        return cls(moments.n, solved, int(moments.n > 1 and moments.low == moments.high), moments.mean, moments.std)
 
 
-def summarise_groups(db: Connection, groups: set[int], steps: set[int]) -> set[int]:
-    """Update the groups and steps that have changed. Returns the steps in which a group's reliability has changed."""
+def summarise_groups(db: Connection, groups: set[int], steps: set[int], new: Mapping[int, list[Member]]) -> set[int]:
+    """Update the groups and steps that have changed. Returns the steps in which a group's reliability has changed.
+
+    `new` has further groups with all their rows, which therefore need not be read back.
+    """
     refs = as_list(sorted(groups))
     db.execute(
         f"UPDATE groups SET entries = (SELECT count(*) FROM entries WHERE grp = groups.ref) WHERE ref {IN_LIST}", [refs]
     )
-    rejudged = mark_unreliable_groups(db, refs, steps)
+    db.executemany(
+        f"UPDATE groups SET entries = ?2, {_SUMMARY} WHERE ref = ?9",
+        [(*_summary(own), ref) for ref, own in new.items()],
+    )
+    rejudged = mark_unreliable_groups(db, as_list([*groups, *new]), steps)
     db.execute(f"DELETE FROM groups WHERE ref {IN_LIST} AND entries = 0", [refs])
     _drop_stale_advantages(db, refs)
     rows = db.execute(
@@ -52,17 +65,14 @@ def summarise_groups(db: Connection, groups: set[int], steps: set[int]) -> set[i
         f" WHERE g.ref {IN_LIST} AND NOT g.void AND {IS_ROLLOUT} ORDER BY g.ref",
         [as_list({*groups, *rejudged})],
     )
-    updates = []
-    for ref, members in groupby(rows, itemgetter(0)):
-        _, all_scores, outputs, prompts = zip(*members, strict=True)
-        distinct = len(set(outputs) - {None}) or None
-        updates.append((prompts[0], len(outputs), distinct, *GroupScores.of(all_scores), ref))
-    db.executemany(
-        "UPDATE groups SET prompt = ?, rollouts = ?, distinct_outputs = ?, scored = ?, solved = ?, uniform = ?,"
-        " score_mean = ?, score_std = ? WHERE ref = ?",
-        updates,
-    )
+    updates = [(*_summary([row[1:] for row in own]), ref) for ref, own in groupby(rows, itemgetter(0))]
+    db.executemany(f"UPDATE groups SET {_SUMMARY} WHERE ref = ?9", updates)
     return set(rejudged.values())
+
+
+def _summary(members: list[Member]) -> tuple[object, ...]:
+    scores, outputs, prompts = zip(*members, strict=True)
+    return prompts[0], len(members), len(set(outputs) - {None}) or None, *GroupScores.of(scores)
 
 
 def _drop_stale_advantages(db: Connection, refs: str) -> None:

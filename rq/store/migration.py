@@ -38,7 +38,7 @@ def migrate(db: Connection) -> None:
     with database.atomic():
         db.execute("CREATE TEMP TABLE changed_groups (ref INTEGER)")  # For a script that changes scores to fill
         migrations.apply(database)
-        summarise_groups(db, set(db.column("SELECT ref FROM changed_groups")), set())
+        summarise_groups(db, set(db.column("SELECT ref FROM changed_groups")), set(), {})
         for path in db.column("SELECT DISTINCT path FROM files WHERE attempt"):  # Format 2 left their labels behind
             for file in current_files(db, path=path):
                 reclaim(db, file)

@@ -1,6 +1,8 @@
 """What the writer takes: records already reduced to the values of their columns."""
 
 from itertools import compress
+from math import nan
+from types import NoneType
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
@@ -32,16 +34,21 @@ class Membership(NamedTuple):
 
 
 class PackedRows(NamedTuple):
-    """A batch of rows by column, which is quicker to build, send and bind. A column that is all null is left out."""
+    """A batch of rows by column, which is quicker to build, send and bind."""
 
     memberships: list[Membership]
     member_of: list[int]  # For each row, an index into `memberships`
-    entries: ColumnValues
+    entries: ColumnValues  # As `bindable` makes them. Read one with `column`
     texts: ColumnValues  # Outputs stay UTF-8 from the worker to the page
     bulk: list[bytes | None]
     source_ids: list[str | None] | None = None  # The ids that rq gave these rollouts, if the file came from its output
     twins_cross_steps: bool = False
     numbers: list[int] | None = None  # In the volume that has taken the texts and the bulk
+
+    def column(self, name: str) -> list[Any]:
+        if name not in self.entries:
+            return [None] * len(self.member_of)
+        return [value if value == value else None for value in self.entries[name]]  # Only NaN differs from itself
 
     def only(self, is_kept: list[bool]) -> "PackedRows":
         def kept(columns: ColumnValues) -> ColumnValues:
@@ -57,6 +64,22 @@ class PackedRows(NamedTuple):
 
 
 NO_ROWS = PackedRows([], [], {}, {}, [])
+
+
+def bindable(columns: ColumnValues) -> ColumnValues:
+    """Leave out the columns that are all None. In the others, replace None with NaN and booleans with numbers.
+
+    SQLite stores NaN as NULL. Python looks for an adapter for each None and boolean, which takes ten times as long.
+    """
+    kept = {}
+    for name, values in columns.items():
+        types = set(map(type, values))
+        if types <= {NoneType}:
+            continue
+        if types & {NoneType, bool}:
+            values = [nan if value is None else int(value) if type(value) is bool else value for value in values]
+        kept[name] = values
+    return kept
 
 
 def hex_id(*parts: object) -> str:

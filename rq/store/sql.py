@@ -3,7 +3,7 @@
 import math
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, count, islice
+from itertools import count, islice
 
 import orjson
 
@@ -41,12 +41,15 @@ def insert_many(db: sqlite3.Connection, table: str, columns: Mapping[str, Sequen
     """Insert many rows with each statement, since SQLite opens every index anew for each. Returns how many went in."""
     row = "(" + ", ".join("CAST(? AS TEXT)" if name == "output" else "?" for name in columns) + ")"
     sql = f"INSERT OR IGNORE INTO {table} ({', '.join(columns)}) VALUES "
-    rows = list(zip(*columns.values(), strict=True))
-    at_once = min(_ROWS_PER_STATEMENT, db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(columns))
-    whole = len(rows) - len(rows) % at_once
-    statements = (list(chain.from_iterable(rows[start : start + at_once])) for start in range(0, whole, at_once))
-    inserted = db.executemany(sql + ", ".join([row] * at_once), statements).rowcount
-    return inserted + db.executemany(sql + row, rows[whole:]).rowcount
+    width = len(columns)
+    values: list[object] = [None] * sum(map(len, columns.values()))
+    for place, column in enumerate(columns.values()):
+        values[place::width] = column
+    at_once = min(_ROWS_PER_STATEMENT, db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // width)
+    whole = len(values) - len(values) % (at_once * width)
+    many = (values[start : start + at_once * width] for start in range(0, whole, at_once * width))
+    single = (values[start : start + width] for start in range(whole, len(values), width))
+    return db.executemany(sql + ", ".join([row] * at_once), many).rowcount + db.executemany(sql + row, single).rowcount
 
 
 def literal(value: str | float) -> str:

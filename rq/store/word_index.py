@@ -1,6 +1,8 @@
 """The FTS5 word indexes, of outputs and of prompts. Each covers every row up to a ref, and catches up after ingest."""
 
+import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
@@ -11,7 +13,7 @@ from rq.store.sql import chunked, temporary_name
 from rq.store.texts import read_texts
 
 OUTPUT_WORDS = "output_words"
-_CHARS_AT_ONCE = 128 << 20  # FTS5 writes a segment per statement, and many small ones cost merges
+_CHARS_AT_ONCE = 64 << 20  # FTS5 writes a segment per statement, and many small ones cost merges
 _CHARS_OF_A_PROMPT = 6000  # A guess, which spares reading them twice
 
 
@@ -54,8 +56,16 @@ class WordIndex:
 
     def backlog(self) -> list[tuple[int, int]]:
         """What is left to index, in batches. Each is its last ref, for `extend`, and its number of characters."""
-        sizes = self.db.execute(f"SELECT ref, chars FROM {self.sizes} WHERE ref > ?", [self.indexed_through()])
-        return list(_in_batches(sizes))
+        return list(_in_batches(self._unindexed_sizes()))
+
+    def next_full_batch(self) -> int | None:
+        """The last ref of the backlog's first batch, if there is enough text to fill one."""
+        with closing(self._unindexed_sizes()) as sizes:
+            through, chars = next(_in_batches(sizes), (0, 0))
+        return through if chars >= _CHARS_AT_ONCE else None
+
+    def _unindexed_sizes(self) -> sqlite3.Cursor:
+        return self.db.execute(f"SELECT ref, chars FROM {self.sizes} WHERE ref > ?", [self.indexed_through()])
 
     def extend(self, through: int) -> None:
         self.db.execute(

@@ -7,10 +7,11 @@ from functools import cache
 from itertools import compress
 
 from rq.core.attempts import attempt_name
-from rq.store import copies, orphaned_labels, training_sets
+from rq.store import copies, orphaned_labels, request_index, training_sets
+from rq.store.entries import last_ref
 from rq.store.episodes import link_episodes, unlink_episode
 from rq.store.files import EXPORT_READER, KnownFile, entries_of_file
-from rq.store.groups import summarise_groups
+from rq.store.groups import Member, summarise_groups
 from rq.store.metrics import remove_logs
 from rq.store.orphaned_labels import NewSource
 from rq.store.packed_rows import OWN_ID, SAME_PROMPT, Membership, PackedRows, StepName, hex_id, number_id
@@ -21,6 +22,7 @@ from rq.store.volumes.inventory import add_to_catalogue
 from rq.store.word_index import WordIndex
 
 _ROWS_AT_ONCE = 10_000
+_MOST_UNSETTLED_ROWS = 30_000
 
 
 class Writer:
@@ -30,10 +32,15 @@ class Writer:
         self.superseded: Counter[StepName] = Counter()  # Stored rows that gave way to a better copy
         self._has_exports = copies.has_exports(self.db)
         self._steps: dict[StepName, int] = {}
+        self._prompts: dict[str, int] = {}
+        self._groups: dict[tuple[int, str], int] = {}  # By step and key
+        self._new_groups: dict[int, list[Member]] = {}  # Made since the last settling, with the rows added to them
+        self._unsettled_rows = 0
         self._changed_steps: set[int] = set()
         self._changed_groups: set[int] = set()
         self._changed_episodes: defaultdict[int, set[int]] = defaultdict(set)
         self._volume_start = 0
+        self._entries_before = last_ref(self.db)
 
     def adopt(self, volume: Volume) -> None:
         """Give a new volume its refs. The rows that are added next have their text in it."""
@@ -55,9 +62,16 @@ class Writer:
         if insert_many(self.db, "entries", entries | rows.entries) < len(refs):
             self._insert_salted(file, entries | rows.entries)
         self.db.outputs.add(refs, rows)
-        for step, episode in zip(steps, rows.entries.get("episode", ()), strict=False):
+        for step, episode in zip(steps, rows.column("episode"), strict=True):
             if episode is not None:
                 self._changed_episodes[step].add(episode)
+        members = zip(rows.column("score"), rows.column("output_hash"), prompts, strict=True)
+        for group, member in zip(groups, members, strict=True):
+            if group in self._new_groups:
+                self._new_groups[group].append(member)
+        self._unsettled_rows += len(refs)
+        if self._unsettled_rows >= _MOST_UNSETTLED_ROWS:
+            self._settle()
         added: Counter[StepName] = Counter()
         for number, size in sizes.items():
             added[_step_name(file, rows.memberships[number])] += size
@@ -150,34 +164,47 @@ class Writer:
     def _settle(self) -> None:
         for step, episodes in self._changed_episodes.items():
             self._changed_groups |= link_episodes(self.db, step, episodes)
-        self._changed_steps |= summarise_groups(self.db, self._changed_groups, self._changed_steps)
+        only_added_to = {ref: own for ref, own in self._new_groups.items() if ref not in self._changed_groups}
+        self._changed_steps |= summarise_groups(self.db, self._changed_groups, self._changed_steps, only_added_to)
         steps = as_list(self._changed_steps)
         self.db.execute(f"DELETE FROM summaries WHERE step {IN_LIST}", [steps])
         self.db.execute(
             f"DELETE FROM steps WHERE ref {IN_LIST} AND NOT EXISTS (SELECT 1 FROM entries WHERE step = steps.ref)",
             [steps],
         )
-        for changed in (self._steps, self._changed_steps, self._changed_groups, self._changed_episodes):
+        for known in (self._steps, self._prompts, self._groups, self._new_groups):
+            known.clear()
+        for changed in (self._changed_steps, self._changed_groups, self._changed_episodes):
             changed.clear()
+        self._unsettled_rows = 0
 
     def _take_refs(self, count: int) -> range:
-        last = self.db.value("SELECT last_entry FROM state")
+        last = last_ref(self.db)
         self.db.execute("UPDATE state SET last_entry = ?", [last + count])
+        request_index.drop_if_outgrown(self.db, self._entries_before, last + count)
         return range(last + 1, last + count + 1)
 
     def _locate(self, file: KnownFile, membership: Membership) -> tuple[int, int, int | None]:
-        name, text = _step_name(file, membership), membership.input
-        prompt = self.db.value("SELECT ref FROM prompts WHERE id = ?", membership.prompt_key) or self._insert(
-            "prompts VALUES (NULL, ?, ?, CAST(? AS TEXT), ?)",
-            membership.prompt_key,
-            bool(text) or membership.prompt_id != membership.wording,
-            text,
-            membership.ground_truth,
-        )
-        if membership.group_key is None:
-            return self._step(*name), prompt, None
-        input_hash = number_id(text) if text and membership.group_key.startswith(SAME_PROMPT) else None
-        return self._step(*name), prompt, self._group(name, membership.group_key, input_hash)
+        name, key, text = _step_name(file, membership), membership.group_key, membership.input
+        step, prompt = self._step(*name), self._prompt(membership)
+        if key is None:
+            return step, prompt, None
+        if (step, key) not in self._groups:
+            input_hash = number_id(text) if text and key.startswith(SAME_PROMPT) else None
+            self._groups[step, key] = self._group(name, key, input_hash)
+        return step, prompt, self._groups[step, key]
+
+    def _prompt(self, membership: Membership) -> int:
+        key, text = membership.prompt_key, membership.input
+        if key not in self._prompts:
+            self._prompts[key] = self.db.value("SELECT ref FROM prompts WHERE id = ?", key) or self._insert(
+                "prompts VALUES (NULL, ?, ?, CAST(? AS TEXT), ?)",
+                key,
+                bool(text) or membership.prompt_id != membership.wording,
+                text,
+                membership.ground_truth,
+            )
+        return self._prompts[key]
 
     def _step(self, run: str, split: str, number: int | None) -> int:
         name = (run, split, number)
@@ -196,7 +223,9 @@ class Writer:
             group = self._insert(
                 "groups (id, step, key, input_hash) VALUES (?, ?, ?, ?)", group_id, step, key, input_hash
             )
-        self._changed_groups.add(group)
+            self._new_groups[group] = []
+        if group not in self._new_groups or key.startswith(OWN_ID):  # An export's advantages have to be checked
+            self._changed_groups.add(group)
         return group
 
     def _insert(self, into: str, *values: object) -> int:
@@ -250,6 +279,7 @@ class Writer:
         unused = "SELECT prompt FROM removed AS r WHERE NOT EXISTS (SELECT 1 FROM entries WHERE prompt = r.prompt)"
         WordIndex.of_prompts(self.db).forget(unused)
         self.db.execute(f"DELETE FROM prompts WHERE ref IN ({unused})")
+        self._prompts.clear()
         return removed
 
     def _remove_files(self, refs: list[int]) -> None:

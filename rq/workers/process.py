@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from rq.core.errors import Error
+from rq.core.garbage import collect_seldom
 from rq.workers.pool import Task
 
 _RESULTS_AHEAD = 12
@@ -99,6 +100,7 @@ class Worker:
 
 def serve() -> None:
     """Run tasks until the parent is gone. Threads tend both pipes, so that neither end blocks the other."""
+    collect_seldom()
     tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
     results: queue.Queue[bytes] = queue.Queue(_RESULTS_AHEAD)
     pipe = os.fdopen(os.dup(1), "wb")

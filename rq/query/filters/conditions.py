@@ -8,6 +8,7 @@ from rq.core.errors import QueryError
 from rq.core.values import id_key
 from rq.core.wording import listing
 from rq.query.filters.ranges import parse_scores
+from rq.store import request_index
 from rq.store.connection import Connection
 from rq.store.sql import any_of, in_table, literal, starts_with
 
@@ -129,7 +130,8 @@ class RolloutIds(Ids):
 
 class RequestIds(Ids):
     def sql(self, context: Context) -> str:
-        entries = f"SELECT e.ref FROM entries AS e WHERE +{context.in_steps}"
+        table = request_index.table_to_look_in(context.db, sum(typed.count(",") + 1 for typed in self._typed))
+        entries = f"SELECT e.ref FROM {table} AS e WHERE +{context.in_steps}"
         exact, by_prefix = "e.request_key = :key", starts_with("e.request_key", ":key")
         return f"e.ref {in_table(self._table(context.db, f'{entries} AND {exact}', f'{entries} AND {by_prefix}'))}"
 

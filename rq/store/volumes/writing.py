@@ -100,7 +100,7 @@ def rewritten(task: tuple[VolumeSettings, list[VolumeRows]]) -> Iterator[Volume]
 
 
 def weight_of(rows: PackedRows) -> int:
-    return WEIGHT_OF_A_ROW * len(rows.member_of) + sum(filter(None, rows.entries.get("chars", ())))
+    return WEIGHT_OF_A_ROW * len(rows.member_of) + sum(filter(None, rows.column("chars")))
 
 
 def _sync(path: str) -> None:
