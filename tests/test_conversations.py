@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 from chats import APIS, Call, Said, flattened, openai
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import fresh_project, record
 
@@ -201,6 +201,26 @@ def test_a_search_that_misses_a_call_says_so(project, arguments, is_also_in_plai
     hint = project.run(*arguments, exit=int(not is_also_in_plain_text)).err
     assert hint.count("--in calls") == 1 and project.values("id")[0] in hint
     assert "--in calls" not in project.run(*arguments, "--in", "model").err + project.run("find", "-e", "import").err
+
+
+PIECES = ["<think>", "</think>", "\n", " ", "run", "tests", CALL, RESULT, "user\n", "<|im_end|>", "é", "<tool_call>"]
+PIECES += ['<tool_call>{"name": "f", "arguments": {"a": "x\\u0020run\\ttests \\u0072un "}}</tool_call>']
+
+
+@pytest.mark.folders
+@settings(max_examples=40)
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=8).map("".join), min_size=3, max_size=12))
+@example([PIECES[-1], f"a run{RESULT}tests", "<think>run</think>tests"])
+def test_the_word_index_hides_no_match_in_any_scope(outputs):
+    with fresh_project() as project, pytest.MonkeyPatch.context() as patch:
+        project.load([{"output": output} for output in outputs])
+        for scope in ("model", "reasoning", "calls", "results", "final"):
+            for regex in (" run ", " tests", r"\stests", r"\nrun\n", "</think>", '"name"'):
+                found = []
+                for from_rows in (0, 1000):
+                    patch.setattr("rq.query.text.text_filter.NARROW_FROM_ROWS", from_rows)
+                    found.append(project.values("id", regex=regex, in_=scope))
+                assert found[0] == found[1], (scope, regex)
 
 
 def test_a_field_of_the_dump_wins_over_a_measure(project):

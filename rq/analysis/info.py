@@ -1,29 +1,29 @@
 """What a database holds: runs, splits, steps, formats, and each field's bearing on the score."""
 
-from dataclasses import replace
+from functools import partial
 
 from rq.analysis.row_order import in_order
 from rq.core.report import RUN_AND_SPLIT, Kind, Report, Row
 from rq.core.values import HUGE_NUMBER, NUMERIC_TEXT
 from rq.query.fields.field import Field
 from rq.query.ordering import Order
+from rq.query.parallel_steps import StepJob, run_step_jobs
 from rq.query.selection import Selection
 from rq.query.steps import Step, by_series
 from rq.store.answers import ANSWER_FIELDS, has_answers
-from rq.store.connection import Connection
 from rq.store.conversations import MEASURES, has_conversations
 from rq.store.files import origins
-from rq.store.sql import in_refs, in_table
+from rq.store.sql import in_table
 from rq.store.summaries.fields import (
     LARGE_OBJECT,
     MOST_FIELDS,
     FieldSummaries,
     FieldSummary,
     lies_within,
-    measure_number,
 )
 from rq.store.summaries.health import Health
 
+_FIELDS_AT_ONCE = 500  # A query may have only so many columns
 _KINDS = {
     **RUN_AND_SPLIT,
     "rollouts": Kind.INTEGER,
@@ -81,24 +81,29 @@ def _describe(fields: FieldSummaries) -> dict[str, Row]:
 def _describe_others(selection: Selection, steps: list[Step], rows: int) -> dict[str, Row]:
     """Describe the labels, the answers, the counts of turns and the data set, by the names that --where takes."""
     db, refs = selection.db, [step.ref for step in steps]
-    resolver, among = selection.fields, f"e.step {in_refs(refs)}"
-    if not selection.filter.takes_whole_steps:
-        among += f" AND +e.ref {in_table(selection.every_row.table)}"
+    resolver = selection.fields
     names = resolver.label_names()
     counted = [*(MEASURES if has_conversations(db, refs) else ()), *(ANSWER_FIELDS if has_answers(db, refs) else ())]
     names += [name for name in counted if name not in (*names, *resolver.extra_names())]
     of_dataset = [field for field in map(resolver.field, resolver.dataset_names()) if field.types != {"object"}]
     fields = [*map(resolver.field, names), *of_dataset]
-    summaries = {field.name: _summary_of(db, field, among) for field in fields}
+    batches = (fields[start : start + _FIELDS_AT_ONCE] for start in range(0, len(fields), _FIELDS_AT_ONCE))
+    summaries = [summary for some in batches for summary in _summaries_of(selection, some, refs)]
     db.labels_used.clear()  # Their coverage is in the table, so it needs no note
-    return {name: _facts(summary, rows) for name, summary in summaries.items() if summary.present}
+    return {field.name: _facts(own, rows) for field, own in zip(fields, summaries, strict=True) if own.present}
 
 
-def _summary_of(db: Connection, field: Field, among: str) -> FieldSummary:
-    if field.is_numeric:
-        return replace(measure_number(db, field.number, among), types=set(field.types or {"number"}))
-    present = db.value(f"SELECT count({field.sql}) FROM entries AS e WHERE {among}")
-    return FieldSummary(present, set(field.types or {"text"}))
+def _summaries_of(selection: Selection, fields: list[Field], steps: list[int]) -> list[FieldSummary]:
+    from rq.store.summaries.computed import measure_numbers  # It imports numpy
+
+    numbers = [field.number if field.is_numeric else f"CASE WHEN ({field.sql}) NOTNULL THEN 0 END" for field in fields]
+    among = "1" if selection.filter.takes_whole_steps else f"+e.ref {in_table(selection.every_row.table)}"
+    jobs: list[StepJob[list[FieldSummary]]] = [(partial(measure_numbers, numbers, among), step) for step in steps]
+    totals = [FieldSummary(types=set(field.types or {"number" if field.is_numeric else "text"})) for field in fields]
+    for of_step in run_step_jobs(selection.db, jobs, selection.is_as_stored):
+        for total, summary in zip(totals, of_step, strict=True):
+            total.add(summary)
+    return totals
 
 
 def _facts(summary: FieldSummary, rows: int) -> Row:

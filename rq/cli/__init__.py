@@ -1,5 +1,6 @@
 """The `rq` command. Each subcommand's module is imported only when it runs."""
 
+import gc
 import io
 import os
 import sys
@@ -64,6 +65,8 @@ def main() -> NoReturn:
     except BrokenPipeError:  # The reader has all it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(0)
+    finally:
+        gc.freeze()  # Python's last collections would take a sixth of a look-up's time
 
 
 def _mend_streams() -> None:

@@ -1,6 +1,7 @@
 """Read a tool call's name and arguments: from JSON, or as a chat template spells it."""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from rq.core import jsontext
@@ -103,7 +104,12 @@ def _add_lines(lines: list[str], value: Any) -> None:
 
 
 def _unescaped(text: str) -> str:
-    return _ESCAPES.sub(lambda escapes: str(jsontext.loads(f'"{escapes[0]}"')), text)
+    return _ESCAPES.sub(lambda escapes: _characters(escapes[0]), text)
+
+
+@lru_cache(maxsize=1024)
+def _characters(escapes: str) -> str:
+    return str(jsontext.loads(f'"{escapes}"'))
 
 
 def _built_in_tool(kind: Any) -> str | None:

@@ -11,6 +11,7 @@ from rq.store.sql import in_refs
 
 MEASURES = ("turns", "tool_calls", "tool_errors", "repeated_calls")
 PARTS = "(parts)"  # The key under which a record carries them to where it is drawn
+WITH_ESCAPES = "SELECT ref FROM entries WHERE has_escapes"
 
 _OF_THE_EPISODE = f"FROM entries AS own {{}} WHERE own.ref = {ROLLOUT} OR own.lead = {ROLLOUT}"
 

@@ -32,9 +32,10 @@ def _families(ranked: list[Candidate], most: int) -> list[list[Candidate]]:
         near = [other for other in others if other.rose == head.rose and head.likeness(other) >= _MOSTLY_SAME_ROLLOUTS]
         family = [head]
         for member in family:
-            joining = [other for other in near if _overlap(member.phrase, other.phrase)]
-            family += joining
-            near = [other for other in near if other not in joining] if joining else near
+            apart: list[Candidate] = []
+            for other in near:
+                (family if _overlap(member.phrase, other.phrase) else apart).append(other)
+            near = apart
         taken = {member.phrase for member in family}
         remaining = [
             other

@@ -26,7 +26,7 @@ class Pattern(NamedTuple):
 
 
 def escape(text: str) -> str:
-    return re.sub(r"[^0-9A-Za-z\x80-\U0010ffff]", lambda found: f"\\x{ord(found[0]):02x}", text)
+    return "".join(f"\\x{ord(own):02x}" if own.isascii() and not own.isalnum() else own for own in text)
 
 
 def pieces(regex: str) -> Iterator[tuple[str, bool]]:

@@ -134,13 +134,17 @@ def passing(
         (matcher(pattern), is_wanted, set(found_elsewhere[index] if found_elsewhere else ()))
         for index, (pattern, is_wanted) in enumerate(tests)
     ]
-    has_one_text = scope != "model"
-    for ref, text in texts:
-        for matches, is_wanted, found in checks:
-            if text is not None and ref not in found and matches(text):
-                found.add(ref)
-            if has_one_text and (ref in found) is not is_wanted:
-                break
+    if len(checks) == 1:  # The usual case, in which the loop below would take a tenth of the time
+        [(matches, _, found)] = checks
+        found.update([ref for ref, text in texts if text is not None and matches(text)])
+    else:
+        has_one_text = scope != "model"
+        for ref, text in texts:
+            for matches, is_wanted, found in checks:
+                if text is not None and ref not in found and matches(text):
+                    found.add(ref)
+                if has_one_text and (ref in found) is not is_wanted:
+                    break
     for _, is_wanted, found in checks:
         refs = [ref for ref in refs if (ref in found) is is_wanted]
     return refs

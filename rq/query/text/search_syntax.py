@@ -21,7 +21,8 @@ class Term(NamedTuple):
     @property
     def is_exact(self) -> bool:
         """Whether the word index can't see this term, as with punctuation or Chinese, so that it is matched as text."""
-        return not any(map(str.isalnum, self.text)) or re.search(f"[{UNSPACED}]", self.text) is not None
+        is_unspaced = not self.text.isascii() and re.search(f"[{UNSPACED}]", self.text)  # It is slow to compile
+        return bool(is_unspaced) or not any(map(str.isalnum, self.text))
 
 
 class Node(NamedTuple):

@@ -107,31 +107,6 @@ def measure_fields(
     return summaries
 
 
-def measure_number(db: Connection, number: str, condition: str) -> FieldSummary:
-    """Summarise a number over the entries `e` for which a condition holds. Both are SQL.
-
-    The sums are of distances from the first value, so that they keep their digits.
-    """
-    rows = f"SELECT {number} AS x, CASE WHEN {IS_ROLLOUT} THEN e.score END AS y FROM entries AS e WHERE {condition}"
-    first = db.value(f"SELECT x FROM ({rows}) WHERE x NOTNULL")
-    if first is None:
-        return FieldSummary()
-    first_score = db.value(f"SELECT y FROM ({rows}) WHERE y NOTNULL")
-    shifted = f"SELECT x, x - ?1 AS dx, y - ?2 AS dy FROM ({rows} LIMIT -1 OFFSET 0) WHERE x NOTNULL"
-    paired = "count(dy), total(dx + 0 * dy), total(dx * dx + 0 * dy), total(dy), total(dy * dy), total(dx * dy)"
-    sql = f"SELECT count(*), total(dx), min(x), max(x), {paired} FROM ({shifted})"
-    [(count, total, low, high, n, x, xx, y, yy, xy)] = db.execute(sql, [float(first), first_score])
-    summary = FieldSummary(count, values=Moments(count, first + total / count, 0.0, float(low), float(high)))
-    if n:
-        summary.with_score = Comoments(_spread(n, x, xx), _spread(n, y, yy), xy - x * y / n)
-    return summary
-
-
-def _spread(n: int, total: float, squares: float) -> Moments:
-    spread = squares - total * total / n
-    return Moments(n, 0.0, spread if spread > 1e-12 * squares else 0.0)  # Below that it is only rounding
-
-
 def _measure_members(db: Connection, summaries: FieldSummaries, parent: KeyPath, objects: list[_Cell]) -> None:
     columns: defaultdict[str, list[_Cell]] = defaultdict(list)
     for members, score, ref in objects:
