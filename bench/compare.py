@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument("dumps", nargs="?", type=Path, help="one run of verl dumps; default: a synthetic one")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--ingest-rounds", type=int, default=3)
+    parser.add_argument("--only-ingests", action="store_true", help="time no questions")
     options = parser.parse_args()
     if not shutil.which("rg"):
         raise SystemExit("The benchmark needs ripgrep: 'apt install ripgrep' or 'brew install ripgrep'")
@@ -29,16 +30,8 @@ def main() -> None:
             write_corpus(dumps, 80)
         bench = Bench(dumps.resolve(), Path(scratch), options.rounds)
         rows_ingested = compare_ingests(bench, options.ingest_rounds)
-        questions.look_up(bench)
-        questions.search(bench)
-        questions.aggregates(bench)
-        questions.scans(bench)
-        questions.literal(bench)
-        questions.conversations(bench)
-        questions.contrasts(bench)
-        questions.on_a_folder(bench)
-        questions.among_many_volumes(bench)
-        questions.labelling(bench, rows_ingested)
+        if not options.only_ingests:
+            questions.ask_all(bench, rows_ingested)
     print(f"{bench.size / 1e9:.2f} GB in {len(bench.files):,} files\n")
     headers = ["Work", "rq", "rq's memory", "Peer", "Its time", "rq is faster by"]
     print(tabulate(bench.rows, headers, "github", disable_numparse=True))

@@ -30,7 +30,7 @@ def compare_ingests(bench: Bench, rounds: int) -> Run:
             runs[name].append(one)
     medians = {name: sorted(own)[len(own) // 2] for name, own in runs.items()}
     _report_file(bench, medians, peer_size)
-    _report_folder(bench, medians)
+    _report_folder(bench, medians, rollouts)
     return medians["rows"]
 
 
@@ -44,11 +44,12 @@ def _report_file(bench: Bench, runs: dict[str, Run], peer_size: int) -> None:
     bench.add("Ingest again, nothing new", again, "the first ingest", runs["file"])
 
 
-def _report_folder(bench: Bench, runs: dict[str, Run]) -> None:
+def _report_folder(bench: Bench, runs: dict[str, Run], rollouts: int) -> None:
     folder = runs["folder"]
     bench.add("Folder: ingest with the word index", folder, "sqlite-utils", runs["indexed"])
     bench.add("", folder._replace(megabytes=0), "a file", runs["file"])
-    bench.add_row("Folder: the writer's share of the CPU", f"{folder.own_share:.1%}")
+    bench.add_row("Folder: the writer's CPU time for a rollout", f"{folder.own_cpu / rollouts * 1e6:.1f} µs")
+    bench.add_row("Folder: the workers' CPU time for a gigabyte", f"{folder.workers_cpu / bench.size * 1e9:.1f} s")
     bench.add_row("Folder: the largest process", "", f"{folder.largest:.0f} MB")
     sizes = [file.stat().st_size / bench.size for file in sorted(bench.folder.rglob("*.db"))]
     bench.add_row("Folder: size, and the catalogue's", f"{sum(sizes):.2f}× dumps", f"{sizes[0]:.3f}× dumps")

@@ -24,7 +24,8 @@ class Run(NamedTuple):
     output: str
     megabytes: float = 0  # The peak of the resident memory of the process and its workers, added up
     largest: float = 0  # The peak of any one of them
-    own_share: float = 0  # Of their CPU time, what the process took itself
+    own_cpu: float = 0  # The seconds of CPU time that the process took itself
+    workers_cpu: float = 0
 
 
 def with_volumes_of(size: int) -> list[str]:
@@ -52,8 +53,8 @@ def run(command: list[str], each_tick: Callable[[], None] | None = None) -> Run:
         errors.seek(0)
         if status > 1:
             raise SystemExit(f"{command} failed: {errors.read().decode()}")
-        own_share = own_cpu / (_cpu_of_children() - cpu_before)
-        return Run(seconds, output.read().decode(), peak / 1e6, largest / 1e6, own_share)
+        workers_cpu = _cpu_of_children() - cpu_before - own_cpu
+        return Run(seconds, output.read().decode(), peak / 1e6, largest / 1e6, own_cpu, workers_cpu)
 
 
 def _cpu_of_children() -> float:

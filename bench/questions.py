@@ -18,6 +18,12 @@ PATTERNS = [
 ]
 
 
+def ask_all(bench: Bench, rows_ingested: Run) -> None:
+    for ask in (look_up, search, aggregates, scans, literal, conversations, contrasts, on_a_folder, among_many_volumes):
+        ask(bench)
+    labelling(bench, rows_ingested)
+
+
 def look_up(bench: Bench) -> None:
     warm(bench.database, *bench.files)
     request = bench.sample.get("request_id")
@@ -75,10 +81,12 @@ def scans(bench: Bench) -> None:
 
 
 def literal(bench: Bench) -> None:
-    commands = [bench.rq("find", "--count", "</think>"), bench.ripgrep("-c", "-F", "</think>")]
-    ours, grep = side_by_side(commands, 3 * bench.rounds)
+    count = bench.rq("find", "--count", "</think>")
+    commands = [count, [*count, "--in", "model"], bench.ripgrep("-c", "-F", "</think>")]
+    ours, in_model, grep = side_by_side(commands, 3 * bench.rounds)
     agree("</think>", int(ours.output), json.loads(run(_duckdb_scan(bench, "</think>")).output)[0][0])
     bench.add("`find --count '</think>'`", ours, "ripgrep", grep)
+    bench.add("The same `--in model`", in_model, "the same in the output", ours)
 
 
 def conversations(bench: Bench) -> None:
@@ -109,6 +117,7 @@ def contrasts(bench: Bench) -> None:
         "`compare`, the two halves": bench.rq("compare", f"@..{steps[half - 1]}", f"@{steps[half]}.."),
         "`why`": bench.rq("why"),
         "`uplift`": bench.rq("uplift"),
+        "`info`": bench.rq("info"),
     }
     scan = _duckdb_scan(bench, PATTERNS[0][1])
     *ours, duck = side_by_side([*questions.values(), scan], bench.rounds)

@@ -19,7 +19,7 @@ from rq.workers import Workers
 
 _WORTH_WORKERS = 4 << 20
 _MOST_WORKERS_FOR_A_FILE = 4  # Its one writer can't keep up with more
-_NICENESS = 10
+_NICENESS = 5  # Any more, and other programs on a busy machine would starve the workers
 _COST_OF_A_FILE = 16 << 10
 _TASK_SIZE = 4 << 20
 _MAX_BUFFERED_BYTES = 24 << 20  # Of rows that wait in a worker for their volume
