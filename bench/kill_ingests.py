@@ -25,10 +25,15 @@ VOLUMES = 16  # Smaller than usual, so that many kills fall near a commit
 
 
 def contents(database: Path) -> str:
-    """A hash of every record, summary and match of a word."""
+    """A hash of the schema, and of every record, summary and match of a word."""
     digest, db = hashlib.sha256(), rq.connect(database)
-    for sql in ("SELECT * FROM all_rollouts ORDER BY id", "SELECT * FROM summaries", "SELECT * FROM state"):
-        for row in db.sql(sql):
+    for rows in (
+        "(SELECT sql FROM main.sqlite_master ORDER BY name)",
+        "all_rollouts ORDER BY id",
+        "summaries",
+        "state",
+    ):
+        for row in db.sql(f"SELECT * FROM {rows}"):
             digest.update(repr(row).encode())
     digest.update(repr(db.count(search="the")).encode())
     return digest.hexdigest()
