@@ -127,7 +127,7 @@ class Ingest:
         if jobs.size >= _FOLDER_FROM_BYTES and workers.local_count >= _FOLDER_FROM_CORES and not last_ref(db):
             self._observer.notify(
                 f"A single file keeps few of the {workers.local_count} cores busy with these {jobs.size / 1e9:,.1f} GB."
-                " A folder would be faster: press Ctrl-C, and run this command with --db rq-db/"
+                f" A folder would be faster.\nFor that, press Ctrl-C, delete {db.name}, and run this with --db rq-db/"
             )
         return dispatch.read_for_single_file(jobs, workers)
 
