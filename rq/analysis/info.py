@@ -13,7 +13,7 @@ from rq.query.steps import Step, by_series
 from rq.store.answers import ANSWER_FIELDS, has_answers
 from rq.store.conversations import MEASURES, has_conversations
 from rq.store.files import origins
-from rq.store.sql import in_table
+from rq.store.sql import chunked, in_table
 from rq.store.summaries.fields import (
     LARGE_OBJECT,
     MOST_FIELDS,
@@ -87,8 +87,7 @@ def _describe_others(selection: Selection, steps: list[Step], rows: int) -> dict
     names += [name for name in counted if name not in (*names, *resolver.extra_names())]
     of_dataset = [field for field in map(resolver.field, resolver.dataset_names()) if field.types != {"object"}]
     fields = [*map(resolver.field, names), *of_dataset]
-    batches = (fields[start : start + _FIELDS_AT_ONCE] for start in range(0, len(fields), _FIELDS_AT_ONCE))
-    summaries = [summary for some in batches for summary in _summaries_of(selection, some, refs)]
+    summaries = [own for some in chunked(fields, _FIELDS_AT_ONCE) for own in _summaries_of(selection, some, refs)]
     db.labels_used.clear()  # Their coverage is in the table, so it needs no note
     return {field.name: _facts(own, rows) for field, own in zip(fields, summaries, strict=True) if own.present}
 

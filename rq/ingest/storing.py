@@ -93,8 +93,7 @@ class BatchStore:
             stored.home,
         )
         stored.ref = save_file(self._db, file)
-        if self._keeps_ids and batch.rows.member_of:
-            entries = batch.rows.entries
+        if self._keeps_ids and (entries := batch.rows.entries):
             old_ids = remembered_ids(self._db, entries["position"])
             entries["id"] = list(map(old_ids.get, entries["position"], entries["id"]))
         added = self._writer.add(file, batch.rows)

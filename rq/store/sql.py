@@ -4,6 +4,7 @@ import math
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, islice
+from typing import TypeVar
 
 import orjson
 
@@ -11,6 +12,7 @@ IN_LIST = "IN (SELECT value FROM json_each(?))"
 CHUNK_ROWS = 2048
 _ROWS_PER_STATEMENT = 64
 _temporary_numbers = count()
+Item = TypeVar("Item")
 
 
 def as_list(values: Iterable[int | str]) -> str:
@@ -101,7 +103,7 @@ def temporary_name() -> str:
     return f"scratch_{next(_temporary_numbers)}"
 
 
-def chunked(refs: Iterable[int], size: int = CHUNK_ROWS) -> Iterator[list[int]]:
-    remaining = iter(refs)
+def chunked(items: Iterable[Item], size: int = CHUNK_ROWS) -> Iterator[list[Item]]:
+    remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk

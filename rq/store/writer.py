@@ -3,7 +3,6 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from itertools import compress
 
 from rq.core.attempts import attempt_name
@@ -143,7 +142,6 @@ class Writer:
 
     def _move(self, refs: list[int], new_run: Callable[[str], str]) -> Counter[StepName]:
         moved: Counter[StepName] = Counter()
-        group_in = cache(self._group)
         for some in chunked(refs, _ROWS_AT_ONCE):
             rows = self.db.execute(
                 "SELECT e.ref, s.run, s.split, s.step, g.key, g.input_hash FROM entries AS e"
@@ -153,7 +151,7 @@ class Writer:
             places = []
             for ref, run, split, number, key, input_hash in rows:
                 if (name := (new_run(run), split, number))[0] != run:
-                    places.append((self._step(*name), key and group_in(name, key, input_hash), ref))
+                    places.append((self._step(*name), key and self._group(name, key, input_hash), ref))
                     moved[run, split, number] += 1
             leaving = as_list([ref for _, _, ref in places])
             self._unlink(f"ref {IN_LIST}", leaving)
@@ -189,10 +187,8 @@ class Writer:
         step, prompt = self._step(*name), self._prompt(membership)
         if key is None:
             return step, prompt, None
-        if (step, key) not in self._groups:
-            input_hash = number_id(text) if text and key.startswith(SAME_PROMPT) else None
-            self._groups[step, key] = self._group(name, key, input_hash)
-        return step, prompt, self._groups[step, key]
+        input_hash = number_id(text) if text and key.startswith(SAME_PROMPT) else None
+        return step, prompt, self._group(name, key, input_hash)
 
     def _prompt(self, membership: Membership) -> int:
         key, text = membership.prompt_key, membership.input
@@ -216,6 +212,8 @@ class Writer:
 
     def _group(self, step_name: StepName, key: str, input_hash: int | None) -> int:
         step = self._step(*step_name)
+        if (step, key) in self._groups:
+            return self._groups[step, key]
         group: int | None = self.db.value("SELECT ref FROM groups WHERE step = ? AND key = ?", step, key)
         if group is None:
             keeps_id = key.startswith(OWN_ID) and not self.db.value("SELECT 1 FROM groups WHERE id = ?", key[1:])
@@ -226,6 +224,7 @@ class Writer:
             self._new_groups[group] = []
         if group not in self._new_groups or key.startswith(OWN_ID):  # An export's advantages have to be checked
             self._changed_groups.add(group)
+        self._groups[step, key] = group
         return group
 
     def _insert(self, into: str, *values: object) -> int:

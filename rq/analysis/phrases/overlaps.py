@@ -34,7 +34,10 @@ def _families(ranked: list[Candidate], most: int) -> list[list[Candidate]]:
         for member in family:
             apart: list[Candidate] = []
             for other in near:
-                (family if _overlap(member.phrase, other.phrase) else apart).append(other)
+                if _overlap(member.phrase, other.phrase):
+                    family.append(other)
+                else:
+                    apart.append(other)
             near = apart
         taken = {member.phrase for member in family}
         remaining = [

@@ -136,7 +136,7 @@ def passing(
     ]
     if len(checks) == 1:  # The usual case, in which the loop below would take a tenth of the time
         [(matches, _, found)] = checks
-        found.update([ref for ref, text in texts if text is not None and matches(text)])
+        found.update([ref for ref, text in texts if text is not None and ref not in found and matches(text)])
     else:
         has_one_text = scope != "model"
         for ref, text in texts:
